@@ -1,0 +1,1 @@
+//! Schemas and typed views of the built-in Kubernetes types.

@@ -1,0 +1,1 @@
+//! Custom resource definitions, and the resources that they define.

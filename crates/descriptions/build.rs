@@ -1,0 +1,3 @@
+//! Collects the descriptions.
+
+fn main() {}

@@ -1,0 +1,1 @@
+//! Descriptions of the built-in Kubernetes types and their fields.

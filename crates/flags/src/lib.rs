@@ -1,0 +1,1 @@
+//! Command-line flags in kube-apiserver's syntax.

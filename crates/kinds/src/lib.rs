@@ -1,0 +1,1 @@
+//! Defaults, validation, conversion and columns of the built-in Kubernetes kinds.

@@ -1,0 +1,1 @@
+//! Counters, gauges and histograms in the Prometheus text format.

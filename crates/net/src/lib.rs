@@ -1,0 +1,1 @@
+//! TLS material, reloaded files and outgoing HTTP.

@@ -1,0 +1,1 @@
+//! JSON, merge and strategic merge patches, server-side apply and managed fields.

@@ -1,0 +1,1 @@
+//! Streams and proxies to kubelets, pods, services and extension servers.

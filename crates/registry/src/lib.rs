@@ -1,0 +1,1 @@
+//! Decoded objects on top of the store.

@@ -1,0 +1,1 @@
+//! Who asks for what: users, request attributes and per-request notes.

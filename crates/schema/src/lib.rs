@@ -1,0 +1,1 @@
+//! Schemas, and the JSON and protobuf codecs that they direct.

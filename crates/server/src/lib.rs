@@ -1,0 +1,1 @@
+//! The request path and the built-in controllers.

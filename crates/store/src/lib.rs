@@ -1,0 +1,1 @@
+//! The object index, its history and watches, above memory, SQLite or etcd.

@@ -1,0 +1,1 @@
+//! The value tree and the scalar types of the Kubernetes API.
