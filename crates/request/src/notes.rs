@@ -1,0 +1,84 @@
+//! What the layers note down about a request on its way.
+
+use std::time::Duration;
+use std::time::Instant;
+
+use parking_lot::Mutex;
+use pintle_value::Str;
+
+/// Past this many warnings, later ones are dropped, so that a reply's headers stay small.
+const MAX_WARNINGS: usize = 128;
+const MAX_STEPS: usize = 64;
+
+/// Warnings for the client, annotations for the audit log, and timings for the slow-request log.
+#[derive(Debug, Default)]
+pub struct Notes {
+    is_audited: bool,
+    inner: Mutex<Inner>,
+}
+
+#[derive(Debug, Default)]
+struct Inner {
+    warnings: Vec<String>,
+    annotations: Vec<(String, String)>,
+    steps: Vec<(Str, Duration)>,
+}
+
+impl Notes {
+    /// Notes that keep annotations only if `is_audited`.
+    pub fn new(is_audited: bool) -> Notes {
+        Notes {
+            is_audited,
+            inner: Mutex::default(),
+        }
+    }
+
+    /// Whether annotations are kept, and so worth composing.
+    pub fn is_audited(&self) -> bool {
+        self.is_audited
+    }
+
+    /// Adds a warning to the reply, once.
+    pub fn warn(&self, warning: impl Into<String>) {
+        let (warning, warnings) = (warning.into(), &mut self.inner.lock().warnings);
+        if !warning.is_empty() && warnings.len() < MAX_WARNINGS && !warnings.contains(&warning) {
+            warnings.push(warning);
+        }
+    }
+
+    /// Annotates the audit event. The first value of a key stays.
+    pub fn annotate(&self, key: &str, value: impl std::fmt::Display) {
+        if !self.is_audited {
+            return;
+        }
+        let annotations = &mut self.inner.lock().annotations;
+        if !annotations.iter().any(|(known, _)| known == key) {
+            annotations.push((key.into(), value.to_string()));
+        }
+    }
+
+    /// Records that a step, such as `queue` or a webhook, ran from `began` until this moment. Repeats add up.
+    pub fn spent(&self, step: &str, began: Instant) {
+        let (time, steps) = (began.elapsed(), &mut self.inner.lock().steps);
+        if let Some((_, total)) = steps.iter_mut().find(|(known, _)| known == step) {
+            *total += time;
+        } else if steps.len() < MAX_STEPS {
+            steps.push((step.into(), time));
+        }
+    }
+
+    /// Takes the warnings.
+    pub fn take_warnings(&self) -> Vec<String> {
+        std::mem::take(&mut self.inner.lock().warnings)
+    }
+
+    /// The annotations so far.
+    pub fn annotations(&self) -> Vec<(String, String)> {
+        self.inner.lock().annotations.clone()
+    }
+
+    /// The time in each step so far, in the order that they first ended.
+    pub fn steps(&self) -> Vec<(Str, Duration)> {
+        self.inner.lock().steps.clone()
+    }
+}

@@ -1,0 +1,12 @@
+//! JSON, read and written as Go does.
+//!
+//! Written by hand because a schema must be able to keep parts of the text as they are, repeated
+//! keys must be reported with their paths, and replies must match Go's byte for byte.
+
+mod read;
+#[cfg(test)]
+mod tests;
+mod write;
+
+pub use read::{Error, Guide, MAX_DEPTH, Parsed, parse, parse_guided};
+pub use write::{indent, to_string, to_vec, write, write_float, write_int, write_str};

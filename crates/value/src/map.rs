@@ -1,0 +1,221 @@
+//! An object's fields.
+
+use std::fmt;
+use std::sync::Arc;
+
+use crate::{Str, Value};
+
+/// Up to this size a scan, which mostly compares lengths, beats a binary search.
+const SCAN_LIMIT: usize = 24;
+
+/// Fields sorted by key, as Go writes a map. Shared between clones until one of them changes.
+#[derive(Clone, Default)]
+pub struct Map(Option<Arc<Vec<(Str, Value)>>>);
+
+impl Map {
+    /// An empty map, which allocates nothing.
+    pub const fn new() -> Map {
+        Map(None)
+    }
+
+    /// Builds a map from entries in any order. Of entries with the same key the last one stays.
+    pub fn from_entries(entries: Vec<(Str, Value)>) -> Map {
+        Map::resolving(entries, |_, earlier, later| *earlier = later)
+    }
+
+    /// Builds a map from entries in any order, folding each repeated key's later value into the earlier.
+    pub fn resolving(
+        mut entries: Vec<(Str, Value)>,
+        mut resolve: impl FnMut(&str, &mut Value, Value),
+    ) -> Map {
+        if !entries.is_sorted_by(|left, right| precedes(&left.0, &right.0)) {
+            entries.sort_by(|left, right| left.0.as_bytes().cmp(right.0.as_bytes()));
+            entries.dedup_by(|later, earlier| {
+                let repeated = later.0 == earlier.0;
+                if repeated {
+                    resolve(&earlier.0, &mut earlier.1, std::mem::take(&mut later.1));
+                }
+                repeated
+            });
+        }
+        Map::from_sorted(entries)
+    }
+
+    /// Builds a map from entries that the caller has sorted by key, without repeats.
+    #[inline]
+    pub fn from_sorted(entries: Vec<(Str, Value)>) -> Map {
+        debug_assert!(entries.is_sorted_by(|left, right| left.0 < right.0));
+        Map((!entries.is_empty()).then(|| Arc::new(entries)))
+    }
+
+    /// The entries, in key order.
+    #[inline]
+    pub fn entries(&self) -> &[(Str, Value)] {
+        self.0.as_deref().map_or(&[], Vec::as_slice)
+    }
+
+    /// Takes the entries, copying them only if they are shared.
+    pub fn into_entries(self) -> Vec<(Str, Value)> {
+        self.0.map(Arc::unwrap_or_clone).unwrap_or_default()
+    }
+
+    fn entries_mut(&mut self) -> &mut Vec<(Str, Value)> {
+        Arc::make_mut(self.0.get_or_insert_default())
+    }
+
+    /// The number of fields.
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.entries().len()
+    }
+
+    /// Whether there are no fields.
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.entries().is_empty()
+    }
+
+    #[inline]
+    fn position(&self, key: &str) -> Option<usize> {
+        let entries = self.entries();
+        if entries.len() <= SCAN_LIMIT {
+            entries
+                .iter()
+                .position(|(name, _)| name.len() == key.len() && name.as_str() == key)
+        } else {
+            self.search(key).ok()
+        }
+    }
+
+    fn search(&self, key: &str) -> Result<usize, usize> {
+        self.entries()
+            .binary_search_by(|(name, _)| name.as_str().cmp(key))
+    }
+
+    /// A field's value.
+    pub fn get(&self, key: &str) -> Option<&Value> {
+        self.position(key).map(|at| &self.entries()[at].1)
+    }
+
+    /// Whether the field is present.
+    pub fn contains_key(&self, key: &str) -> bool {
+        self.position(key).is_some()
+    }
+
+    /// A field's value, for changing.
+    pub fn get_mut(&mut self, key: &str) -> Option<&mut Value> {
+        self.position(key).map(|at| &mut self.entries_mut()[at].1)
+    }
+
+    /// A field's value for changing, added as null if missing.
+    pub fn entry(&mut self, key: &str) -> &mut Value {
+        let found = self.position(key).map_or_else(|| self.search(key), Ok);
+        let entries = self.entries_mut();
+        let at = found.unwrap_or_else(|at| {
+            entries.insert(at, (key.into(), Value::Null));
+            at
+        });
+        &mut entries[at].1
+    }
+
+    /// Sets a field. To build a large map, collect it instead: each insertion shifts the later keys.
+    pub fn insert(&mut self, key: &str, value: impl Into<Value>) {
+        *self.entry(key) = value.into();
+    }
+
+    /// Removes a field.
+    pub fn remove(&mut self, key: &str) -> Option<Value> {
+        self.position(key).map(|at| self.entries_mut().remove(at).1)
+    }
+
+    /// Keeps the fields for which `keep` holds; it may change their values.
+    pub fn retain(&mut self, mut keep: impl FnMut(&str, &mut Value) -> bool) {
+        if !self.is_empty() {
+            self.entries_mut()
+                .retain_mut(|(key, value)| keep(key, value));
+        }
+    }
+
+    /// The fields, in key order.
+    pub fn iter(
+        &self,
+    ) -> impl ExactSizeIterator<Item = (&str, &Value)> + DoubleEndedIterator + Clone {
+        self.entries()
+            .iter()
+            .map(|(key, value)| (key.as_str(), value))
+    }
+
+    /// The fields for changing, in key order.
+    pub fn iter_mut(&mut self) -> impl Iterator<Item = (&str, &mut Value)> {
+        let entries = self
+            .0
+            .as_mut()
+            .map(|shared| Arc::make_mut(shared).iter_mut());
+        entries
+            .into_iter()
+            .flatten()
+            .map(|(key, value)| (key.as_str(), value))
+    }
+
+    /// The keys, in order.
+    pub fn keys(&self) -> impl ExactSizeIterator<Item = &str> + Clone {
+        self.iter().map(|(key, _)| key)
+    }
+
+    /// The values, in key order.
+    pub fn values(&self) -> impl ExactSizeIterator<Item = &Value> + Clone {
+        self.iter().map(|(_, value)| value)
+    }
+
+    /// Whether both share their entries, which implies that they are equal.
+    #[inline]
+    pub fn is_same(&self, other: &Map) -> bool {
+        std::ptr::eq(self.entries(), other.entries())
+    }
+}
+
+/// `left < right`, deciding on the first byte where it can.
+#[inline]
+fn precedes(left: &str, right: &str) -> bool {
+    match (left.as_bytes().first(), right.as_bytes().first()) {
+        (first, second) if first != second => first < second,
+        _ => left < right,
+    }
+}
+
+impl PartialEq for Map {
+    fn eq(&self, other: &Map) -> bool {
+        self.is_same(other) || self.entries() == other.entries()
+    }
+}
+
+impl fmt::Debug for Map {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_map().entries(self.iter()).finish()
+    }
+}
+
+impl<K: Into<Str>, V: Into<Value>> FromIterator<(K, V)> for Map {
+    fn from_iter<I: IntoIterator<Item = (K, V)>>(entries: I) -> Map {
+        Map::from_entries(
+            entries
+                .into_iter()
+                .map(|(key, value)| (key.into(), value.into()))
+                .collect(),
+        )
+    }
+}
+
+impl<K: Into<Str>, V: Into<Value>> Extend<(K, V)> for Map {
+    fn extend<I: IntoIterator<Item = (K, V)>>(&mut self, added: I) {
+        let mut added = added
+            .into_iter()
+            .map(|(key, value)| (key.into(), value.into()))
+            .peekable();
+        if added.peek().is_some() {
+            let mut entries = std::mem::take(self).into_entries();
+            entries.extend(added);
+            *self = Map::from_entries(entries);
+        }
+    }
+}
