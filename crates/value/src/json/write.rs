@@ -142,7 +142,7 @@ pub(super) fn plain_prefix<const WRITING: bool>(bytes: &[u8]) -> usize {
         return bytes.len() - 8 + first_special(last).unwrap_or(8);
     }
     let is_special = |byte: &u8| {
-        matches!(byte, ..b' ' | b'"' | b'\\')
+        matches!(byte, 0..b' ' | b'"' | b'\\')
             || WRITING && matches!(byte, b'&' | b'<' | b'>' | 0x80..)
     };
     tail.iter().position(is_special).unwrap_or(tail.len())
@@ -166,7 +166,7 @@ impl StringTracker {
 
 /// Valid JSON without its white space, and with the escapes that [`write_str`] would give it.
 pub(super) fn compact(text: &str) -> Cow<'_, str> {
-    let needs_look = |byte: u8| matches!(byte, ..=b' ' | b'<' | b'>' | b'&' | 0xe2);
+    let needs_look = |byte: u8| matches!(byte, 0..=b' ' | b'<' | b'>' | b'&' | 0xe2);
     if !text
         .bytes()
         .fold(false, |found, byte| found | needs_look(byte))
