@@ -1,0 +1,9 @@
+//! The small languages inside API objects, each read as Kubernetes and Go read it.
+
+pub mod go_regex;
+pub mod ip;
+pub mod names;
+pub mod quantity;
+pub mod selector;
+pub mod time;
+pub mod yaml;
