@@ -1,1 +1,36 @@
 //! The object index, its history and watches, above memory, SQLite or etcd.
+//!
+//! The store knows bytes, not schemas. Every object is in memory once, in its storage encoding.
+//! Readers take a [`Snapshot`] and never wait for a writer or the disk. A write becomes visible, and
+//! is acknowledged, only once it is durable.
+
+mod attributes;
+mod backend;
+mod collection;
+mod embedded;
+mod encryption;
+mod error;
+mod history;
+mod index;
+mod object;
+mod selection;
+mod shelf;
+mod snapshot;
+mod store;
+#[cfg(test)]
+mod tests;
+mod watch;
+mod watchers;
+
+pub use attributes::Attributes;
+pub use backend::{Outcome, Write};
+pub use collection::{Collection, CollectionSpec, Usage};
+pub use error::{Error, OpenError};
+pub use object::{Change, Object, key};
+pub use selection::{Indexer, Layout, Predicate, Selection};
+pub use snapshot::Snapshot;
+pub use store::Store;
+pub use watch::{Event, EventKind, Watch};
+
+/// The position of a write in a backend's order of writes. Clients see it as a resourceVersion.
+pub type Revision = u64;
