@@ -1,0 +1,97 @@
+//! The checked form of an expression: names are resolved, macros are loops, and every node has a type.
+
+use std::sync::Arc;
+
+use regex::Regex;
+
+use crate::env::{Input, Variable};
+use crate::library::Function;
+use crate::syntax::Literal;
+use crate::types::Type;
+
+#[derive(Debug)]
+pub(crate) struct Node {
+    pub op: Op,
+    pub ty: Type,
+}
+
+#[derive(Debug)]
+pub(crate) enum Op {
+    Constant(Literal),
+    /// A string constant that is used as a regular expression, and its length.
+    Pattern(Box<Regex>, usize),
+    TypeName(&'static str),
+    Input(Input),
+    /// The caller's authorizer, or that authorizer asked about the resource of the request.
+    Authorizer { request_resource: bool },
+    Variable(Arc<Variable>),
+    /// A name that a macro binds, by its place on the stack of such names.
+    Local(usize),
+    Select { operand: Box<Node>, field: Box<str>, optional: bool },
+    Has { operand: Box<Node>, field: Box<str> },
+    Index { operand: Box<Node>, index: Box<Node>, optional: bool },
+    /// A call, with the receiver as the first argument. There are several candidates when an argument is `dyn`.
+    Call { candidates: Box<[&'static Function]>, args: Box<[Node]> },
+    Logic { decisive: bool, operands: Box<[Node]> },
+    Conditional(Box<[Node; 3]>),
+    List(Box<[Item]>),
+    Map(Box<[(Node, Item)]>),
+    Loop(Box<Loop>),
+    /// `or` and `orValue`, which evaluate the fallback only when they need it.
+    Fallback { parts: Box<[Node; 2]>, unwrap: bool },
+    /// Evaluates the second part with the first bound to a name.
+    Bind { parts: Box<[Node; 2]>, binding: Binding },
+}
+
+#[derive(Debug)]
+pub(crate) struct Item {
+    pub value: Node,
+    pub optional: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) enum Binding {
+    /// `cel.bind`
+    Plain,
+    /// `optMap`
+    Map,
+    /// `optFlatMap`
+    FlatMap,
+}
+
+#[derive(Debug)]
+pub(crate) struct Loop {
+    pub kind: LoopKind,
+    pub range: Node,
+    /// Whether it binds both the index or key and the value.
+    pub pairs: bool,
+    pub filter: Option<Node>,
+    pub body: Node,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) enum LoopKind {
+    All,
+    Exists,
+    ExistsOne,
+    Filter,
+    ToList,
+    ToMap,
+    ToEntries,
+    SortBy,
+}
+
+impl LoopKind {
+    /// What Kubernetes charges for the loop itself: once, and for each turn.
+    pub fn overhead(self) -> (u64, u64) {
+        match self {
+            Self::All => (1, 3),
+            Self::Exists => (1, 4),
+            Self::ExistsOne => (2, 2),
+            Self::Filter => (11, 13),
+            Self::ToList | Self::SortBy => (11, 12),
+            Self::ToMap => (31, 3),
+            Self::ToEntries => (31, 2),
+        }
+    }
+}
