@@ -1,0 +1,114 @@
+//! The hooks by which the one request path serves every kind.
+//!
+//! A write goes: [`coerce`](Rules::coerce), [`default`](Rules::default), managed fields, mutating
+//! admission, [`prepare`](Rules::prepare), [`validate`](Rules::validate), [`warn`](Rules::warn),
+//! [`canonicalize`](Rules::canonicalize), validating admission, [`convert`](Rules::convert), commit.
+//! Objects are in the version of the request throughout. The request path restores normal form after
+//! each hook that edits, and itself keeps the uid, timestamps, resourceVersion, `apiVersion` and `kind`.
+
+use pintle_request::{Notes, User};
+use pintle_schema::{DecodeError, Schema};
+use pintle_value::{FieldErrors, Status, Str, Value};
+
+/// The circumstances of a create or an update.
+#[derive(Clone, Copy)]
+pub struct Write<'a> {
+    /// The object as it is stored; `None` in a create.
+    pub old: Option<&'a Value>,
+    /// The subresource that is written, or `""`. A write to `scale` comes as a write to the object itself.
+    pub subresource: &'a str,
+    /// Who writes.
+    pub user: &'a User,
+}
+
+/// One column of a table.
+#[derive(Clone, Debug)]
+pub struct ColumnDefinition {
+    /// The heading.
+    pub name: Str,
+    /// The OpenAPI type of its cells.
+    pub cell_type: Str,
+    /// Their format, such as `name`; may be empty.
+    pub format: Str,
+    /// What it shows.
+    pub description: Str,
+    /// Zero, or more if only `-o wide` shows it.
+    pub priority: i32,
+}
+
+/// A kind's schema and behaviour. None of it does I/O.
+pub trait Rules: Send + Sync {
+    /// The schema of this version. A custom one may be built on first use.
+    fn schema(&self) -> &Schema;
+
+    /// Brings a tree into normal form, or for a custom resource prunes it. Returns the paths of the unknown fields that it dropped.
+    fn coerce(&self, object: &mut Value) -> Result<Vec<String>, DecodeError> {
+        pintle_schema::normalize(self.schema(), object)
+    }
+
+    /// Fills in defaults. It runs on every decoded object, and again after a webhook's patch.
+    fn default(&self, _object: &mut Value) {}
+
+    /// Clears or restores what this write may not set, drops gated fields, and sets the generation.
+    /// In an update the object arrives with the old generation.
+    fn prepare(&self, _write: Write<'_>, _object: &mut Value) {}
+
+    /// Finds every fault, those of the metadata included.
+    fn validate(&self, write: Write<'_>, object: &Value, errors: &mut FieldErrors);
+
+    /// Warns about a valid object.
+    fn warn(&self, _write: Write<'_>, _object: &Value, _notes: &Notes) {}
+
+    /// Last changes to a valid object.
+    fn canonicalize(&self, _object: &mut Value) {}
+
+    /// The dotted paths that a write to this subresource (`""` for the object itself) cannot change,
+    /// and so never comes to manage: `status`, or `spec` and `metadata.labels`.
+    fn reset_fields(&self, _subresource: &str) -> &[&'static str] {
+        &[]
+    }
+
+    /// Converts an object in any version of this resource, the stored one too, to another.
+    /// It is not called when the two are the same.
+    fn convert(&self, mut object: Value, api_version: &str) -> Result<Value, Status> {
+        object.set("apiVersion", api_version);
+        Ok(object)
+    }
+
+    /// The names that a field selector may use beside `metadata.name` and `metadata.namespace`.
+    /// A name's position is that of its value in [`field_values`](Rules::field_values).
+    fn selectable_fields(&self) -> &[Str] {
+        &[]
+    }
+
+    /// The position among [`field_values`](Rules::field_values) of a selector's field, aliases included.
+    fn field_position(&self, name: &str) -> Option<usize> {
+        self.selectable_fields()
+            .iter()
+            .position(|field| field == name)
+    }
+
+    /// The values of the selectable fields of an object in the storage version. The store keeps them beside its bytes.
+    fn field_values(&self, _stored: &Value) -> Vec<Str> {
+        Vec::new()
+    }
+
+    /// The columns of its table.
+    fn columns(&self) -> Vec<ColumnDefinition>;
+
+    /// An object's table row, apart from its `object`: `{"cells": [...]}`, with `conditions` if it has any.
+    fn row(&self, object: &Value) -> Value;
+
+    /// For a kind that is deleted gracefully, the seconds that this object gets when a delete asks for `requested`.
+    fn grace_period(&self, _object: &Value, _requested: Option<i64>) -> Option<i64> {
+        None
+    }
+
+    /// Whether something other than `metadata.finalizers` keeps a deleted object, as a namespace's own finalizers do.
+    fn is_held(&self, _object: &Value) -> bool {
+        false
+    }
+
+    /// The changes, beyond `deletionTimestamp`, that an object's first delete makes if it stays: a phase, a finalizer, a condition.
+    fn begin_deletion(&self, _object: &mut Value) {}
+}

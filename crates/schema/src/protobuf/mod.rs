@@ -1,0 +1,18 @@
+//! Protobuf for built-in types, byte for byte as kube-apiserver writes it.
+//!
+//! Written by hand because it is directed by a schema rather than by generated structs, and because
+//! stored bytes go straight to JSON without a tree in between.
+
+mod decode;
+mod encode;
+mod envelope;
+mod scan;
+mod transcode;
+pub mod wire;
+
+pub use decode::{Source, decode, decode_field};
+pub use encode::encode;
+pub use envelope::{
+    Envelope, MAGIC, decode_object, encode_object, write_envelope, write_with_resource_version,
+};
+pub use transcode::{Stamp, transcode};
