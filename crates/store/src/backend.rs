@@ -10,7 +10,7 @@ use bytes::Bytes;
 use futures_util::future::BoxFuture;
 
 use crate::shelf::Shelf;
-use crate::{Attributes, Error, Layout, Object, Revision};
+use crate::{Attributes, Error, Object, Revision};
 
 /// The result of one write: the object as stored, or as its deletion shows it.
 pub type Outcome = Result<Arc<Object>, Error>;
@@ -49,7 +49,6 @@ pub(crate) struct Record {
 pub struct Write {
     pub(crate) backend: usize,
     pub(crate) shelf: Arc<Shelf>,
-    pub(crate) layout: Arc<Layout>,
     pub(crate) key: Arc<str>,
     /// The revision that the key must have; `None` if it must not exist.
     pub(crate) expected: Option<Revision>,

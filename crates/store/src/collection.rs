@@ -124,8 +124,7 @@ impl Collection {
 
     /// An object's labels and selectable fields.
     pub fn attributes<'a>(&self, object: &'a Object) -> &'a Attributes {
-        let layout = self.shelf.lock().layout.clone();
-        layout.attributes(object)
+        self.layout.attributes(object)
     }
 
     /// The collection as it is.
@@ -219,11 +218,9 @@ impl Collection {
     }
 
     fn write(&self, key: &str, expected: Option<Revision>, action: Action) -> Write {
-        let (shelf, layout) = (self.shelf.clone(), self.layout.clone());
         Write {
             backend: self.backend_number,
-            shelf,
-            layout,
+            shelf: self.shelf.clone(),
             key: key.into(),
             expected,
             action,

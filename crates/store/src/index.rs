@@ -94,11 +94,6 @@ impl Index {
             return shelf;
         };
         catalog.change(&shelf, |contents, wakers| {
-            let objects = std::mem::take(&mut contents.objects);
-            contents.fill(objects.values().map(|object| object.bare()));
-            if contents.layout.fields != layout.fields {
-                contents.history = History::starting_at(contents.history.latest());
-            }
             (contents.layout, contents.closed) = (layout, false);
             contents.watchers.close(wakers);
         });
@@ -140,6 +135,21 @@ impl Index {
         self.advance(last.object.revision);
         catalog.trim(self.history_budget);
     }
+
+    /// Shows what one revision wrote or, where the flag is set, deleted. There may be nothing.
+    pub fn publish_records(
+        &self,
+        changes: impl Iterator<Item = (Record, bool)>,
+        revision: Revision,
+    ) {
+        let mut catalog = self.catalog.lock();
+        let updates: Vec<_> = changes
+            .filter_map(|(record, deleted)| catalog.route(record, deleted))
+            .collect();
+        catalog.apply(&updates);
+        self.advance(revision);
+        catalog.trim(self.history_budget);
+    }
 }
 
 impl Catalog {
@@ -162,6 +172,38 @@ impl Catalog {
         }
     }
 
+    /// The update for the shelf that a record belongs on. Without such a shelf it is noted as unclaimed.
+    fn route(&mut self, record: Record, deleted: bool) -> Option<Update> {
+        let mut prefixes = record
+            .key
+            .match_indices('/')
+            .map(|(slash, _)| &record.key[..=slash]);
+        let Some(shelf) = prefixes
+            .find_map(|prefix| self.shelves.get(prefix))
+            .cloned()
+        else {
+            self.unclaimed_floor = record.revision;
+            if deleted {
+                self.unclaimed.remove(&record.key);
+            } else {
+                self.unclaimed.insert(record.key.clone(), record);
+            }
+            return None;
+        };
+        let object = if deleted {
+            shelf
+                .get(&record.key[shelf.prefix.len()..])?
+                .tombstone(record.revision, None)
+        } else {
+            object_of(&shelf, record)
+        };
+        Some(Update {
+            shelf,
+            object: Arc::new(object),
+            deleted,
+        })
+    }
+
     /// Moves the unclaimed records under a shelf's prefix onto it.
     fn claim(&mut self, shelf: &Shelf) {
         let (start, floor) = (shelf.prefix.to_string(), self.unclaimed_floor);
@@ -174,7 +216,7 @@ impl Catalog {
                     .map(|(_, record)| object_of(shelf, record)),
             );
             contents.history = History::starting_at(floor);
-            contents.watchers.interrupt(wakers);
+            contents.watchers.interrupt(floor, wakers);
         });
     }
 

@@ -10,23 +10,28 @@ mod collection;
 mod embedded;
 mod encryption;
 mod error;
+mod etcd;
 mod history;
 mod index;
 mod object;
+mod options;
 mod selection;
 mod shelf;
 mod snapshot;
 mod store;
 #[cfg(test)]
 mod tests;
+pub mod transfer;
 mod watch;
 mod watchers;
 
 pub use attributes::Attributes;
 pub use backend::{Outcome, Write};
 pub use collection::{Collection, CollectionSpec, Usage};
+pub use encryption::ENCRYPTED;
 pub use error::{Error, OpenError};
 pub use object::{Change, Object, key};
+pub use options::StorageOptions;
 pub use selection::{Indexer, Layout, Predicate, Selection};
 pub use snapshot::Snapshot;
 pub use store::Store;
@@ -34,3 +39,6 @@ pub use watch::{Event, EventKind, Watch};
 
 /// The position of a write in a backend's order of writes. Clients see it as a resourceVersion.
 pub type Revision = u64;
+
+/// The prefix of a collection for the server's own notes about an embedded store. They are not copied to etcd.
+pub const PRIVATE_PREFIX: &str = "pintle";

@@ -23,11 +23,12 @@ pub struct Object {
     pub(crate) stale: bool,
     pub(crate) attributes: OnceLock<Attributes>,
     decoded: OnceLock<Value>,
+    is_complete: OnceLock<bool>,
 }
 
 impl Object {
     pub(crate) fn new(key: Arc<str>, revision: Revision, data: Bytes) -> Self {
-        let (attributes, decoded) = (OnceLock::new(), OnceLock::new());
+        let (attributes, decoded, is_complete) = Default::default();
         Self {
             key,
             revision,
@@ -36,16 +37,7 @@ impl Object {
             stale: false,
             attributes,
             decoded,
-        }
-    }
-
-    /// A copy without anything that was worked out from the bytes.
-    pub(crate) fn bare(&self) -> Self {
-        let copy = Self::new(self.key.clone(), self.revision, self.data.clone());
-        Self {
-            expires: self.expires,
-            stale: self.stale,
-            ..copy
+            is_complete,
         }
     }
 
@@ -91,6 +83,11 @@ impl Object {
     /// A place to keep the decoded form, for kinds that requests consult.
     pub fn decoded(&self) -> &OnceLock<Value> {
         &self.decoded
+    }
+
+    /// A place to note whether the bytes already hold everything that a reader would fill in.
+    pub fn is_complete(&self) -> &OnceLock<bool> {
+        &self.is_complete
     }
 }
 

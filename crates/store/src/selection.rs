@@ -55,12 +55,10 @@ impl Selection {
     }
 }
 
-/// How the objects of a collection are selected.
+/// How the objects of a collection are selected. What each position of [`Attributes::field`] stands
+/// for must be the same each time the collection is opened.
 #[derive(Clone, Default)]
 pub struct Layout {
-    /// What each position of [`Attributes::field`] stands for. When a collection is opened again,
-    /// its history is kept only if these are the same.
-    pub fields: Vec<String>,
     /// The position of the field by which watches are indexed.
     pub indexed_field: Option<usize>,
     /// Works out missing attributes.

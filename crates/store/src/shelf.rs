@@ -42,8 +42,6 @@ pub(crate) struct Update {
     pub shelf: Arc<Shelf>,
     pub object: Arc<Object>,
     pub deleted: bool,
-    /// The layout that the object's attributes follow, if its writer gave any.
-    pub layout: Option<Arc<Layout>>,
 }
 
 impl Shelf {
@@ -98,10 +96,7 @@ impl Contents {
     }
 
     pub fn apply(&mut self, update: &Update, wakers: &mut Vec<Waker>) {
-        let object = match &update.layout {
-            Some(layout) if !Arc::ptr_eq(layout, &self.layout) => Arc::new(update.object.bare()),
-            _ => update.object.clone(),
-        };
+        let object = update.object.clone();
         let previous = if update.deleted {
             self.objects.remove(&object.key)
         } else {

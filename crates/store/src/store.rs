@@ -1,6 +1,5 @@
 //! The store: its backends, and the opening of collections on them.
 
-use std::path::Path;
 use std::sync::Arc;
 
 use foldhash::HashMap;
@@ -9,60 +8,85 @@ use tokio::task::AbortHandle;
 
 use crate::backend::{Backend, Outcome, Write};
 use crate::embedded::{self, Durable, Volatile};
-use crate::encryption::Cipher;
+use crate::encryption::Encryption;
+use crate::etcd::Etcd;
 use crate::index::{HISTORY_BYTES, Index};
-use crate::{Collection, CollectionSpec, Error, OpenError};
+use crate::options::Choice;
+use crate::{Collection, CollectionSpec, Error, OpenError, StorageOptions};
 
 /// All of a server's objects. Clones share them.
 #[derive(Clone)]
 pub struct Store(Arc<Inner>);
 
 /// One backend with its index. Revisions of different ones have nothing to do with each other.
-pub(crate) struct Attached {
-    pub backend: Arc<dyn Backend>,
-    pub index: Arc<Index>,
-    /// The resources that it serves, as `group/resource`. The first backend serves all others.
-    pub resources: Vec<String>,
+struct Attached {
+    backend: Arc<dyn Backend>,
+    index: Arc<Index>,
+    /// The resource that it serves, as `group/resource`. The first backend serves all others.
+    resource: String,
 }
 
 struct Inner {
     backends: Vec<Attached>,
+    encryption: Encryption,
     /// The tasks that delete expired objects, by prefix.
     sweepers: Mutex<HashMap<String, AbortHandle>>,
 }
 
 impl Store {
+    /// The store that the options describe, with everything in it loaded. Loading from a data
+    /// directory blocks the thread.
+    pub async fn start(options: &StorageOptions) -> Result<Self, OpenError> {
+        Self::start_with(options, HISTORY_BYTES).await
+    }
+
+    pub(crate) async fn start_with(
+        options: &StorageOptions,
+        history_bytes: usize,
+    ) -> Result<Self, OpenError> {
+        let encryption = options.encryption()?;
+        let overrides = options
+            .overrides()?
+            .into_iter()
+            .map(|(resource, cluster)| (resource, Choice::Etcd(cluster)));
+        let mut backends = Vec::new();
+        for (resource, choice) in [(String::new(), options.choice()?)]
+            .into_iter()
+            .chain(overrides)
+            .collect::<Vec<_>>()
+        {
+            let index = Index::new(history_bytes);
+            let backend: Arc<dyn Backend> = match choice {
+                Choice::Memory => Arc::new(Volatile::new(index.clone())),
+                Choice::Directory(directory) => Arc::new(Durable::open(directory, index.clone())?),
+                Choice::Etcd(cluster) => Arc::new(
+                    Etcd::start(cluster, index.clone(), options.etcd_compaction_interval).await?,
+                ),
+            };
+            backends.push(Attached {
+                backend,
+                index,
+                resource,
+            });
+        }
+        Ok(Self(Arc::new(Inner {
+            backends,
+            encryption,
+            sweepers: Mutex::default(),
+        })))
+    }
+
     /// An empty store that lives in memory alone.
     pub fn in_memory() -> Self {
-        Self::in_memory_with(HISTORY_BYTES)
-    }
-
-    pub(crate) fn in_memory_with(history_bytes: usize) -> Self {
-        let index = Index::new(history_bytes);
-        Self::single(Arc::new(Volatile::new(index.clone())), index)
-    }
-
-    /// The store in `directory`, which is made if it does not exist. It blocks while loading.
-    pub fn on_disk(directory: &Path) -> Result<Self, OpenError> {
-        Self::on_disk_with(directory, HISTORY_BYTES)
-    }
-
-    pub(crate) fn on_disk_with(directory: &Path, history_bytes: usize) -> Result<Self, OpenError> {
-        let index = Index::new(history_bytes);
-        Ok(Self::single(
-            Arc::new(Durable::open(directory, index.clone())?),
-            index,
-        ))
-    }
-
-    fn single(backend: Arc<dyn Backend>, index: Arc<Index>) -> Self {
+        let index = Index::new(HISTORY_BYTES);
         let backends = vec![Attached {
-            backend,
+            backend: Arc::new(Volatile::new(index.clone())),
             index,
-            resources: Vec::new(),
+            resource: String::new(),
         }];
         Self(Arc::new(Inner {
             backends,
+            encryption: Encryption::default(),
             sweepers: Mutex::default(),
         }))
     }
@@ -82,11 +106,15 @@ impl Store {
         let name = format!("{}/{}", spec.group, spec.resource);
         let backend_number = backends
             .iter()
-            .position(|attached| attached.resources.contains(&name))
+            .position(|attached| attached.resource == name)
             .unwrap_or(0);
         let Attached { backend, index, .. } = &backends[backend_number];
         let layout = Arc::new(spec.layout);
-        let shelf = index.open(&format!("{}/", spec.prefix), Cipher, layout.clone());
+        let shelf = index.open(
+            &format!("{}/", spec.prefix),
+            self.0.encryption.cipher(&spec.group, &spec.resource),
+            layout.clone(),
+        );
         let (backend, index) = (backend.clone(), index.clone());
         let collection = Collection {
             backend,

@@ -167,10 +167,11 @@ impl Watchers {
         }
     }
 
-    /// Sends every watcher to history, where it will learn that changes were missed.
-    pub fn interrupt(&mut self, wakers: &mut Vec<Waker>) {
+    /// Sends every watcher to before the start of history, where it will learn that changes were missed.
+    pub fn interrupt(&mut self, floor: Revision, wakers: &mut Vec<Waker>) {
         for watcher in self.all.values_mut() {
             watcher.fall_behind();
+            watcher.position = watcher.position.min(floor.saturating_sub(1));
             wakers.extend(watcher.waker.take());
         }
     }

@@ -12,8 +12,8 @@ use crate::{Error, Object, Revision};
 pub(super) struct Batch {
     revision: Revision,
     pub updates: Vec<Update>,
-    /// For each update, the revision of the version that it replaces.
-    pub replaced: Vec<Option<Revision>>,
+    /// The revisions of the versions that the updates replace.
+    pub replaced: Vec<Revision>,
     /// The latest update of each key.
     latest: HashMap<(*const Shelf, Arc<str>), usize>,
 }
@@ -59,12 +59,11 @@ impl Batch {
         });
         self.revision = revision;
         self.latest.insert(slot, self.updates.len());
-        self.replaced.push(replaced);
+        self.replaced.extend(replaced);
         self.updates.push(Update {
             shelf: write.shelf,
             object: object.clone(),
             deleted,
-            layout: Some(write.layout),
         });
         Ok(object)
     }

@@ -13,6 +13,7 @@ use rusqlite::{Connection, ErrorCode, OpenFlags, Row, params};
 use super::FIRST_REVISION;
 use super::batch::Batch;
 use crate::backend::Record;
+use crate::shelf::Update;
 use crate::{Error, OpenError, Revision};
 
 /// The version of the layout below. A file with a later one is refused.
@@ -78,7 +79,9 @@ impl Database {
     /// Writes and syncs a batch, wholly or not at all.
     pub fn commit(&mut self, batch: &Batch) -> Result<(), Error> {
         self.may_shrink |= batch.updates.iter().any(|update| update.deleted);
-        self.transact(batch).map_err(|error| {
+        let written = batch.updates.iter().filter(|update| !update.deleted);
+        let records = written.map(sealed).collect::<Result<Vec<_>, _>>()?;
+        self.transact(batch, &records).map_err(|error| {
             if !self.connection.is_autocommit() {
                 // If even this fails, so does the next BEGIN, and it is tried again.
                 let _ = self.connection.execute_batch("ROLLBACK");
@@ -92,29 +95,17 @@ impl Database {
         })
     }
 
-    fn transact(&self, batch: &Batch) -> rusqlite::Result<()> {
+    fn transact(&self, batch: &Batch, records: &[Record]) -> rusqlite::Result<()> {
         let connection = &self.connection;
         connection.prepare_cached("BEGIN IMMEDIATE")?.execute([])?;
         let mut insert = connection.prepare_cached(INSERT)?;
         let mut delete = connection.prepare_cached("DELETE FROM objects WHERE revision = ?")?;
-        for (update, replaced) in batch.updates.iter().zip(&batch.replaced) {
-            if let Some(replaced) = replaced {
-                delete.execute([*replaced as i64])?;
-            }
-            if !update.deleted {
-                let object = &update.object;
-                let key = [&*update.shelf.prefix, object.key()].concat();
-                let data = update.shelf.cipher.seal(&key, &object.data);
-                insert_record(
-                    &mut insert,
-                    &Record {
-                        key,
-                        revision: object.revision,
-                        expires: object.expires,
-                        data,
-                    },
-                )?;
-            }
+        // Deletes come second, since a batch may replace a version that it wrote itself.
+        for record in records {
+            insert_record(&mut insert, record)?;
+        }
+        for &revision in &batch.replaced {
+            delete.execute([revision as i64])?;
         }
         if let Some(last) = batch.updates.last().filter(|last| last.deleted) {
             connection
@@ -146,6 +137,17 @@ impl Database {
         }
         Ok(())
     }
+}
+
+fn sealed(Update { shelf, object, .. }: &Update) -> Result<Record, Error> {
+    let key = [&*shelf.prefix, object.key()].concat();
+    let data = shelf.cipher.seal(&key, &object.data)?;
+    Ok(Record {
+        key,
+        revision: object.revision,
+        expires: object.expires,
+        data,
+    })
 }
 
 /// The database file of a data directory.

@@ -81,7 +81,7 @@ async fn a_slow_watcher_reads_on_from_history() {
 
 #[tokio::test]
 async fn a_busy_collection_leaves_a_quiet_one_its_history() {
-    let store = Store::in_memory_with(100_000);
+    let store = Place::memory().open_with(100_000).await;
     let (busy, quiet) = (store.open(spec("busy")), store.open(spec("quiet")));
     let start = quiet.revision();
     let mut stuck = busy.watch(Selection::default(), start);

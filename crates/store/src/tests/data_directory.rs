@@ -6,12 +6,20 @@ use std::path::Path;
 use tempfile::TempDir;
 
 use super::{contents, set, spec};
-use crate::Store;
 use crate::embedded::sqlite::file_in;
+use crate::{OpenError, StorageOptions, Store};
+
+async fn open(directory: &TempDir) -> Result<Store, OpenError> {
+    Store::start(&StorageOptions {
+        data_dir: Some(directory.path().into()),
+        ..StorageOptions::default()
+    })
+    .await
+}
 
 async fn stocked() -> TempDir {
     let directory = TempDir::new().unwrap();
-    let store = Store::on_disk(directory.path()).unwrap();
+    let store = open(&directory).await.unwrap();
     set(&store.open(spec("things")), "a/x", "marker").await;
     store.close().await;
     directory
@@ -24,11 +32,11 @@ fn run_sql(directory: &Path, sql: &str) {
         .unwrap();
 }
 
-#[test]
-fn a_directory_in_use_is_refused() {
+#[tokio::test]
+async fn a_directory_in_use_is_refused() {
     let directory = TempDir::new().unwrap();
-    let _first = Store::on_disk(directory.path()).unwrap();
-    let error = Store::on_disk(directory.path()).err().unwrap().to_string();
+    let _first = open(&directory).await.unwrap();
+    let error = open(&directory).await.err().unwrap().to_string();
     assert!(
         error.contains("in use") && error.contains(directory.path().to_str().unwrap()),
         "{error}"
@@ -64,7 +72,7 @@ async fn a_damaged_or_newer_file_is_refused_and_left_alone() {
         let directory = stocked().await;
         harm(directory.path());
         let before = fs::read(file_in(directory.path())).unwrap();
-        let error = Store::on_disk(directory.path()).err().unwrap().to_string();
+        let error = open(&directory).await.err().unwrap().to_string();
         assert!(error.contains(expected) && !error.contains('\n'), "{error}");
         assert!(
             fs::read(file_in(directory.path())).unwrap() == before,
@@ -73,13 +81,11 @@ async fn a_damaged_or_newer_file_is_refused_and_left_alone() {
     }
 }
 
-#[test]
-fn the_first_format_is_still_read() {
+#[tokio::test]
+async fn the_first_format_is_still_read() {
     let directory = TempDir::new().unwrap();
     run_sql(directory.path(), include_str!("format-1.sql"));
-    let things = Store::on_disk(directory.path())
-        .unwrap()
-        .open(spec("things"));
+    let things = open(&directory).await.unwrap().open(spec("things"));
     assert_eq!(
         (contents(&things), things.revision()),
         (vec!["a/x=marker".to_owned()], 9)
@@ -89,7 +95,7 @@ fn the_first_format_is_still_read() {
 #[tokio::test]
 async fn the_file_shrinks_with_the_data() {
     let directory = TempDir::new().unwrap();
-    let store = Store::on_disk(directory.path()).unwrap();
+    let store = open(&directory).await.unwrap();
     let things = store.open(spec("things"));
     for n in 0..30 {
         set(&things, &format!("a/{n}"), &"m".repeat(1 << 20)).await;

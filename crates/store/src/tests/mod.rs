@@ -1,45 +1,83 @@
-//! One suite for every backend.
+//! One suite for every backend. It covers etcd if `etcd` is on the `PATH`, or `PINTLE_TEST_ETCD` names it.
 
 mod behaviour;
 mod data_directory;
+mod etcd;
+mod member;
 mod model;
+mod transfer;
 
 use std::sync::Arc;
 
 use bytes::Bytes;
 use tempfile::TempDir;
 
-use crate::index::HISTORY_BYTES;
-use crate::{Attributes, Collection, CollectionSpec, Layout, Object, Outcome, Revision, Store};
+use crate::{
+    Attributes, Collection, CollectionSpec, Layout, Object, Outcome, Revision, StorageOptions,
+    Store,
+};
+use member::Member;
 
 /// Where a test keeps its data.
-enum Place {
-    Memory,
-    Disk(TempDir),
+struct Place {
+    options: StorageOptions,
+    directory: TempDir,
+    members: Vec<Member>,
 }
 
 impl Place {
+    fn new(options: StorageOptions) -> Place {
+        Place {
+            options,
+            directory: TempDir::new().unwrap(),
+            members: Vec::new(),
+        }
+    }
+
+    fn memory() -> Place {
+        Place::new(StorageOptions {
+            in_memory: true,
+            ..StorageOptions::default()
+        })
+    }
+
     fn disk() -> Place {
-        Place::Disk(TempDir::new().unwrap())
+        let mut place = Place::new(StorageOptions::default());
+        place.options.data_dir = Some(place.directory.path().into());
+        place
+    }
+
+    /// `None` if etcd is not installed.
+    fn etcd(members: usize) -> Option<Place> {
+        let mut place = Place::new(StorageOptions::default());
+        place.members = Member::start_cluster(place.directory.path(), members)?;
+        place.options.etcd_servers = place
+            .members
+            .iter()
+            .map(|member| member.url.clone())
+            .collect();
+        Some(place)
     }
 
     fn all() -> Vec<Place> {
-        vec![Place::Memory, Place::disk()]
+        [Place::memory(), Place::disk()]
+            .into_iter()
+            .chain(Place::etcd(1))
+            .collect()
     }
 
     fn survives_restart(&self) -> bool {
-        !matches!(self, Place::Memory)
+        !self.options.in_memory
     }
 
     async fn open(&self) -> Store {
-        self.open_with(HISTORY_BYTES).await
+        Store::start(&self.options).await.unwrap()
     }
 
     async fn open_with(&self, history_bytes: usize) -> Store {
-        match self {
-            Place::Memory => Store::in_memory_with(history_bytes),
-            Place::Disk(directory) => Store::on_disk_with(directory.path(), history_bytes).unwrap(),
-        }
+        Store::start_with(&self.options, history_bytes)
+            .await
+            .unwrap()
     }
 }
 
@@ -47,7 +85,6 @@ impl Place {
 fn spec(prefix: &str) -> CollectionSpec {
     let indexer = |object: &Object| Attributes::new([], [&text(object)[..1]]);
     let layout = Layout {
-        fields: vec!["first".into()],
         indexed_field: Some(0),
         indexer: Some(Arc::new(indexer)),
     };

@@ -1,0 +1,197 @@
+//! Between trees in the storage version and the bytes in the store.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use pintle_kinds::{Encoding, Resource};
+use pintle_schema::protobuf::{self, Envelope, MAGIC, Source};
+use pintle_schema::{Schema, json as typed_json};
+use pintle_store::{Attributes, ENCRYPTED, Object, Revision};
+use pintle_value::{Status, Str, Value, format_str, json};
+
+/// An object that is ready to be written.
+#[derive(Clone, Debug)]
+pub struct Encoded {
+    pub(crate) key: String,
+    pub(crate) data: Bytes,
+    pub(crate) attributes: Attributes,
+}
+
+impl Encoded {
+    /// Whether writing this over `stored` would change nothing.
+    pub fn is_stored_as(&self, stored: &Object) -> bool {
+        !stored.is_stale() && self.data == stored.data()
+    }
+
+    /// The bytes that would be stored.
+    pub fn data(&self) -> &Bytes {
+        &self.data
+    }
+}
+
+/// Stored bytes that can be sent on without a tree. They lack the resourceVersion.
+#[derive(Clone, Copy, Debug)]
+pub enum Raw<'a> {
+    /// A message of this schema, out of its envelope.
+    Protobuf(&'static Schema, &'a [u8]),
+    /// A custom object, in whichever version it was written, and neither pruned nor defaulted since.
+    CustomJson(&'a [u8]),
+}
+
+pub(crate) struct Codec {
+    pub resource: Arc<Resource>,
+    pub prefix: Str,
+    pub encoding: Encoding,
+    /// Objects with a later revision were written by this release, and so have all its defaults.
+    pub own_since: Revision,
+}
+
+impl Codec {
+    pub fn encode(&self, object: &Value) -> Encoded {
+        let mut bare = object.clone();
+        for field in ["resourceVersion", "selfLink"] {
+            if object.metadata().get(field).is_some() {
+                bare.metadata_mut().remove(field);
+            }
+        }
+        let as_line = |mut text: Vec<u8>| {
+            text.push(b'\n');
+            text
+        };
+        let data = match self.encoding {
+            Encoding::Protobuf(schema) => protobuf::encode_object(schema, &bare),
+            Encoding::TypedJson(schema) => as_line(typed_json::to_vec(schema, &bare)),
+            Encoding::CustomJson => as_line(json::to_vec(&bare)),
+        };
+        let namespace = if self.resource.is_namespaced {
+            object.namespace()
+        } else {
+            ""
+        };
+        // The copy has no spare capacity, which the store would keep for as long as the object.
+        let data = Bytes::copy_from_slice(&data);
+        Encoded {
+            key: pintle_store::key(namespace, object.name()),
+            data,
+            attributes: self.attributes(object),
+        }
+    }
+
+    /// A custom resource's selectable fields differ by version and change with its definition, so they are not kept.
+    fn attributes(&self, object: &Value) -> Attributes {
+        let fields = if self.resource.is_custom {
+            Vec::new()
+        } else {
+            self.resource.rules.field_values(object)
+        };
+        Attributes::new(
+            object
+                .labels()
+                .iter()
+                .map(|(key, value)| (key, value.text())),
+            fields,
+        )
+    }
+
+    pub fn index(&self, object: &Object) -> Attributes {
+        match self.decode(object) {
+            Ok(decoded) => self.attributes(&decoded),
+            Err(error) => {
+                tracing::error!(%error, "selectors take an unreadable object to have no labels or fields");
+                Attributes::default()
+            }
+        }
+    }
+
+    pub fn decode(&self, object: &Object) -> Result<Value, Status> {
+        if let Some(decoded) = object.decoded().get() {
+            return Ok(decoded.clone());
+        }
+        let mut decoded = self.parse(object)?;
+        if !self.has_defaults(object) {
+            self.fill_defaults(object, &mut decoded)?;
+        }
+        decoded
+            .metadata_mut()
+            .set("resourceVersion", format_str!("{}", object.revision()));
+        Ok(decoded)
+    }
+
+    pub fn raw<'a>(&self, object: &'a Object) -> Option<Raw<'a>> {
+        let data = object.data();
+        match self.encoding {
+            Encoding::Protobuf(schema) => {
+                let message = Envelope::open(data).ok()?.message;
+                if !self.has_defaults(object) && object.is_complete().get().is_none() {
+                    self.fill_defaults(object, &mut self.parse(object).ok()?)
+                        .ok()?;
+                }
+                self.has_defaults(object)
+                    .then_some(Raw::Protobuf(schema, message))
+            }
+            Encoding::CustomJson => data
+                .starts_with(b"{")
+                .then(|| Raw::CustomJson(data.trim_ascii_end())),
+            Encoding::TypedJson(_) => None,
+        }
+    }
+
+    pub fn field(&self, object: &Object, path: &[&str]) -> Result<Value, Status> {
+        if let (None, Encoding::Protobuf(schema)) = (object.decoded().get(), self.encoding)
+            && let Ok(envelope) = Envelope::open(object.data())
+        {
+            return protobuf::decode_field(schema, envelope.message, path)
+                .map_err(|error| self.unreadable(object, error));
+        }
+        let decoded = self.decode(object)?;
+        Ok(path
+            .iter()
+            .fold(&decoded, |value, name| &value[*name])
+            .clone())
+    }
+
+    /// Rules default only their own version; for the others that is left to conversion.
+    fn has_defaults(&self, object: &Object) -> bool {
+        object.revision() > self.own_since
+            || self.resource.is_custom
+            || !self.resource.is_storage_version()
+            || object.is_complete().get() == Some(&true)
+    }
+
+    fn fill_defaults(&self, object: &Object, decoded: &mut Value) -> Result<(), Status> {
+        let (rules, before) = (&self.resource.rules, decoded.clone());
+        rules.default(decoded);
+        rules
+            .coerce(decoded)
+            .map_err(|error| self.unreadable(object, error))?;
+        object.is_complete().get_or_init(|| before == *decoded);
+        Ok(())
+    }
+
+    fn parse(&self, object: &Object) -> Result<Value, Status> {
+        let data = object.data();
+        let parsed = match self.encoding {
+            _ if data.starts_with(ENCRYPTED) => {
+                Err("no provider in --encryption-provider-config can read it".to_owned())
+            }
+            Encoding::CustomJson => json::parse(data).map_err(|error| error.to_string()),
+            Encoding::Protobuf(schema) | Encoding::TypedJson(schema) if data.starts_with(MAGIC) => {
+                protobuf::decode_object(schema, data, Source::Store)
+                    .map_err(|error| error.to_string())
+            }
+            // kube-apiserver can be told to store anything as JSON.
+            Encoding::Protobuf(schema) | Encoding::TypedJson(schema) => {
+                typed_json::decode(schema, data).map_err(|error| error.to_string())
+            }
+        };
+        parsed.map_err(|problem| self.unreadable(object, problem))
+    }
+
+    fn unreadable(&self, object: &Object, problem: impl std::fmt::Display) -> Status {
+        Status::internal(format_args!(
+            "the stored object {}/{} cannot be decoded: {problem}",
+            self.prefix,
+            object.key()
+        ))
+    }
+}

@@ -1,0 +1,151 @@
+//! All of a server's tables.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use foldhash::HashMap;
+use parking_lot::RwLock;
+use pintle_kinds::Resource;
+use pintle_store::{CollectionSpec, Layout, Object, Revision, Store};
+use pintle_value::{GroupResource, Status, Str};
+
+use crate::Table;
+use crate::codec::Codec;
+use crate::selection::INDEXED_FIELD;
+use crate::table::Inner as TableInner;
+
+/// All of a server's tables. Clones share them.
+#[derive(Clone)]
+pub struct Registry(Arc<Inner>);
+
+struct Inner {
+    store: Store,
+    event_ttl: Duration,
+    own_since: Revision,
+    /// By group, then plural name.
+    tables: RwLock<HashMap<Str, HashMap<Str, Table>>>,
+}
+
+impl Registry {
+    /// A registry with no tables yet. `release` names the defaults that this server fills in, such as
+    /// its own version and Kubernetes': what another release wrote is defaulted when it is read.
+    pub async fn new(store: Store, release: &str, event_ttl: Duration) -> Self {
+        let own_since = if store.is_shared() {
+            Revision::MAX
+        } else {
+            mark_release(&store, release).await
+        };
+        Self(Arc::new(Inner {
+            store,
+            event_ttl,
+            own_since,
+            tables: RwLock::default(),
+        }))
+    }
+
+    /// The store underneath.
+    pub fn store(&self) -> &Store {
+        &self.0.store
+    }
+
+    /// Opens the table for a row, without I/O; `None` if the row has no storage. Open each prefix with
+    /// one row, in the storage version if there is such a row, and use that table for all the others.
+    /// Opening it again, as for a changed CRD, keeps its objects and ends its watches.
+    pub fn open(&self, resource: Arc<Resource>) -> Option<Table> {
+        let storage = resource.storage.clone()?;
+        let (group, plural) = (resource.group.clone(), resource.plural.clone());
+        let indexed_field = resource
+            .rules
+            .field_position(INDEXED_FIELD)
+            .filter(|_| !resource.is_custom);
+        let codec = Arc::new(Codec {
+            resource,
+            prefix: storage.prefix.clone(),
+            encoding: storage.encoding,
+            own_since: self.0.own_since,
+        });
+        let indexing = codec.clone();
+        let collection = self.0.store.open(CollectionSpec {
+            prefix: storage.prefix.into(),
+            group: group.to_string(),
+            resource: plural.to_string(),
+            ttl: Some(self.0.event_ttl).filter(|ttl| storage.expires && !ttl.is_zero()),
+            layout: Layout {
+                indexed_field,
+                indexer: Some(Arc::new(move |object: &Object| indexing.index(object))),
+            },
+        });
+        let table = Table(Arc::new(TableInner { collection, codec }));
+        self.0
+            .tables
+            .write()
+            .entry(group)
+            .or_default()
+            .insert(plural, table.clone());
+        Some(table)
+    }
+
+    /// Forgets a table and ends its watches. Its objects stay in the store.
+    pub fn close(&self, resource: GroupResource<'_>) {
+        let mut tables = self.0.tables.write();
+        let table = tables
+            .get_mut(resource.group)
+            .and_then(|group| group.remove(resource.resource));
+        tables.retain(|_, group| !group.is_empty());
+        drop(tables);
+        if let Some(table) = table {
+            table.collection().close();
+        }
+    }
+
+    /// An open table, by the group and plural name of the row that opened it.
+    pub fn find(&self, group: &str, plural: &str) -> Option<Table> {
+        self.0.tables.read().get(group)?.get(plural).cloned()
+    }
+
+    /// A table that every release has.
+    pub fn table(&self, group: &str, plural: &str) -> Result<Table, Status> {
+        let missing = || {
+            Status::internal(format_args!(
+                "{} are not stored",
+                GroupResource::new(group, plural)
+            ))
+        };
+        self.find(group, plural).ok_or_else(missing)
+    }
+
+    /// All open tables, in no order.
+    pub fn tables(&self) -> Vec<Table> {
+        self.0
+            .tables
+            .read()
+            .values()
+            .flat_map(HashMap::values)
+            .cloned()
+            .collect()
+    }
+}
+
+/// The revision since which only `release` has written to an embedded store.
+async fn mark_release(store: &Store, release: &str) -> Revision {
+    let notes = store.open(CollectionSpec {
+        prefix: pintle_store::PRIVATE_PREFIX.into(),
+        ..CollectionSpec::default()
+    });
+    let mark = notes.get("release");
+    if let Some(mark) = mark.as_ref().filter(|mark| mark.data() == release) {
+        return mark.revision();
+    }
+    let write = notes.put(
+        "release",
+        mark.map(|mark| mark.revision()),
+        Bytes::from(release.to_owned()),
+        None,
+    );
+    // A server whose disk is full must still start, and serve reads.
+    notes
+        .commit(write)
+        .await
+        .map_or_else(|_| notes.revision(), |mark| mark.revision())
+}
