@@ -170,7 +170,7 @@ impl Writer<'_> {
         };
         format!(
             "Field {{ name: Str::const_new({:?}), schema: {schema}, number: {}, is_optional: {}, omit: Omit::{omit}, is_required: {}, \
-             patch_strategy: {:?}, merge_key: {:?}, published_default: {:?}, enumeration: &{}, gates: {:?}, since: {} }},\n",
+             patch_strategy: {:?}, merge_key: {:?}, published_default: Str::const_new({:?}), enumeration: &{}, gates: {:?}, since: {} }},\n",
             field.name,
             field.number,
             field.is_optional,

@@ -7,12 +7,10 @@
 //! `lastProbeTime: null`), quantities and times are canonical, and inline structs are flattened.
 //! Decoding produces that form, and [`normalize`] restores it after an edit, so equality is structural.
 
-mod constraints;
 pub mod json;
 mod model;
 mod normalize;
 pub mod protobuf;
 
-pub use constraints::*;
 pub use model::{Dict, Field, Link, List, ListType, Omit, RawKind, Schema, Shape, Struct, Wire};
 pub use normalize::{DecodeError, normalize};

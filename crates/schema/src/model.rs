@@ -6,8 +6,6 @@ use std::sync::Arc;
 
 use pintle_value::{Map, Str, Value};
 
-use crate::Constraints;
-
 /// A reference to part of a schema: a static for built-in types, shared for custom ones.
 pub enum Link<T: ?Sized + 'static> {
     /// Generated at build time.
@@ -61,8 +59,6 @@ impl<T> From<Vec<T>> for Link<[T]> {
 pub struct Schema {
     /// Its structure.
     pub shape: Shape,
-    /// In a custom schema, its value checks, default and rules.
-    pub constraints: Option<Box<Constraints>>,
 }
 
 /// The structure of a value.
@@ -189,7 +185,7 @@ pub struct Field {
     /// The field by which a strategic merge patch matches its items.
     pub merge_key: &'static str,
     /// The default that OpenAPI publishes, as JSON; empty if there is none.
-    pub published_default: &'static str,
+    pub published_default: Str,
     /// The values that OpenAPI v3 publishes for it, or for its items.
     pub enumeration: &'static [&'static str],
     /// The feature gates that it is marked with, separated by commas.
@@ -227,12 +223,9 @@ impl Wire {
 }
 
 impl Schema {
-    /// A schema that demands nothing beyond its shape.
+    /// The schema of a shape.
     pub const fn new(shape: Shape) -> Schema {
-        Schema {
-            shape,
-            constraints: None,
-        }
+        Schema { shape }
     }
 
     /// The struct, if this is one.
@@ -375,7 +368,7 @@ impl Field {
             is_required: false,
             patch_strategy: "",
             merge_key: "",
-            published_default: "",
+            published_default: Str::const_new(""),
             enumeration: &[],
             gates: "",
             since: 0,

@@ -1,0 +1,246 @@
+//! Server-side apply.
+
+use std::collections::BTreeSet;
+
+use pintle_value::{Status, Value, json};
+
+use super::compare::Difference;
+use super::config::stated_fields;
+use super::entries::{Entries, Entry};
+use super::layout::Place;
+use super::manager::{FieldManager, Taken, strip_unmanaged, without_managers};
+use super::merge::{merge, prune};
+use super::set::FieldSet;
+
+/// Where client-side apply keeps its configuration.
+const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+const MAX_ANNOTATION_BYTES: usize = 256 << 10;
+
+impl FieldManager<'_> {
+    /// Applies a configuration to `live`, or to nothing. The result has its new `managedFields`.
+    pub async fn apply(
+        &self,
+        live: Option<&Value>,
+        config: &Value,
+        force: bool,
+    ) -> Result<Value, Status> {
+        let mut stated = self.check(config)?;
+        let mut entries = live
+            .map_or(Some(Entries::default()), Entries::of)
+            .ok_or_else(|| Status::new(500, "", "the object's managedFields are malformed"))?;
+        if let Some(untracked) = live.filter(|_| entries.0.is_empty()) {
+            FieldManager {
+                name: "before-first-apply",
+                ..*self
+            }
+            .record(&mut entries, None, untracked)
+            .await?;
+        }
+        let live = live.map_or_else(|| self.schema.zero(), without_managers);
+        let mut merged = merge(Place::of(self.schema), &live, config);
+
+        let mut entry = Entry::new(self.name, true, self.api_version, self.subresource);
+        let previous = entries.take(&entry);
+        self.strip_reset(&mut stated);
+        *entry.fields_mut() = stated.clone();
+        strip_unmanaged(entry.fields_mut());
+        if let Some(previous) = previous.as_ref().filter(|previous| {
+            previous.api_version != entry.api_version || previous.fields() != entry.fields()
+        }) {
+            merged = self
+                .drop_unstated(merged, previous, &stated, &entries)
+                .await?;
+        }
+
+        let (_, mut taken) = self
+            .take_from_others(&mut entries, &live, &merged, !force)
+            .await?;
+        if self.name == "kubectl" {
+            self.forgive_client_side_apply(&live, &mut taken);
+        }
+        if !taken.is_empty() {
+            return Err(conflict(&taken));
+        }
+        if merged == live {
+            entry.time = previous.map(|previous| previous.time).unwrap_or_default();
+        } else {
+            entry.touch();
+        }
+        if self.name == "kubectl"
+            && merged
+                .annotation(LAST_APPLIED)
+                .is_some_and(|text| !text.is_empty())
+        {
+            update_last_applied(&mut merged, config);
+        }
+        entries.0.push(entry);
+        entries.store(&mut merged);
+        Ok(merged)
+    }
+
+    fn check(&self, config: &Value) -> Result<FieldSet, Status> {
+        if config.api_version() != self.api_version {
+            let (found, wanted) = (config.api_version(), self.api_version);
+            return Err(Status::bad_request(format_args!(
+                "the applied configuration has apiVersion {found:?}, and must have {wanted:?}"
+            )));
+        }
+        if !config.metadata()["managedFields"].is_null() {
+            return Err(Status::bad_request(
+                "metadata.managedFields must be nil in an applied configuration",
+            ));
+        }
+        stated_fields(self.schema, config).map_err(|faults| {
+            let (name, kind) = (config.name(), config.kind());
+            Status::new(
+                500,
+                "",
+                format_args!(
+                    "failed to create typed patch object ({kind} {name:?}): {}",
+                    faults.join("; ")
+                ),
+            )
+        })
+    }
+
+    /// Removes what this manager applied last time, unless it or another still manages it.
+    async fn drop_unstated(
+        &self,
+        merged: Value,
+        previous: &Entry,
+        stated: &FieldSet,
+        others: &Entries,
+    ) -> Result<Value, Status> {
+        let owned_in = |api_version: &str| {
+            let mut owned = if api_version == self.api_version {
+                stated.clone()
+            } else {
+                FieldSet::default()
+            };
+            others
+                .0
+                .iter()
+                .filter(|entry| entry.api_version == api_version)
+                .for_each(|entry| owned.add(entry.fields()));
+            owned
+        };
+        let Some((mut pruned, schema)) = self.in_version(&merged, &previous.api_version).await?
+        else {
+            return Ok(merged);
+        };
+        prune(
+            Place::of(schema),
+            &mut pruned,
+            previous.fields(),
+            &owned_in(&previous.api_version),
+        );
+
+        // What has gone may be managed under another version's paths, and then comes back.
+        let versions: BTreeSet<&str> = others
+            .0
+            .iter()
+            .map(|entry| entry.api_version.as_str())
+            .chain([self.api_version])
+            .collect();
+        for api_version in versions
+            .into_iter()
+            .filter(|version| *version != previous.api_version)
+        {
+            if let Some((mut whole, schema)) = self.in_version(&merged, api_version).await?
+                && let Some((lessened, _)) = self.in_version(&pruned, api_version).await?
+                && let Ok(difference) = Difference::between(Place::of(schema), &whole, &lessened)
+            {
+                prune(
+                    Place::of(schema),
+                    &mut whole,
+                    &difference.removed,
+                    &owned_in(api_version),
+                );
+                pruned = whole;
+            }
+        }
+        Ok(self
+            .in_version(&pruned, self.api_version)
+            .await?
+            .map_or(merged, |(object, _)| object))
+    }
+
+    async fn in_version<'a>(
+        &'a self,
+        object: &Value,
+        api_version: &'a str,
+    ) -> Result<Option<(Value, &'a pintle_schema::Schema)>, Status> {
+        if api_version == self.api_version && object.api_version() == api_version {
+            return Ok(Some((object.clone(), self.schema)));
+        }
+        self.versions.convert(object.clone(), api_version).await
+    }
+
+    /// kubectl may take over what its client-side apply set, if nobody has changed that since.
+    fn forgive_client_side_apply(&self, live: &Value, taken: &mut Vec<Taken>) {
+        if let Some(last) = live
+            .annotation(LAST_APPLIED)
+            .and_then(|text| json::parse(text.as_bytes()).ok())
+            && last.api_version() == self.api_version
+            && let Ok(mut forgiven) = stated_fields(self.schema, &last)
+            && let Ok(drift) = Difference::between(Place::of(self.schema), &last, live)
+        {
+            forgiven.subtract(&drift.changed);
+            forgiven.subtract(&drift.removed);
+            taken.retain_mut(|taken| {
+                taken.fields.subtract(&forgiven);
+                !taken.fields.is_empty()
+            });
+        }
+    }
+}
+
+fn update_last_applied(object: &mut Value, config: &Value) {
+    let mut config = config.clone();
+    if config.annotation(LAST_APPLIED).is_some() {
+        config.metadata_mut().at("annotations").remove(LAST_APPLIED);
+    }
+    let annotations = object.metadata_mut().at("annotations");
+    annotations.set(LAST_APPLIED, format!("{config}\n"));
+    if annotations
+        .fields()
+        .iter()
+        .map(|(key, text)| key.len() + text.text().len())
+        .sum::<usize>()
+        > MAX_ANNOTATION_BYTES
+    {
+        annotations.remove(LAST_APPLIED);
+    }
+}
+
+fn conflict(taken: &[Taken]) -> Status {
+    let (mut status, mut lines) = (Status::new(409, "Conflict", ""), Vec::new());
+    for Taken { from, fields } in taken {
+        let mut manager = format!("{:?}", from.manager);
+        if !from.subresource.is_empty() {
+            manager += &format!(" with subresource {:?}", from.subresource);
+        }
+        if !from.is_applied {
+            manager += &format!(" using {}", from.api_version);
+        }
+        let paths = fields.paths();
+        for path in &paths {
+            status = status.with_cause(
+                "FieldManagerConflict",
+                path,
+                format_args!("conflict with {manager}"),
+            );
+        }
+        lines.push(match paths.as_slice() {
+            [only] if taken.len() == 1 => format!("conflict with {manager}: {only}"),
+            _ => format!("conflicts with {manager}:\n- {}", paths.join("\n- ")),
+        });
+    }
+    let count = status.details_mut().causes.len();
+    status.message = format!(
+        "Apply failed with {count} conflict{}: {}",
+        if count == 1 { "" } else { "s" },
+        lines.join("\n")
+    );
+    status
+}

@@ -1,0 +1,225 @@
+//! Records who changed which fields.
+
+use std::pin::Pin;
+
+use pintle_schema::Schema;
+use pintle_value::{Status, Str, Value};
+
+use super::compare::Difference;
+use super::entries::{Entries, Entry};
+use super::layout::Place;
+use super::set::FieldSet;
+
+/// The paths that nobody manages. What lies below them may be managed.
+const UNMANAGED: &[&str] = &[
+    "apiVersion",
+    "kind",
+    "metadata",
+    "metadata.name",
+    "metadata.namespace",
+    "metadata.creationTimestamp",
+    "metadata.selfLink",
+    "metadata.uid",
+    "metadata.generation",
+    "metadata.managedFields",
+    "metadata.resourceVersion",
+];
+
+/// An object in another version, with that version's schema.
+pub type Converted<'a> =
+    Pin<Box<dyn Future<Output = Result<Option<(Value, &'a Schema)>, Status>> + Send + 'a>>;
+
+/// The other versions of a resource. A manager's fields are paths in the version that it used.
+pub trait Versions: Sync {
+    /// Converts an object, or gives `None` if there is no such version; its managers are then forgotten.
+    fn convert<'a>(&'a self, object: Value, api_version: &'a str) -> Converted<'a>;
+}
+
+/// For a type that has no other versions.
+pub struct OneVersion;
+
+impl Versions for OneVersion {
+    fn convert<'a>(&'a self, _: Value, _: &'a str) -> Converted<'a> {
+        Box::pin(async { Ok(None) })
+    }
+}
+
+/// One manager's write to one object.
+#[derive(Clone, Copy)]
+pub struct FieldManager<'a> {
+    /// The manager's name.
+    pub name: &'a str,
+    /// The schema of the version that it writes.
+    pub schema: &'a Schema,
+    /// That version.
+    pub api_version: &'a str,
+    /// The subresource that it writes through, or `""`.
+    pub subresource: &'a str,
+    /// The dotted paths that this write cannot change, and so does not come to manage.
+    pub reset_fields: &'a [&'a str],
+    /// The resource's other versions.
+    pub versions: &'a dyn Versions,
+}
+
+/// The fields that a write takes from another manager.
+pub(super) struct Taken {
+    pub from: Entry,
+    pub fields: FieldSet,
+}
+
+impl FieldManager<'_> {
+    /// Records a create (when `live` is `None`) or an update in `object`. If that fails, the managers stay as they were.
+    pub async fn update(&self, live: Option<&Value>, object: &mut Value) {
+        let stated = object
+            .metadata()
+            .get("managedFields")
+            .filter(|_| self.subresource.is_empty())
+            .and_then(Value::as_array);
+        let is_reset = matches!(stated, Some([only]) if only.is_zero());
+        let from_request = stated
+            .and_then(|_| Entries::of(object))
+            .filter(|entries| !entries.0.is_empty());
+        let mut entries = from_request
+            .or_else(|| live.filter(|_| !is_reset).and_then(Entries::of))
+            .unwrap_or_default();
+        // An object without managers has opted out of tracking, until it is next applied.
+        if (live.is_none() || !entries.0.is_empty())
+            && self.record(&mut entries, live, object).await.is_err()
+        {
+            entries = live.and_then(Entries::of).unwrap_or_default();
+        }
+        entries.store(object);
+    }
+
+    pub(super) async fn record(
+        &self,
+        entries: &mut Entries,
+        live: Option<&Value>,
+        object: &Value,
+    ) -> Result<(), Status> {
+        let live = live.map_or_else(|| self.schema.zero(), without_managers);
+        let (mut changed, _) = self
+            .take_from_others(entries, &live, &without_managers(object), false)
+            .await?;
+        strip_unmanaged(&mut changed);
+        if !changed.is_empty() {
+            let identity = Entry::new(self.name, false, self.api_version, self.subresource);
+            let mut entry = entries.take(&identity).unwrap_or(identity);
+            changed.add(entry.fields());
+            *entry.fields_mut() = changed;
+            entry.touch();
+            entries.0.push(entry);
+        }
+        entries.0.retain(|entry| !entry.fields().is_empty());
+        entries.cap();
+        Ok(())
+    }
+
+    /// Takes what a write changes or removes from the managers in `entries`. Returns what it changes
+    /// and, if asked, whose fields those were.
+    pub(super) async fn take_from_others(
+        &self,
+        entries: &mut Entries,
+        old: &Value,
+        new: &Value,
+        reports: bool,
+    ) -> Result<(FieldSet, Vec<Taken>), Status> {
+        let mut differences = vec![(
+            Str::from(self.api_version),
+            Some(self.difference(self.schema, old, new)?),
+        )];
+        let mut taken = Vec::new();
+        for entry in &mut entries.0 {
+            let known = differences
+                .iter()
+                .position(|(version, _)| *version == entry.api_version);
+            if known.is_none() {
+                differences.push((
+                    entry.api_version.clone(),
+                    self.difference_in(&entry.api_version, old, new).await?,
+                ));
+            }
+            let Some(difference) = &differences[known.unwrap_or(differences.len() - 1)].1 else {
+                *entry.fields_mut() = FieldSet::default();
+                continue;
+            };
+            if entry.api_version == self.api_version && self.is_custom() {
+                Place::of(self.schema).collapse_atomic(entry.fields_mut());
+            }
+            let fields = if reports {
+                entry.fields().intersection(&difference.changed)
+            } else {
+                FieldSet::default()
+            };
+            if !fields.is_empty() {
+                taken.push(Taken {
+                    from: entry.clone(),
+                    fields,
+                });
+            }
+            entry.subtract(&difference.changed);
+            entry.subtract(&difference.removed);
+        }
+        Ok((
+            differences.swap_remove(0).1.unwrap_or_default().changed,
+            taken,
+        ))
+    }
+
+    /// Only a custom schema can have changed since a manager's fields were recorded.
+    fn is_custom(&self) -> bool {
+        self.schema
+            .as_struct()
+            .is_none_or(|declared| declared.name.is_empty())
+    }
+
+    async fn difference_in(
+        &self,
+        api_version: &str,
+        old: &Value,
+        new: &Value,
+    ) -> Result<Option<Difference>, Status> {
+        let Some((old, schema)) = self.versions.convert(old.clone(), api_version).await? else {
+            return Ok(None);
+        };
+        let Some((new, _)) = self.versions.convert(new.clone(), api_version).await? else {
+            return Ok(None);
+        };
+        self.difference(schema, &old, &new).map(Some)
+    }
+
+    fn difference(&self, schema: &Schema, old: &Value, new: &Value) -> Result<Difference, Status> {
+        let mut difference =
+            Difference::between(Place::of(schema), old, new).map_err(|problem| {
+                Status::new(
+                    500,
+                    "",
+                    format_args!("failed to compare objects: {problem}"),
+                )
+            })?;
+        self.strip_reset(&mut difference.changed);
+        self.strip_reset(&mut difference.removed);
+        Ok(difference)
+    }
+
+    pub(super) fn strip_reset(&self, set: &mut FieldSet) {
+        self.reset_fields
+            .iter()
+            .for_each(|path| set.edit_at(path, |below| *below = FieldSet::default()));
+    }
+}
+
+pub(super) fn strip_unmanaged(set: &mut FieldSet) {
+    set.is_member = false;
+    UNMANAGED
+        .iter()
+        .for_each(|path| set.edit_at(path, |at| at.is_member = false));
+}
+
+pub(super) fn without_managers(object: &Value) -> Value {
+    let mut object = object.clone();
+    if object.metadata().get("managedFields").is_some() {
+        object.metadata_mut().remove("managedFields");
+    }
+    object
+}

@@ -1,0 +1,15 @@
+//! Managed fields: who set each field of an object, and server-side apply on top of that.
+
+mod apply;
+mod compare;
+mod config;
+mod entries;
+mod layout;
+mod manager;
+mod merge;
+mod scale;
+mod set;
+
+pub use entries::{has_valid_managers, keep_times_if_unchanged};
+pub use manager::{Converted, FieldManager, OneVersion, Versions};
+pub use scale::ScaleFields;

@@ -1,0 +1,260 @@
+//! A set of field paths, and its `FieldsV1` spelling.
+
+use std::cmp::Ordering;
+use std::fmt::Write;
+
+use pintle_value::{Str, Value, json};
+
+/// A trie of paths. A step is spelt as in `FieldsV1`: `f:name`, `k:{"name":"a"}`, `v:"a"` or `i:0`.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct FieldSet {
+    /// Whether the path that leads here is itself in the set.
+    pub is_member: bool,
+    /// Sorted by [`order`], and none is empty.
+    children: Vec<(Str, FieldSet)>,
+}
+
+pub(crate) static EMPTY: FieldSet = FieldSet {
+    is_member: false,
+    children: Vec::new(),
+};
+
+/// The step to a field.
+pub(crate) fn field_step(name: &str) -> Str {
+    let mut step = Str::const_new("f:");
+    step.push_str(name);
+    step
+}
+
+/// The order of the text, except that the numbers in a key compare as numbers, as they do upstream.
+pub(crate) fn order(left: &str, right: &str) -> Ordering {
+    let (left, right) = (left.as_bytes(), right.as_bytes());
+    if left.first() == Some(&b'f') {
+        return left.cmp(right);
+    }
+    let common = left
+        .iter()
+        .zip(right)
+        .take_while(|(left, right)| left == right)
+        .count();
+    let start = left[..common]
+        .iter()
+        .rposition(|byte| !byte.is_ascii_digit())
+        .map_or(0, |at| at + 1);
+    let digits = |text: &[u8]| {
+        text[start..]
+            .iter()
+            .take_while(|byte| byte.is_ascii_digit())
+            .count()
+    };
+    if left[..start].ends_with(b":") {
+        digits(left).cmp(&digits(right)).then(left.cmp(right))
+    } else {
+        left.cmp(right)
+    }
+}
+
+impl FieldSet {
+    /// The set of the empty path alone.
+    pub const fn leaf() -> FieldSet {
+        FieldSet {
+            is_member: true,
+            children: Vec::new(),
+        }
+    }
+
+    /// The set of one path of field names.
+    pub fn of_path<'a>(names: impl DoubleEndedIterator<Item = &'a str>) -> FieldSet {
+        names.rev().fold(FieldSet::leaf(), |inner, name| FieldSet {
+            is_member: false,
+            children: vec![(field_step(name), inner)],
+        })
+    }
+
+    pub fn is_empty(&self) -> bool {
+        !self.is_member && self.children.is_empty()
+    }
+
+    pub fn has_children(&self) -> bool {
+        !self.children.is_empty()
+    }
+
+    /// Adds a child, in any order. Call [`FieldSet::sort`] afterwards unless they came in order.
+    pub fn push(&mut self, step: impl FnOnce() -> Str, child: FieldSet) {
+        if !child.is_empty() {
+            self.children.push((step(), child));
+        }
+    }
+
+    pub fn sort(&mut self) {
+        self.children
+            .sort_by(|left, right| order(&left.0, &right.0));
+    }
+
+    fn position(&self, step: &str) -> Result<usize, usize> {
+        self.children.binary_search_by(|(own, _)| order(own, step))
+    }
+
+    /// The paths below a step.
+    pub fn child(&self, step: &str) -> &FieldSet {
+        self.position(step)
+            .map_or(&EMPTY, |at| &self.children[at].1)
+    }
+
+    /// Calls `edit` for each child, and drops those that end up empty.
+    pub fn edit_children(&mut self, mut edit: impl FnMut(&str, &mut FieldSet)) {
+        self.children.retain_mut(|(step, child)| {
+            edit(step, child);
+            !child.is_empty()
+        });
+    }
+
+    pub fn add(&mut self, other: &FieldSet) {
+        self.is_member |= other.is_member;
+        let mut missing = Vec::new();
+        for entry in &other.children {
+            match self.position(&entry.0) {
+                Ok(at) => self.children[at].1.add(&entry.1),
+                Err(_) => missing.push(entry.clone()),
+            }
+        }
+        if !missing.is_empty() {
+            self.children.append(&mut missing);
+            self.sort();
+        }
+    }
+
+    /// Takes away the other's members, but not what lies below them. Returns whether any were here.
+    pub fn subtract(&mut self, other: &FieldSet) -> bool {
+        let mut changed = self.is_member && other.is_member;
+        self.is_member &= !other.is_member;
+        for (step, taken) in &other.children {
+            if let Ok(at) = self.position(step) {
+                changed |= self.children[at].1.subtract(taken);
+            }
+        }
+        if changed {
+            self.children.retain(|(_, child)| !child.is_empty());
+        }
+        changed
+    }
+
+    pub fn intersection(&self, other: &FieldSet) -> FieldSet {
+        let mut common = FieldSet {
+            is_member: self.is_member && other.is_member,
+            children: Vec::new(),
+        };
+        for (step, child) in &other.children {
+            if let Ok(at) = self.position(step) {
+                common.push(|| step.clone(), self.children[at].1.intersection(child));
+            }
+        }
+        common
+    }
+
+    /// Changes the set at a dotted path of field names, if it has anything there.
+    pub fn edit_at(&mut self, path: &str, edit: impl FnOnce(&mut FieldSet)) {
+        let (name, rest) = path.split_once('.').unwrap_or((path, ""));
+        if let Ok(at) = self.position(&field_step(name)) {
+            let child = &mut self.children[at].1;
+            if rest.is_empty() {
+                edit(child)
+            } else {
+                child.edit_at(rest, edit)
+            }
+            if child.is_empty() {
+                self.children.remove(at);
+            }
+        }
+    }
+
+    /// Reads `FieldsV1`; `None` if it is malformed.
+    pub fn read(fields: &Value) -> Option<FieldSet> {
+        let mut set = FieldSet::default();
+        for (key, inner) in fields.as_object()?.iter() {
+            let step = match key.split_at_checked(2) {
+                _ if key == "." => {
+                    set.is_member = true;
+                    continue;
+                }
+                // Another writer may spell the same JSON differently.
+                Some((prefix @ ("k:" | "v:"), text)) => {
+                    pintle_value::format_str!("{prefix}{}", json::parse(text.as_bytes()).ok()?)
+                }
+                Some(("f:" | "i:", _)) => key.into(),
+                Some((prefix, _)) if prefix.ends_with(':') => continue,
+                _ => return None,
+            };
+            let child = FieldSet::read(inner)?;
+            set.children.push((
+                step,
+                if child.is_empty() {
+                    FieldSet::leaf()
+                } else {
+                    child
+                },
+            ));
+        }
+        set.sort();
+        set.children.dedup_by(|later, earlier| later.0 == earlier.0);
+        Some(set)
+    }
+
+    /// Spells it as `FieldsV1`.
+    pub fn to_value(&self) -> Value {
+        let mut out = Vec::with_capacity(1024);
+        self.write(&mut out);
+        Value::Raw(std::str::from_utf8(&out).unwrap_or("{}").into())
+    }
+
+    fn write(&self, out: &mut Vec<u8>) {
+        out.push(b'{');
+        if self.is_member && self.has_children() {
+            out.extend_from_slice(br#"".":{},"#);
+        }
+        for (position, (step, child)) in self.children.iter().enumerate() {
+            if position > 0 {
+                out.push(b',');
+            }
+            json::write_str(step, out);
+            out.push(b':');
+            child.write(out);
+        }
+        out.push(b'}');
+    }
+
+    /// The members as people read them: `.spec.containers[name="a"].image`.
+    pub fn paths(&self) -> Vec<String> {
+        let below = self
+            .children
+            .iter()
+            .flat_map(|(step, child)| child.paths().into_iter().map(|rest| spell(step) + &rest));
+        self.is_member
+            .then(String::new)
+            .into_iter()
+            .chain(below)
+            .collect()
+    }
+}
+
+/// A step as people read it.
+pub(crate) fn spell(step: &str) -> String {
+    let parsed = |text: &str| json::parse(text.as_bytes()).unwrap_or_default();
+    let show = |value: &Value| {
+        value
+            .as_str()
+            .map_or_else(|| value.to_string(), |text| format!("{text:?}"))
+    };
+    match step.split_at_checked(2).unwrap_or_default() {
+        ("f:", name) => format!(".{name}"),
+        ("v:", value) => format!("[={}]", show(&parsed(value))),
+        ("k:", keys) => {
+            let mut text = String::new();
+            for (name, value) in parsed(keys).fields().iter() {
+                let _ = write!(text, ",{name}={}", show(value));
+            }
+            format!("[{}]", text.trim_start_matches(','))
+        }
+        (_, position) => format!("[{position}]"),
+    }
+}
