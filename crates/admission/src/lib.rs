@@ -1,1 +1,15 @@
-//! Admission plugins, webhooks and policies.
+//! The admission chain and its built-in plugins.
+//!
+//! A write passes [`Chain::mutate`] before it is prepared and validated, and [`Chain::validate`]
+//! after. A delete or a connect passes both, one after the other.
+
+mod attributes;
+mod catalog;
+mod chain;
+mod config;
+mod plugin;
+
+pub use attributes::{Attributes, Operation};
+pub use chain::{Chain, Context};
+pub use config::AdmissionOptions;
+pub use plugin::{Plugin, Round};

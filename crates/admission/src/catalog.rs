@@ -1,0 +1,7 @@
+//! The plugins, in the order in which they run.
+
+pub(crate) const EXTERNAL: [&str; 3] = [
+    "MutatingAdmissionWebhook",
+    "ValidatingAdmissionPolicy",
+    "ValidatingAdmissionWebhook",
+];

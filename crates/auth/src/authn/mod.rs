@@ -1,0 +1,158 @@
+//! Who sent a request: the front proxy, a client certificate, a bearer token, or nobody.
+
+mod bootstrap_tokens;
+mod certificates;
+mod config;
+mod front_proxy;
+mod headers;
+mod oidc;
+mod token_file;
+mod tokens;
+mod webhook;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use crate::Release;
+use certificates::Authorities;
+pub use certificates::Peer;
+use config::{Anonymous, Config};
+use front_proxy::FrontProxy;
+pub(crate) use headers::{header_texts, prefixed_headers, remove_prefixed};
+use http::HeaderMap;
+use pintle_net::{ConfigError, Reloaded};
+use pintle_registry::Registry;
+use pintle_request::{Notes, User};
+use pintle_value::Status;
+use tokens::Tokens;
+pub(crate) use tokens::{Identified, Verdict, intersection};
+
+use crate::{AuthOptions, Generated, ServiceAccounts};
+
+/// The extra attribute that names the certificate or token that a user came with.
+pub(crate) const CREDENTIAL_ID: &str = "authentication.kubernetes.io/credential-id";
+
+/// All of a server's ways in.
+pub struct Authenticator {
+    authorities: Authorities,
+    front_proxy: FrontProxy,
+    pub(crate) tokens: Tokens,
+    anonymous: Anonymous,
+    anonymous_user: Arc<User>,
+}
+
+impl Authenticator {
+    pub(crate) fn new(
+        options: &AuthOptions,
+        mut generated: Generated,
+        registry: &Registry,
+        release: Release,
+        admits_anonymous: bool,
+    ) -> Result<Self, ConfigError> {
+        let flags = &options.authentication;
+        let config = match &flags.authentication_config {
+            Some(_) if !options.oidc.oidc_issuer_url.is_empty() => {
+                return Err(ConfigError::new(
+                    "--authentication-config and the --oidc flags cannot be used together",
+                ));
+            }
+            Some(path) => {
+                let own_issuers = options.service_accounts.service_account_issuer.to_vec();
+                Reloaded::file(path, move |bytes| Config::parse(bytes, &own_issuers))?
+            }
+            None => Reloaded::fixed(Config::from_flags(&options.oidc)?),
+        };
+        let anonymous = match (config.get().anonymous.clone(), flags.anonymous_auth) {
+            (Some(_), Some(_)) => {
+                return Err(ConfigError::new(
+                    "--anonymous-auth cannot be used when --authentication-config sets anonymous",
+                ));
+            }
+            _ if !admits_anonymous => Anonymous::Nowhere,
+            (Some(configured), None) => configured,
+            (None, Some(false)) => Anonymous::Nowhere,
+            (None, _) => Anonymous::Everywhere,
+        };
+        Ok(Self {
+            authorities: Authorities::new(flags, generated.client_authority.take(), release)?,
+            front_proxy: FrontProxy::new(flags)?,
+            tokens: Tokens::new(options, generated, config, registry, release)?,
+            anonymous,
+            anonymous_user: Arc::new(User::anonymous()),
+        })
+    }
+
+    /// Whether the listener should ask clients for certificates.
+    pub fn wants_certificates(&self) -> bool {
+        self.authorities.exist()
+    }
+
+    /// The issuer of this server's own tokens.
+    pub fn service_accounts(&self) -> &ServiceAccounts {
+        &self.tokens.service_accounts
+    }
+
+    /// What aggregated servers need to authenticate as this one does: the data of the ConfigMap
+    /// `extension-apiserver-authentication`.
+    pub fn published_settings(&self) -> BTreeMap<&'static str, String> {
+        let mut settings = BTreeMap::new();
+        settings.extend(
+            self.authorities
+                .client_bundle()
+                .map(|bundle| ("client-ca-file", bundle)),
+        );
+        if let Some(bundle) = self.authorities.proxy_bundle() {
+            settings.insert("requestheader-client-ca-file", bundle);
+            settings.extend(self.front_proxy.published_settings());
+        }
+        settings
+    }
+
+    /// Who sent a request; a 401 if it has credentials and none of them holds. Bearer tokens and the
+    /// front proxy's headers are removed from `headers`, so that nothing later can leak or believe them.
+    pub async fn authenticate(
+        &self,
+        peer: &Peer,
+        headers: &mut HeaderMap,
+        path: &str,
+        notes: &Notes,
+    ) -> Result<Arc<User>, Status> {
+        let (certified, token) = (self.authorities.judge(peer), headers::take_token(headers));
+        let proxied = self
+            .front_proxy
+            .take_user(headers, certified.proxy_name.as_deref());
+        if let Some(user) = proxied.map(authenticated).or(certified.user) {
+            return Ok(user);
+        }
+        let refusal = match token {
+            Some(token) => match self
+                .tokens
+                .identify(&token, self.tokens.audiences(), notes)
+                .await
+            {
+                Ok(identified) => return Ok(identified.user),
+                Err(refusal) => refusal,
+            },
+            None => match certified.refusal {
+                None if self.anonymous.allows(path) => return Ok(self.anonymous_user.clone()),
+                refusal => refusal
+                    .as_deref()
+                    .unwrap_or("the request has no credentials")
+                    .into(),
+            },
+        };
+        tracing::debug!(reason = ?refusal, "a request could not be authenticated");
+        Err(Status::unauthorized())
+    }
+}
+
+/// Adds the group that everyone with valid credentials is in.
+pub(crate) fn authenticated(mut user: User) -> Arc<User> {
+    if user.name != User::ANONYMOUS
+        && !user.is_in(User::AUTHENTICATED)
+        && !user.is_in(User::UNAUTHENTICATED)
+    {
+        user.groups.push(User::AUTHENTICATED.into());
+    }
+    Arc::new(user)
+}

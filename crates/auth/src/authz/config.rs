@@ -1,0 +1,104 @@
+//! The list of authorizers, from flags or from an AuthorizationConfiguration file.
+
+use std::collections::HashSet;
+
+use crate::Release;
+use pintle_net::{ConfigError, Reloaded, check_fields, parse_config};
+use pintle_value::Value;
+
+use super::{Abac, Mode, Webhook};
+use crate::{AuthorizationOptions, check_config_kind};
+
+pub(super) fn modes(
+    options: &AuthorizationOptions,
+    release: Release,
+) -> Result<Reloaded<Vec<Mode>>, ConfigError> {
+    let names = &options.authorization_mode;
+    let files = [
+        (
+            "Webhook",
+            &options.authorization_webhook_config_file,
+            "webhook-config",
+        ),
+        ("ABAC", &options.authorization_policy_file, "policy"),
+    ];
+    if let Some((mode, _, flag)) = files
+        .into_iter()
+        .find(|(mode, file, _)| file.is_some() != names.iter().any(|name| name == mode))
+    {
+        return Err(ConfigError(format!(
+            "--authorization-mode={mode} and --authorization-{flag}-file must be given together"
+        )));
+    }
+    match &options.authorization_config {
+        Some(path) if names.is_empty() => {
+            Reloaded::file(path, move |bytes| from_file(bytes, release))
+        }
+        Some(_) => Err(ConfigError::new(
+            "--authorization-config and --authorization-mode cannot be used together",
+        )),
+        None if names.is_empty() => Ok(Reloaded::fixed(vec![Mode::AlwaysAllow])),
+        None if names.iter().collect::<HashSet<_>>().len() < names.len() => {
+            Err(ConfigError::new("--authorization-mode repeats a mode"))
+        }
+        None => names
+            .iter()
+            .map(|name| from_flags(name, options, release))
+            .collect::<Result<_, _>>()
+            .map(Reloaded::fixed),
+    }
+}
+
+fn plain(name: &str) -> Option<Mode> {
+    match name {
+        "AlwaysAllow" => Some(Mode::AlwaysAllow),
+        "AlwaysDeny" => Some(Mode::AlwaysDeny),
+        "Node" => Some(Mode::Node),
+        "RBAC" => Some(Mode::Rbac),
+        _ => None,
+    }
+}
+
+fn from_flags(
+    name: &str,
+    options: &AuthorizationOptions,
+    release: Release,
+) -> Result<Mode, ConfigError> {
+    match (name, &options.authorization_webhook_config_file, &options.authorization_policy_file) {
+        ("Webhook", Some(path), _) => Ok(Mode::Webhook(Box::new(Webhook::from_flags(path, options, release)?))),
+        ("ABAC", _, Some(path)) => Abac::read(path).map(Mode::Abac),
+        _ => plain(name).ok_or_else(|| {
+            ConfigError(format!("--authorization-mode: {name:?} is not Node, RBAC, Webhook, ABAC, AlwaysAllow or AlwaysDeny"))
+        }),
+    }
+}
+
+fn from_file(bytes: &[u8], release: Release) -> Result<Vec<Mode>, String> {
+    let config = parse_config(bytes)?;
+    check_config_kind(&config, "AuthorizationConfiguration")?;
+    check_fields(&config, "", &["apiVersion", "kind", "authorizers[{}]"])?;
+    let mut names = HashSet::new();
+    let mode = |(position, entry): (usize, &Value)| {
+        let at = format!("authorizers[{position}]");
+        check_fields(entry, &at, &["type", "name", "webhook{}"])?;
+        if entry["name"].is_zero() || !names.insert(entry["name"].text().to_owned()) {
+            return Err(format!("{at}.name is required, and must be unique"));
+        }
+        match (entry["type"].text(), &entry["webhook"]) {
+            (name, Value::Null) => plain(name).ok_or(format!("{at}.type must be Node, RBAC, AlwaysAllow, AlwaysDeny, or Webhook with its settings")),
+            ("Webhook", settings) => Ok(Mode::Webhook(Box::new(Webhook::from_settings(settings, &format!("{at}.webhook"), release)?))),
+            _ => Err(format!("{at}.webhook needs the type Webhook")),
+        }
+    };
+    let modes = config["authorizers"]
+        .items()
+        .iter()
+        .enumerate()
+        .map(mode)
+        .collect::<Result<Vec<_>, _>>()?;
+    if modes.is_empty() {
+        Err("authorizers must have at least one entry".into())
+    } else {
+        Ok(modes)
+    }
+}

@@ -1,0 +1,144 @@
+//! The Node authorizer: a kubelet reads what its own pods need, and writes about itself.
+//!
+//! It lets through writes that only the NodeRestriction admission plugin can judge.
+
+mod graph;
+pub(crate) mod references;
+
+use std::sync::OnceLock;
+
+use crate::Release;
+use graph::Graph;
+use pintle_net::ConfigError;
+use pintle_registry::{Registry, Table, Tracked};
+use pintle_request::{Access, Decision, User};
+use pintle_value::selector::FieldSelector;
+use references::Target;
+
+use super::rbac::{Rule, bootstrap};
+use super::{allow, no_opinion};
+
+pub(super) struct Nodes {
+    registry: Registry,
+    pods: Table,
+    graph: Tracked<Graph>,
+    release: Release,
+    /// What every node may do with the resources that have no rule here.
+    common_rules: OnceLock<Vec<Rule>>,
+}
+
+impl Nodes {
+    pub fn new(registry: &Registry, release: Release) -> Result<Self, ConfigError> {
+        let (pods, volumes) = (
+            crate::table(registry, "", "pods")?,
+            crate::table(registry, "", "persistentvolumes")?,
+        );
+        Ok(Self {
+            registry: registry.clone(),
+            graph: Tracked::new([pods.clone(), volumes]),
+            pods,
+            release,
+            common_rules: OnceLock::new(),
+        })
+    }
+
+    pub fn decide(&self, user: &User, access: Access<'_>) -> Decision {
+        let Some(node) = user.node().filter(|node| !node.is_empty()) else {
+            return Decision::default();
+        };
+        let common = || {
+            self.common_rules
+                .get_or_init(|| bootstrap::cluster_role(self.release, "system:node"))
+                .iter()
+        };
+        match self.judge(node, access) {
+            Some(true) => allow(""),
+            Some(false) => no_opinion(format!(
+                "no relationship found between node '{node}' and this object"
+            )),
+            None if common().any(|rule| rule.allows(access)) => allow(""),
+            None => Decision::default(),
+        }
+    }
+
+    /// `None` for a resource that all nodes have the same access to.
+    fn judge(&self, node: &str, access: Access<'_>) -> Option<bool> {
+        let Access {
+            group,
+            resource,
+            subresource,
+            verb,
+            namespace,
+            name,
+            ..
+        } = access;
+        let is_recent = self.release > Release::V1_28;
+        let uses = |target| {
+            !name.is_empty()
+                && self
+                    .graph
+                    .read()
+                    .is_used(node, &self.pods, target, namespace, name)
+        };
+        let is_placed_here = || self.is_placed_on(node, access);
+        let selects_own = || {
+            FieldSelector::parse(access.field_selector)
+                .is_ok_and(|fields| fields.exact("spec.nodeName") == Some(node))
+        };
+        let is_own = || {
+            subresource.is_empty()
+                && (verb == "create"
+                    || (name == node && matches!(verb, "get" | "update" | "patch" | "delete")))
+        };
+        Some(match (group, resource, subresource, verb) {
+            ("", "secrets", "", "get" | "list" | "watch") => uses(Target::Secret),
+            ("", "configmaps", "", "get" | "list" | "watch") => uses(Target::ConfigMap),
+            ("", "persistentvolumeclaims", "", "get")
+            | ("", "persistentvolumeclaims", "status", "update" | "patch") => uses(Target::Claim),
+            ("", "persistentvolumes", "", "get") => uses(Target::Volume),
+            ("", "serviceaccounts", "token", "create") => uses(Target::ServiceAccount),
+            ("", "serviceaccounts", "", "get") => is_recent && uses(Target::ServiceAccount),
+            ("resource.k8s.io", "resourceclaims", "", "get") => uses(Target::ResourceClaim),
+            ("storage.k8s.io", "volumeattachments", "", "get") => is_placed_here(),
+            ("storage.k8s.io", "csinodes", ..) => is_own(),
+            ("coordination.k8s.io", "leases", ..) => namespace == "kube-node-lease" && is_own(),
+
+            ("resource.k8s.io", "resourceslices", "", "create") => true,
+            ("resource.k8s.io", "resourceslices", "", "get" | "update" | "patch" | "delete") => {
+                is_placed_here()
+            }
+            ("resource.k8s.io", "resourceslices", "", "list" | "watch" | "deletecollection") => {
+                selects_own()
+            }
+
+            ("", "nodes", "", "get" | "list" | "watch") if is_recent => name == node,
+            ("", "pods", "", "get") if is_recent => is_placed_here(),
+            ("", "pods", "", "list" | "watch") if is_recent => selects_own() || is_placed_here(),
+
+            (
+                "",
+                "secrets"
+                | "configmaps"
+                | "persistentvolumeclaims"
+                | "persistentvolumes"
+                | "serviceaccounts",
+                ..,
+            )
+            | ("resource.k8s.io", "resourceclaims" | "resourceslices", ..)
+            | ("storage.k8s.io", "volumeattachments", ..) => false,
+            _ => return None,
+        })
+    }
+
+    fn is_placed_on(&self, node: &str, access: Access<'_>) -> bool {
+        let Some(table) = self.registry.find(access.group, access.resource) else {
+            return false;
+        };
+        let object = table.stored(access.namespace, access.name);
+        object.is_some_and(|object| {
+            table
+                .decode_field(&object, &["spec", "nodeName"])
+                .is_ok_and(|own| own == node)
+        })
+    }
+}
