@@ -1,7 +1,48 @@
 //! Defaults, validation, conversion and columns of the built-in Kubernetes kinds.
+//!
+//! Each API group has a module whose `rows` lists its resources, and the [`Catalog`] gathers those
+//! that a release serves. Nothing here does I/O.
 
+mod catalog;
+mod checks;
+mod client_config;
+mod core;
+mod formats;
+pub mod meta;
+pub mod pod;
+mod rbac;
+mod release;
 mod resource;
+pub mod resources;
+mod reviews;
+mod row;
 mod rules;
+mod selectors;
+#[cfg(test)]
+mod testing;
 
+pub use catalog::{Catalog, GroupVersion, KindOptions, storage_version_hash};
+pub use checks::Checks;
+pub use client_config::validate_client_config;
+pub use formats::pem::check_certificates;
+pub use release::{Features, Gate, Release};
 pub use resource::{Dependents, Encoding, Resource, Storage, Subresource};
 pub use rules::{ColumnDefinition, Rules, Write};
+
+/// What nearly every file of rules uses.
+mod prelude {
+    pub(crate) use pintle_api::meta_v1::ObjectMeta;
+    pub(crate) use pintle_api::{Dict, Int, List, Text, View};
+    pub(crate) use pintle_value::{FieldErrors, Map, Path, Str, Value, names, value};
+
+    pub(crate) use crate::checks::{Checks, repeats, same};
+    pub(crate) use crate::release::{Features, Gate};
+    pub(crate) use crate::row::{Context, Kind, Row, Settings, When, cells};
+}
+
+/// What the server's allocation of addresses and ports needs to know of Services.
+pub mod service {
+    pub use crate::core::services::{
+        has_node_ports, is_headless, needs_health_check, validate_addresses,
+    };
+}

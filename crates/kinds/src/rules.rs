@@ -81,6 +81,11 @@ pub trait Rules: Send + Sync {
         &[]
     }
 
+    /// Whether a field selector may use `metadata.namespace`. A few cluster-scoped kinds refuse it.
+    fn selects_namespace(&self) -> bool {
+        true
+    }
+
     /// The position among [`field_values`](Rules::field_values) of a selector's field, aliases included.
     fn field_position(&self, name: &str) -> Option<usize> {
         self.selectable_fields()
@@ -91,6 +96,12 @@ pub trait Rules: Send + Sync {
     /// The values of the selectable fields of an object in the storage version. The store keeps them beside its bytes.
     fn field_values(&self, _stored: &Value) -> Vec<Str> {
         Vec::new()
+    }
+
+    /// If it has a `scale` subresource: the dotted paths of the desired replicas, the observed
+    /// replicas and the selector. The last is empty if there is no selector.
+    fn scale_paths(&self) -> [&str; 3] {
+        ["spec.replicas", "status.replicas", "spec.selector"]
     }
 
     /// The columns of its table.

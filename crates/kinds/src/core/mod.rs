@@ -1,0 +1,82 @@
+//! The core group, apart from pods and replication controllers.
+
+pub(crate) mod claims;
+mod config;
+pub(crate) mod disks;
+mod endpoints;
+mod events;
+mod limits;
+mod namespaces;
+mod nodes;
+mod quotas;
+mod service_updates;
+pub(crate) mod services;
+#[cfg(test)]
+mod tests;
+pub(crate) mod volumes;
+
+use pintle_api::core_v1::{Binding, ComponentStatus, ServiceAccount};
+
+use crate::prelude::*;
+
+pub(crate) fn rows() -> Vec<Row> {
+    vec![
+        Kind::<Binding>::namespaced("bindings")
+            .answered(&["create"])
+            .row(),
+        component_statuses(),
+        config::config_maps(),
+        config::secrets(),
+        endpoints::row(),
+        events::core_row(),
+        events::events_row(),
+        limits::row(),
+        namespaces::row(),
+        nodes::row(),
+        claims::row(),
+        volumes::row(),
+        crate::pod::row(),
+        quotas::row(),
+        service_accounts(),
+        services::row(),
+    ]
+}
+
+fn service_accounts() -> Row {
+    Kind::<ServiceAccount>::namespaced("serviceaccounts")
+        .short_names(&["sa"])
+        .returns_deleted()
+        .prepare(|mut account, _, _| account.secrets().each().for_each(|mut secret| secret.tree_mut().fields_mut().retain(|field, _| field == "name")))
+        .warn_with(|account, old, _, warnings| {
+            const ENFORCE: &str = "kubernetes.io/enforce-mountable-secrets";
+            if account.tree().annotation(ENFORCE).is_some() && old.is_none_or(|old| old.tree().annotation(ENFORCE).is_none()) {
+                warnings.push(format!("metadata.annotations[{ENFORCE}]: deprecated in v1.32+; use separate namespaces to isolate secrets"));
+            }
+        })
+        .exchanges("token", &["create"], "authentication.k8s.io/v1", "TokenRequest")
+        .column("Secrets", |account| account.secrets().len().into())
+        .age()
+        .row()
+}
+
+fn component_statuses() -> Row {
+    Kind::<ComponentStatus>::cluster("componentstatuses")
+        .answered(&["get", "list"])
+        .short_names(&["cs"])
+        .deprecated(When::Always, "v1 ComponentStatus is deprecated in v1.19+")
+        .column("Status", |component| {
+            if component.conditions().at(0).status() == "True" {
+                "Healthy"
+            } else {
+                "Unhealthy"
+            }
+            .into()
+        })
+        .column("Message", |component| {
+            component.conditions().at(0).message().get().into()
+        })
+        .column("Error", |component| {
+            component.conditions().at(0).error().get().into()
+        })
+        .row()
+}

@@ -1,0 +1,278 @@
+//! What the server itself puts into a pod, and what it takes out.
+
+use pintle_api::Slot;
+use pintle_api::core_v1::*;
+use pintle_api::meta_v1::LabelSelectorMut;
+use pintle_value::time::Time;
+
+use super::inspect::qos_class;
+use crate::core::claims;
+use crate::prelude::*;
+use crate::release::{GatedFields, drop_gated};
+
+macro_rules! in_containers {
+    ($path:literal) => {
+        concat!("containers|initContainers|ephemeralContainers.", $path)
+    };
+}
+
+const GATED: &GatedFields = &[
+    (
+        Gate::AppArmorFields,
+        &[
+            "securityContext.appArmorProfile",
+            in_containers!("securityContext.appArmorProfile"),
+        ],
+    ),
+    (
+        Gate::ClusterTrustBundleProjection,
+        &["volumes.projected.sources.clusterTrustBundle"],
+    ),
+    (
+        Gate::ContainerRestartRules,
+        &[
+            in_containers!("restartPolicyRules"),
+            "containers|ephemeralContainers.restartPolicy",
+        ],
+    ),
+    (
+        Gate::ContainerStopSignals,
+        &[in_containers!("lifecycle.stopSignal")],
+    ),
+    (
+        Gate::DynamicResourceAllocation,
+        &["resourceClaims", in_containers!("resources.claims")],
+    ),
+    (
+        Gate::EnvFiles,
+        &[in_containers!("env.valueFrom.fileKeyRef")],
+    ),
+    (Gate::HostnameOverride, &["hostnameOverride"]),
+    (
+        Gate::InPlacePodVerticalScaling,
+        &[in_containers!("resizePolicy")],
+    ),
+    (
+        Gate::MatchLabelKeysInPodAffinity,
+        &[
+            "affinity.podAffinity|podAntiAffinity.requiredDuringSchedulingIgnoredDuringExecution.matchLabelKeys|mismatchLabelKeys",
+            "affinity.podAffinity|podAntiAffinity.preferredDuringSchedulingIgnoredDuringExecution.podAffinityTerm.matchLabelKeys|mismatchLabelKeys",
+        ],
+    ),
+    (
+        Gate::PodCertificateRequest,
+        &["volumes.projected.sources.podCertificate"],
+    ),
+    (Gate::PodLevelResources, &["resources"]),
+    (
+        Gate::PodLifecycleSleepAction,
+        &[in_containers!("lifecycle.postStart|preStop.sleep")],
+    ),
+    (
+        Gate::ProcMountType,
+        &[in_containers!("securityContext.procMount")],
+    ),
+    (
+        Gate::RecursiveReadOnlyMounts,
+        &[in_containers!("volumeMounts.recursiveReadOnly")],
+    ),
+    (
+        Gate::SELinuxChangePolicy,
+        &["securityContext.seLinuxChangePolicy"],
+    ),
+    (Gate::SidecarContainers, &["initContainers.restartPolicy"]),
+    (
+        Gate::SupplementalGroupsPolicy,
+        &["securityContext.supplementalGroupsPolicy"],
+    ),
+    (Gate::UserNamespacesSupport, &["hostUsers"]),
+];
+
+/// Drops the fields of features that are off from the spec of a pod or a template.
+pub(crate) fn drop_gated_in_spec(
+    mut spec: PodSpecMut<'_>,
+    old: Option<PodSpec<'_>>,
+    features: Features,
+) {
+    let old = old.unwrap_or_else(View::absent);
+    if spec.view() == old {
+        return;
+    }
+    drop_gated(spec.tree_mut(), old.tree(), GATED, features);
+    for mut container in spec.init_containers().each() {
+        if container
+            .view()
+            .restart_policy()
+            .opt()
+            .is_some_and(|policy| policy != "Always")
+        {
+            container.restart_policy().clear();
+        }
+    }
+    let has_image = |spec: PodSpec<'_>| spec.volumes().iter().any(|volume| volume.image().is_set());
+    if !features.has(Gate::ImageVolume) && has_image(spec.view()) && !has_image(old) {
+        drop_image_volumes(spec.reborrow());
+    }
+    if spec
+        .view()
+        .volumes()
+        .iter()
+        .any(|volume| volume.ephemeral().volume_claim_template().is_set())
+        && !old.is_set()
+    {
+        for mut volume in spec
+            .volumes()
+            .each()
+            .filter(|volume| volume.view().ephemeral().volume_claim_template().is_set())
+        {
+            drop_gated(
+                volume.ephemeral().volume_claim_template().tree_mut(),
+                &Value::Null,
+                claims::GATED,
+                features,
+            );
+        }
+    }
+}
+
+fn drop_image_volumes(mut spec: PodSpecMut<'_>) {
+    let dropped: Vec<Str> = spec
+        .view()
+        .volumes()
+        .iter()
+        .filter(|volume| volume.image().is_set())
+        .map(|volume| volume.name().get().into())
+        .collect();
+    spec.volumes().retain(|volume| !volume.image().is_set());
+    let unmount = |mut container: ContainerMut<'_>| {
+        container
+            .volume_mounts()
+            .retain(|mount| !dropped.iter().any(|name| *name == mount.name().get()))
+    };
+    spec.containers().each().for_each(unmount);
+    spec.init_containers().each().for_each(unmount);
+}
+
+pub(super) fn prepare(mut pod: PodMut<'_>, old: Option<Pod<'_>>, context: &Context<'_>) {
+    drop_gated_in_spec(pod.spec(), old.map(Pod::spec), context.settings.features);
+    count_generation(pod.reborrow(), old, context);
+    if old.is_some() {
+        return;
+    }
+    let class = qos_class(pod.view().spec());
+    pod.status()
+        .set(value!({"phase": "Pending", "qosClass": class}));
+    if pod.view().spec().scheduling_gates().is_set() {
+        pod.status().conditions().push(value!({
+            "type": "PodScheduled",
+            "status": "False",
+            "reason": "SchedulingGated",
+            "message": "The pod has scheduling gates.",
+            "lastTransitionTime": Time::now().to_rfc3339(),
+        }));
+    }
+    select_by_label_keys(pod, context);
+}
+
+fn count_generation(mut pod: PodMut<'_>, old: Option<Pod<'_>>, context: &Context<'_>) {
+    if context.has(Gate::PodGeneration)
+        && old.is_none_or(|old| !same(pod.view().spec(), old.spec()))
+    {
+        pod.metadata()
+            .generation()
+            .set(old.map_or(0, |old| old.metadata().generation().get()) + 1);
+    }
+}
+
+/// Turns `matchLabelKeys` and `mismatchLabelKeys` into expressions on the pod's own label values.
+fn select_by_label_keys(mut pod: PodMut<'_>, context: &Context<'_>) {
+    let labels = Value::from(pod.view().metadata().labels());
+    let extend = |selector: LabelSelectorMut<'_>, keys: Value, operator: &str| {
+        let Some(mut selector) = selector.existing() else {
+            return;
+        };
+        for (key, value) in keys.texts().filter_map(|key| Some((key, labels.get(key)?))) {
+            selector
+                .match_expressions()
+                .push(value!({"key": key, "operator": operator, "values": [value]}));
+        }
+    };
+    let extend_term = |mut term: PodAffinityTermMut<'_>| {
+        let (matched, mismatched) = (
+            term.view().match_label_keys().into(),
+            term.view().mismatch_label_keys().into(),
+        );
+        extend(term.label_selector(), matched, "In");
+        extend(term.label_selector(), mismatched, "NotIn");
+    };
+    let extend_side = |side: Slot<'_, PodAffinity<'static>>| {
+        let Some(mut side) = side.existing() else {
+            return;
+        };
+        side.required_during_scheduling_ignored_during_execution()
+            .each()
+            .for_each(extend_term);
+        side.preferred_during_scheduling_ignored_during_execution()
+            .each()
+            .for_each(|mut term| extend_term(term.pod_affinity_term()));
+    };
+    if let Some(mut affinity) = pod.spec().affinity().existing() {
+        extend_side(affinity.pod_affinity());
+        extend_side(affinity.pod_anti_affinity().cast());
+    }
+    if context.has(Gate::MatchLabelKeysInPodTopologySpreadSelectorMerge) {
+        for mut constraint in pod.spec().topology_spread_constraints().each() {
+            let keys = constraint.view().match_label_keys().into();
+            extend(constraint.label_selector(), keys, "In");
+        }
+    }
+}
+
+/// Replaces the pod by the stored one, and returns what was sent.
+fn start_from(pod: &mut PodMut<'_>, old: Pod<'_>) -> Value {
+    let sent = std::mem::replace(pod.tree_mut(), old.into());
+    pod.metadata()
+        .managed_fields()
+        .copy_from(Pod::new(&sent).metadata().managed_fields());
+    sent
+}
+
+/// The `ephemeralcontainers` subresource takes nothing else.
+pub(super) fn take_ephemeral_containers(
+    mut pod: PodMut<'_>,
+    old: Option<Pod<'_>>,
+    context: &Context<'_>,
+) {
+    let Some(old) = old else { return };
+    let sent = start_from(&mut pod, old);
+    pod.spec()
+        .ephemeral_containers()
+        .copy_from(Pod::new(&sent).spec().ephemeral_containers());
+    prepare(pod, Some(old), context);
+}
+
+/// The `resize` subresource takes the containers' resources, and enough else for validation to
+/// refuse a pod whose containers are not the stored ones.
+pub(super) fn take_resources(mut pod: PodMut<'_>, old: Option<Pod<'_>>, context: &Context<'_>) {
+    fn take<'a>(
+        mut stored: Slot<'_, List<'static, Container<'static>>>,
+        sent: List<'a, Container<'a>>,
+    ) {
+        if stored.view().len() != sent.len() {
+            return stored.copy_from(sent);
+        }
+        for (mut stored, sent) in stored.each().zip(sent) {
+            stored.name().copy_from(sent.name());
+            stored.resources().copy_from(sent.resources());
+            stored.resize_policy().copy_from(sent.resize_policy());
+        }
+    }
+    let Some(old) = old else { return };
+    let sent = start_from(&mut pod, old);
+    take(pod.spec().containers(), Pod::new(&sent).spec().containers());
+    take(
+        pod.spec().init_containers(),
+        Pod::new(&sent).spec().init_containers(),
+    );
+    prepare(pod, Some(old), context);
+}

@@ -1,0 +1,187 @@
+//! What `kubectl get pods` shows.
+
+use pintle_api::core_v1::*;
+
+use super::inspect::{has_condition, is_finished, is_sidecar};
+use crate::prelude::*;
+
+pub(super) fn with_columns(pods: Kind<Pod<'static>>) -> Kind<Pod<'static>> {
+    pods.column("Ready", ready)
+        .column("Status", |pod| state(pod).into())
+        .column("Restarts", restarts)
+        .age()
+        .wide("IP", |pod| cells::or_none(pod.status().pod_ip()))
+        .wide("Node", |pod| cells::or_none(pod.spec().node_name()))
+        .wide("Nominated Node", |pod| cells::or_none(pod.status().nominated_node_name()))
+        .wide("Readiness Gates", |pod| match pod.spec().readiness_gates() {
+            gates if gates.is_empty() => "<none>".into(),
+            gates => format!("{}/{}", gates.iter().filter(|gate| has_condition(pod, &gate.condition_type())).count(), gates.len()).into(),
+        })
+        .row_conditions(|pod| {
+            let phase = pod.status().phase();
+            is_finished(pod).then(|| value!([{"type": "Completed", "status": "True", "reason": phase, "message": "The pod has finished."}])).into()
+        })
+}
+
+fn is_of_sidecar(pod: Pod<'_>, status: ContainerStatus<'_>) -> bool {
+    pod.spec()
+        .init_containers()
+        .iter()
+        .any(|container| container.name() == status.name() && is_sidecar(container))
+}
+
+fn has_succeeded(status: ContainerStatus<'_>) -> bool {
+    status
+        .state()
+        .terminated()
+        .present()
+        .is_some_and(|end| end.exit_code().get() == 0)
+}
+
+/// The position of the first init container that the pod is still waiting for.
+fn pending_init(pod: Pod<'_>) -> Option<usize> {
+    pod.status()
+        .init_container_statuses()
+        .iter()
+        .position(|status| {
+            !(has_succeeded(status) || is_of_sidecar(pod, status) && status.started().get())
+        })
+}
+
+fn is_initialized(pod: Pod<'_>) -> bool {
+    pending_init(pod).is_none() || has_condition(pod, "Initialized")
+}
+
+/// The statuses of the init containers that have had their turn.
+fn reached_init(pod: Pod<'_>) -> impl Iterator<Item = ContainerStatus<'_>> {
+    pod.status()
+        .init_container_statuses()
+        .iter()
+        .take(pending_init(pod).map_or(usize::MAX, |position| position + 1))
+}
+
+fn is_serving(status: ContainerStatus<'_>) -> bool {
+    status.ready().get() && status.state().running().is_set() && stop_reason(status).is_none()
+}
+
+fn ready(pod: Pod<'_>) -> Value {
+    let sidecars = reached_init(pod).filter(|status| {
+        is_of_sidecar(pod, *status)
+            && status.started().get()
+            && status.ready().get()
+            && !has_succeeded(*status)
+    });
+    let regular = pod
+        .status()
+        .container_statuses()
+        .iter()
+        .filter(|status| is_serving(*status));
+    let total = pod.spec().containers().len()
+        + pod
+            .spec()
+            .init_containers()
+            .iter()
+            .filter(|container| is_sidecar(*container))
+            .count();
+    format!(
+        "{}/{total}",
+        sidecars.count()
+            + if is_initialized(pod) {
+                regular.count()
+            } else {
+                0
+            }
+    )
+    .into()
+}
+
+fn restarts(pod: Pod<'_>) -> Value {
+    let counted: Vec<ContainerStatus<'_>> = match is_initialized(pod) {
+        true => reached_init(pod)
+            .filter(|status| is_of_sidecar(pod, *status))
+            .chain(pod.status().container_statuses())
+            .collect(),
+        false => reached_init(pod).collect(),
+    };
+    let count: i64 = counted
+        .iter()
+        .map(|status| status.restart_count().get())
+        .sum();
+    let ends = counted
+        .iter()
+        .filter_map(|status| status.last_state().terminated().finished_at().present());
+    match ends.max_by_key(|end| end.get()) {
+        Some(last) if count != 0 => format!("{count} ({} ago)", cells::since(last)).into(),
+        _ => count.to_string().into(),
+    }
+}
+
+/// Why a container is not running, if it says.
+fn stop_reason(status: ContainerStatus<'_>) -> Option<String> {
+    let (waiting, end) = (
+        status.state().waiting().reason(),
+        status.state().terminated(),
+    );
+    match waiting.opt().or(end.reason().opt()) {
+        Some(reason) => Some(reason.to_owned()),
+        None if end.signal().is_set() => Some(format!("Signal:{}", end.signal().get())),
+        None => end
+            .is_set()
+            .then(|| format!("ExitCode:{}", end.exit_code().get())),
+    }
+}
+
+fn state(pod: Pod<'_>) -> String {
+    let status = pod.status();
+    if pod.metadata().deletion_timestamp().is_set() && status.reason() == "NodeLost" {
+        return "Unknown".to_owned();
+    }
+    if pod.metadata().deletion_timestamp().is_set() && !is_finished(pod) {
+        return "Terminating".to_owned();
+    }
+    let of_containers = if is_initialized(pod) {
+        container_state(pod)
+    } else {
+        None
+    };
+    let of_init = || {
+        let position = pending_init(pod)?;
+        let reason = stop_reason(status.init_container_statuses().at(position))
+            .filter(|reason| reason != "PodInitializing");
+        Some(format!(
+            "Init:{}",
+            reason.unwrap_or_else(|| format!("{position}/{}", pod.spec().init_containers().len()))
+        ))
+    };
+    let is_gated = status.conditions().iter().any(|condition| {
+        condition.r#type() == "PodScheduled" && condition.reason() == "SchedulingGated"
+    });
+    let of_pod = if is_gated {
+        "SchedulingGated"
+    } else {
+        status.reason().opt().unwrap_or(status.phase().get())
+    };
+    of_containers
+        .or_else(of_init)
+        .unwrap_or_else(|| of_pod.to_owned())
+}
+
+fn container_state(pod: Pod<'_>) -> Option<String> {
+    let statuses = pod.status().container_statuses();
+    let reason = statuses.iter().find_map(stop_reason)?;
+    if reason != "Completed" {
+        return Some(reason);
+    }
+    // One container that has completed does not speak for the others.
+    let is_running = statuses.iter().any(is_serving);
+    let failure = statuses
+        .iter()
+        .filter(|status| status.state().terminated().is_set() && !has_succeeded(*status))
+        .find_map(stop_reason);
+    Some(match failure {
+        _ if is_running && has_condition(pod, "Ready") => "Running".to_owned(),
+        Some(failure) => failure,
+        None if is_running => "NotReady".to_owned(),
+        None => reason,
+    })
+}

@@ -1,0 +1,305 @@
+//! What an update may change in a pod's spec: itself, or through a subresource.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use pintle_api::Slot;
+use pintle_api::core_v1::*;
+
+use super::annotations::validate_annotation_changes;
+use super::inspect::{MIRROR_ANNOTATION, has_pod_level_resources, is_sidecar, qos_class};
+use crate::checks::same_tree;
+use crate::prelude::*;
+
+const MUTABLE: &str = "pod updates may not change fields other than `spec.containers[*].image`, `spec.initContainers[*].image`, \
+    `spec.activeDeadlineSeconds`, `spec.tolerations` (only additions) and `spec.terminationGracePeriodSeconds` (only from a negative value to 1)";
+
+type Containers<'a> = List<'a, Container<'a>>;
+
+fn container_lists<'a>(
+    new: PodSpec<'a>,
+    old: PodSpec<'a>,
+) -> [(Containers<'a>, Containers<'a>); 2] {
+    [
+        (new.containers(), old.containers()),
+        (new.init_containers(), old.init_containers()),
+    ]
+}
+
+pub(super) fn validate_update(pod: Pod<'_>, stored: Pod<'_>, errors: &mut FieldErrors) {
+    validate_annotation_changes(
+        pod.metadata().annotations(),
+        stored.metadata().annotations(),
+        errors,
+    );
+    let (new, old) = (pod.spec(), stored.spec());
+    if new == old {
+        return;
+    }
+    if let Some((list, _)) = container_lists(new, old)
+        .into_iter()
+        .find(|(new, old)| new.len() != old.len())
+    {
+        return errors.forbidden(list, "pod updates may not add or remove containers");
+    }
+    let (deadline, old_deadline) = (new.active_deadline_seconds(), old.active_deadline_seconds());
+    if old_deadline
+        .opt()
+        .is_some_and(|old| deadline.opt().is_none_or(|new| new > old))
+    {
+        errors.invalid(deadline, deadline, "may only be lowered once it is set");
+    }
+    validate_tolerations_kept(new, old, errors);
+    let old_gates: BTreeSet<&str> = old
+        .scheduling_gates()
+        .iter()
+        .map(|gate| gate.name().get())
+        .collect();
+    for gate in new
+        .scheduling_gates()
+        .iter()
+        .filter(|gate| !old_gates.contains(gate.name().get()))
+    {
+        errors.forbidden(gate.name(), "scheduling gates may only be removed");
+    }
+
+    // Undo each change that is allowed: what still differs then is forbidden.
+    let mut undone = Value::from(new);
+    let mut spec = PodSpecMut::new(&mut undone);
+    spec.containers()
+        .each()
+        .zip(old.containers())
+        .for_each(|(mut container, old)| container.image().copy_from(old.image()));
+    spec.init_containers()
+        .each()
+        .zip(old.init_containers())
+        .for_each(|(mut container, old)| container.image().copy_from(old.image()));
+    spec.active_deadline_seconds().copy_from(old_deadline);
+    spec.tolerations().copy_from(old.tolerations());
+    spec.scheduling_gates().copy_from(old.scheduling_gates());
+    if !old_gates.is_empty() {
+        validate_placement_narrowed(new, old, errors);
+        spec.node_selector().copy_from(old.node_selector());
+        spec.affinity()
+            .node_affinity()
+            .copy_from(old.affinity().node_affinity());
+        if spec.affinity().tree().is_zero() && old.affinity().tree().is_zero() {
+            spec.affinity().copy_from(old.affinity());
+        }
+    }
+    if !same(spec.view(), old) {
+        let changed = |name: &&str| !same_tree(None, &undone[*name], &old.tree()[*name]);
+        let names: BTreeSet<&str> = undone
+            .fields()
+            .keys()
+            .chain(old.tree().fields().keys())
+            .filter(changed)
+            .collect();
+        errors.forbidden(
+            new,
+            format_args!("{MUTABLE}; this one changes {}", cells::join(names, ", ")),
+        );
+    }
+}
+
+fn validate_tolerations_kept(new: PodSpec<'_>, old: PodSpec<'_>, errors: &mut FieldErrors) {
+    fn identity(toleration: Toleration<'_>) -> [&str; 4] {
+        [
+            toleration.key(),
+            toleration.operator(),
+            toleration.value(),
+            toleration.effect(),
+        ]
+        .map(Text::get)
+    }
+    let kept: BTreeSet<[&str; 4]> = new.tolerations().iter().map(identity).collect();
+    if !old
+        .tolerations()
+        .iter()
+        .all(|toleration| kept.contains(&identity(toleration)))
+    {
+        errors.forbidden(
+            new.tolerations(),
+            "an existing toleration cannot be removed, or changed except for its tolerationSeconds",
+        );
+    }
+}
+
+/// While a pod is gated, its choice of nodes may shrink.
+fn validate_placement_narrowed(new: PodSpec<'_>, old: PodSpec<'_>, errors: &mut FieldErrors) {
+    let selector = new.node_selector();
+    let is_kept = old
+        .node_selector()
+        .iter()
+        .all(|(key, value)| selector.tree()[key] == *value.tree());
+    errors.refuse_if(
+        !is_kept,
+        selector,
+        "only additions to spec.nodeSelector are allowed",
+    );
+    let [terms, old_terms] = [new, old].map(|spec| {
+        spec.affinity()
+            .node_affinity()
+            .required_during_scheduling_ignored_during_execution()
+            .node_selector_terms()
+    });
+    if !old_terms.is_empty() && terms.len() != old_terms.len() {
+        return errors.invalid(
+            terms,
+            terms,
+            "terms may not be added to or removed from a list that is not empty",
+        );
+    }
+    for (term, old) in terms.iter().zip(old_terms) {
+        let extends = |list: &str| {
+            !old.tree().is_zero()
+                && term.tree()[list]
+                    .items()
+                    .starts_with(old.tree()[list].items())
+        };
+        errors.refuse_if(
+            term != old && !(extends("matchExpressions") && extends("matchFields")),
+            term,
+            "only additions to a term are allowed",
+        );
+    }
+}
+
+fn is_mirror(pod: Pod<'_>) -> bool {
+    pod.metadata().annotations().contains_key(MIRROR_ANNOTATION)
+}
+
+pub(super) fn validate_ephemeral_containers(new: Pod<'_>, old: Pod<'_>, errors: &mut FieldErrors) {
+    if is_mirror(old) {
+        return errors.forbidden("[]", "static pods do not support ephemeral containers");
+    }
+    let list = new.spec().ephemeral_containers();
+    let by_name: BTreeMap<&str, EphemeralContainer<'_>> = list
+        .iter()
+        .map(|container| (container.name().get(), container))
+        .collect();
+    for old in old.spec().ephemeral_containers() {
+        if !by_name
+            .get(old.name().get())
+            .is_some_and(|new| same(*new, old))
+        {
+            errors.forbidden(
+                list,
+                format_args!(
+                    "the ephemeral container {:?} may not be changed or removed",
+                    old.name()
+                ),
+            );
+        }
+    }
+}
+
+pub(super) fn validate_resize(pod: Pod<'_>, stored: Pod<'_>, errors: &mut FieldErrors) {
+    let (new, old) = (pod.spec(), stored.spec());
+    let unsupported = [
+        (is_mirror(stored), "static pods"),
+        (old.os().name() == "windows", "windows pods"),
+        (
+            has_pod_level_resources(old) || has_pod_level_resources(new),
+            "pods with pod-level resources",
+        ),
+    ];
+    if let Some((_, which)) = unsupported.iter().find(|(applies, _)| *applies) {
+        return errors.forbidden("[]", format_args!("{which} cannot be resized"));
+    }
+    if stored.status().qos_class() != qos_class(new) {
+        errors.invalid(
+            new,
+            qos_class(new),
+            "a resize may not change the pod's QoS class",
+        );
+    }
+    let running = stored
+        .status()
+        .container_statuses()
+        .iter()
+        .find(|status| status.state().running().is_set());
+    if running.is_some_and(|status| !status.resources().is_set()) {
+        errors.forbidden(
+            new,
+            "the pod is running on a node without support for resize",
+        );
+    }
+    if !container_lists(new, old)
+        .into_iter()
+        .all(|(new, old)| validate_same_containers(new, old, errors))
+    {
+        return;
+    }
+    let resizable = new.containers().iter().zip(old.containers()).chain(
+        new.init_containers()
+            .iter()
+            .zip(old.init_containers())
+            .filter(|(_, old)| is_sidecar(*old)),
+    );
+    for (new, old) in resizable.map(|(new, old)| (new.resources(), old.resources())) {
+        for (new, old) in [
+            (new.requests(), old.requests()),
+            (new.limits(), old.limits()),
+        ] {
+            if !old.keys().all(|name| new.contains_key(name)) {
+                errors.forbidden(new, "a resize cannot remove a resource");
+            }
+        }
+    }
+
+    let mut undone = Value::from(new);
+    let mut spec = PodSpecMut::new(&mut undone);
+    spec.containers()
+        .each()
+        .zip(old.containers())
+        .for_each(undo_resize);
+    spec.init_containers()
+        .each()
+        .zip(old.init_containers())
+        .filter(|(_, old)| is_sidecar(*old))
+        .for_each(undo_resize);
+    if !same(spec.view(), old) {
+        errors.forbidden(
+            new,
+            "only the cpu and memory of containers and sidecars are mutable",
+        );
+    }
+}
+
+fn validate_same_containers<'a>(
+    new: Containers<'a>,
+    old: Containers<'a>,
+    errors: &mut FieldErrors,
+) -> bool {
+    let before = errors.len();
+    if new.len() == old.len() {
+        new.iter()
+            .zip(old)
+            .filter(|(new, old)| new.name() != old.name())
+            .for_each(|(new, _)| {
+                errors.forbidden(
+                    new.name(),
+                    "containers may not be renamed or reordered on resize",
+                )
+            });
+    } else {
+        errors.forbidden(new, "containers may not be added or removed on resize");
+    }
+    errors.len() == before
+}
+
+fn undo_resize((mut container, old): (ContainerMut<'_>, Container<'_>)) {
+    fn undo(
+        mut list: Slot<'_, crate::resources::ResourceList<'static>>,
+        old: crate::resources::ResourceList<'_>,
+    ) {
+        ["cpu", "memory"]
+            .into_iter()
+            .for_each(|name| list.at(name).copy_from(old.at(name)));
+        if list.tree().is_zero() {
+            list.clear();
+        }
+    }
+    undo(container.resources().requests(), old.resources().requests());
+    undo(container.resources().limits(), old.resources().limits());
+}

@@ -1,0 +1,231 @@
+//! Runs a row's functions as the request path asks for them.
+
+use std::borrow::Cow;
+use std::collections::HashSet;
+
+use pintle_request::Notes;
+use pintle_schema::Schema;
+use pintle_value::{FieldErrors, Status, Str, Value, value};
+
+use super::{Behaviour, Context, Hooks};
+use crate::meta::{validate_finalizer_domains, validate_metadata};
+use crate::{ColumnDefinition, Rules, Write};
+
+impl Behaviour {
+    fn hooks(&self, subresource: &str) -> Option<&Hooks> {
+        self.hooks
+            .iter()
+            .find(|hooks| hooks.subresource == subresource)
+    }
+
+    fn step(&self, object: Value, api_version: &str) -> Value {
+        let (Some(convert), true) = (self.convert, object.api_version() != api_version) else {
+            return object;
+        };
+        let mut object = convert(object, api_version);
+        object.set("apiVersion", api_version);
+        if let Some(schema) = pintle_api::schema_of(api_version, self.kind) {
+            // A conversion makes only values that fit, so this drops and fills in but cannot fail.
+            let _ = pintle_schema::normalize(schema, &mut object);
+        }
+        object
+    }
+
+    /// The object in the version that the hooks read.
+    fn in_hub<'a>(&self, object: &'a Value) -> Cow<'a, Value> {
+        if self.served.api_version == self.hub.api_version {
+            return Cow::Borrowed(object);
+        }
+        let mut object = object.clone();
+        object.set("apiVersion", self.served.api_version);
+        Cow::Owned(self.step(object, self.hub.api_version))
+    }
+
+    fn has_name_column(&self) -> bool {
+        self.columns.iter().any(|column| column.name == "Name")
+    }
+
+    /// An object that an earlier release or other gates let in can still be updated, so long as
+    /// the update adds no fault.
+    fn validate_alone(
+        &self,
+        hooks: &Hooks,
+        new: &Value,
+        old: Option<&Value>,
+        errors: &mut FieldErrors,
+    ) {
+        let faults_of = |object| {
+            let mut faults = FieldErrors::new();
+            hooks
+                .validate
+                .iter()
+                .for_each(|validate| validate(object, None, &self.settings, &mut faults));
+            faults
+        };
+        let mut faults = faults_of(new);
+        if let Some(old) = old.filter(|_| !faults.is_empty()) {
+            let known: HashSet<String> = faults_of(old).iter().map(ToString::to_string).collect();
+            faults.retain(|fault| !known.contains(&fault.to_string()));
+        }
+        errors.append(&mut faults);
+    }
+}
+
+impl Rules for Behaviour {
+    fn schema(&self) -> &Schema {
+        self.served.schema
+    }
+
+    fn default(&self, object: &mut Value) {
+        self.defaults
+            .iter()
+            .for_each(|default| default(object, self.settings.features));
+    }
+
+    fn prepare(&self, write: Write<'_>, object: &mut Value) {
+        let Some(hooks) = self
+            .hooks(write.subresource)
+            .filter(|hooks| !hooks.prepare.is_empty())
+        else {
+            return;
+        };
+        let (old, context) = (
+            write.old.map(|old| self.in_hub(old)),
+            Context {
+                settings: &self.settings,
+                user: write.user,
+            },
+        );
+        let prepare = |object: &mut Value| {
+            hooks
+                .prepare
+                .iter()
+                .for_each(|prepare| prepare(object, old.as_deref(), &context))
+        };
+        match self.in_hub(object) {
+            Cow::Borrowed(_) => prepare(object),
+            Cow::Owned(mut converted) => {
+                prepare(&mut converted);
+                *object = self.step(converted, self.served.api_version);
+            }
+        }
+    }
+
+    fn validate(&self, write: Write<'_>, object: &Value, errors: &mut FieldErrors) {
+        if let Some(name_rule) = self.name_rule {
+            validate_metadata(object, write.old, self.is_namespaced, name_rule, errors);
+            if !self.allows_any_finalizer {
+                validate_finalizer_domains(object, write.old, errors);
+            }
+        }
+        let Some(hooks) = self.hooks(write.subresource) else {
+            return;
+        };
+        let (new, old) = (self.in_hub(object), write.old.map(|old| self.in_hub(old)));
+        self.validate_alone(hooks, &new, old.as_deref(), errors);
+        hooks
+            .validate_change
+            .iter()
+            .for_each(|validate| validate(&new, old.as_deref(), &self.settings, errors));
+    }
+
+    fn warn(&self, write: Write<'_>, object: &Value, notes: &Notes) {
+        let mut warnings = Vec::new();
+        for warn in self
+            .hooks(write.subresource)
+            .iter()
+            .flat_map(|hooks| &hooks.warn)
+        {
+            warn(
+                &self.in_hub(object),
+                write.old.map(|old| self.in_hub(old)).as_deref(),
+                &self.settings,
+                &mut warnings,
+            );
+        }
+        warnings.into_iter().for_each(|warning| notes.warn(warning));
+    }
+
+    fn canonicalize(&self, object: &mut Value) {
+        self.canonicalize
+            .iter()
+            .for_each(|edit| edit(object, self.settings.features));
+    }
+
+    fn reset_fields(&self, subresource: &str) -> &[&'static str] {
+        self.hooks(subresource)
+            .map_or(&[], |hooks| hooks.reset_fields)
+    }
+
+    fn convert(&self, object: Value, api_version: &str) -> Result<Value, Status> {
+        let mut object = self.step(self.step(object, self.hub.api_version), api_version);
+        object.set("apiVersion", api_version);
+        Ok(object)
+    }
+
+    fn selectable_fields(&self) -> &[Str] {
+        &self.field_names
+    }
+
+    fn selects_namespace(&self) -> bool {
+        self.selects_namespace
+    }
+
+    fn field_position(&self, name: &str) -> Option<usize> {
+        let aliased = self
+            .field_aliases
+            .iter()
+            .find(|(alias, _)| *alias == name)
+            .map(|(_, position)| *position);
+        aliased.or_else(|| self.field_names.iter().position(|field| field == name))
+    }
+
+    fn field_values(&self, stored: &Value) -> Vec<Str> {
+        self.field_readers.iter().map(|read| read(stored)).collect()
+    }
+
+    fn columns(&self) -> Vec<ColumnDefinition> {
+        let define = |name: &str, cell_type: &str, format: &str, is_wide: bool| ColumnDefinition {
+            name: name.into(),
+            cell_type: cell_type.into(),
+            format: format.into(),
+            description: format!("{name} of the {}.", self.kind).into(),
+            priority: is_wide.into(),
+        };
+        let name = (!self.has_name_column()).then(|| define("Name", "string", "name", false));
+        name.into_iter()
+            .chain(
+                self.columns.iter().map(|column| {
+                    define(column.name, column.cell_type, column.format, column.is_wide)
+                }),
+            )
+            .collect()
+    }
+
+    fn row(&self, object: &Value) -> Value {
+        let object = self.in_hub(object);
+        let name = (!self.has_name_column()).then(|| object.name().into());
+        let cells: Value = name
+            .into_iter()
+            .chain(self.columns.iter().map(|column| (column.cell)(&object)))
+            .collect();
+        let mut row = value!({"cells": cells});
+        row.set_or_remove(
+            "conditions",
+            self.row_conditions.as_ref().map(|read| read(&object)),
+        );
+        row
+    }
+
+    fn grace_period(&self, object: &Value, requested: Option<i64>) -> Option<i64> {
+        (self.deletion.grace_period)(object, requested)
+    }
+
+    fn is_held(&self, object: &Value) -> bool {
+        (self.deletion.is_held)(object)
+    }
+
+    fn begin_deletion(&self, object: &mut Value) {
+        (self.deletion.begin)(object);
+    }
+}
