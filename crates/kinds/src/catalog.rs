@@ -54,7 +54,22 @@ const PRIORITIES: &[(&str, &str, i32, i32)] = &[
     ("flowcontrol.apiserver.k8s.io", "v1beta2", 16100, 12),
 ];
 
-const GROUPS: &[fn() -> Vec<Row>] = &[crate::core::rows, crate::rbac::rows, crate::reviews::rows];
+const GROUPS: &[fn() -> Vec<Row>] = &[
+    crate::autoscaling::rows,
+    crate::batch::rows,
+    crate::certificates::rows,
+    crate::core::rows,
+    crate::devices::rows,
+    crate::extension::rows,
+    crate::flow_control::rows,
+    crate::leases::rows,
+    crate::networking::rows,
+    crate::placement::rows,
+    crate::rbac::rows,
+    crate::reviews::rows,
+    crate::storage::rows,
+    crate::workloads::rows,
+];
 
 /// A built-in API group at one version.
 #[derive(Clone, Copy, Debug)]
@@ -75,6 +90,7 @@ pub struct Catalog {
     features: Features,
     resources: Vec<Arc<Resource>>,
     group_versions: Vec<GroupVersion>,
+    exchanged: Vec<Arc<Resource>>,
 }
 
 impl Catalog {
@@ -133,7 +149,13 @@ impl Catalog {
                 },
             )
             .collect();
+        let exchanged = crate::exchanged::rows()
+            .into_iter()
+            .filter_map(|row| row.into_resource(settings))
+            .map(Arc::new)
+            .collect();
         Ok(Self {
+            exchanged,
             features,
             resources,
             group_versions,
@@ -165,6 +187,13 @@ impl Catalog {
         self.resources.iter().find(|resource| {
             resource.plural == plural && resource.group == group && resource.version == version
         })
+    }
+
+    /// The row of a kind that only subresources exchange: `Scale`, `Eviction`, `Binding` or `TokenRequest`.
+    pub fn exchanged(&self, api_version: &str, kind: &str) -> Option<&Arc<Resource>> {
+        self.exchanged
+            .iter()
+            .find(|resource| resource.kind == kind && resource.api_version == api_version)
     }
 
     /// The preferred version of a resource.

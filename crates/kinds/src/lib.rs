@@ -3,12 +3,22 @@
 //! Each API group has a module whose `rows` lists its resources, and the [`Catalog`] gathers those
 //! that a release serves. Nothing here does I/O.
 
+mod autoscaling;
+mod batch;
 mod catalog;
+mod certificates;
 mod checks;
 mod client_config;
 mod core;
+mod devices;
+mod exchanged;
+mod extension;
+mod flow_control;
 mod formats;
+mod leases;
 pub mod meta;
+mod networking;
+mod placement;
 pub mod pod;
 mod rbac;
 mod release;
@@ -18,13 +28,16 @@ mod reviews;
 mod row;
 mod rules;
 mod selectors;
+mod storage;
 #[cfg(test)]
 mod testing;
+mod workloads;
 
 pub use catalog::{Catalog, GroupVersion, KindOptions, storage_version_hash};
 pub use checks::Checks;
 pub use client_config::validate_client_config;
 pub use formats::pem::check_certificates;
+pub use placement::SYSTEM_PRIORITY_CLASSES;
 pub use release::{Features, Gate, Release};
 pub use resource::{Dependents, Encoding, Resource, Storage, Subresource};
 pub use rules::{ColumnDefinition, Rules, Write};

@@ -15,15 +15,13 @@ pub(crate) mod services;
 mod tests;
 pub(crate) mod volumes;
 
-use pintle_api::core_v1::{Binding, ComponentStatus, ServiceAccount};
+use pintle_api::core_v1::{ComponentStatus, ServiceAccount};
 
 use crate::prelude::*;
 
 pub(crate) fn rows() -> Vec<Row> {
     vec![
-        Kind::<Binding>::namespaced("bindings")
-            .answered(&["create"])
-            .row(),
+        crate::exchanged::bindings(),
         component_statuses(),
         config::config_maps(),
         config::secrets(),

@@ -24,6 +24,7 @@ use pintle_value::names::Verdict;
 pub(crate) use prepare::drop_gated_in_spec;
 pub(crate) use scheduling::{TAINT_EFFECTS, validate_toleration};
 pub(crate) use spec::validate_template;
+pub(crate) use update::restore_node_affinity;
 pub(crate) use warnings::{warn_of_name, warn_of_template};
 
 use crate::prelude::*;

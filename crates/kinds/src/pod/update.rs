@@ -79,12 +79,7 @@ pub(super) fn validate_update(pod: Pod<'_>, stored: Pod<'_>, errors: &mut FieldE
     if !old_gates.is_empty() {
         validate_placement_narrowed(new, old, errors);
         spec.node_selector().copy_from(old.node_selector());
-        spec.affinity()
-            .node_affinity()
-            .copy_from(old.affinity().node_affinity());
-        if spec.affinity().tree().is_zero() && old.affinity().tree().is_zero() {
-            spec.affinity().copy_from(old.affinity());
-        }
+        restore_node_affinity(spec.reborrow(), old);
     }
     if !same(spec.view(), old) {
         let changed = |name: &&str| !same_tree(None, &undone[*name], &old.tree()[*name]);
@@ -98,6 +93,16 @@ pub(super) fn validate_update(pod: Pod<'_>, stored: Pod<'_>, errors: &mut FieldE
             new,
             format_args!("{MUTABLE}; this one changes {}", cells::join(names, ", ")),
         );
+    }
+}
+
+/// Gives `spec` the node affinity of `old`, and leaves its other affinities.
+pub(crate) fn restore_node_affinity(mut spec: PodSpecMut<'_>, old: PodSpec<'_>) {
+    spec.affinity()
+        .node_affinity()
+        .copy_from(old.affinity().node_affinity());
+    if spec.affinity().tree().is_zero() && old.affinity().tree().is_zero() {
+        spec.affinity().copy_from(old.affinity());
     }
 }
 

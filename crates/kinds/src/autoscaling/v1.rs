@@ -1,0 +1,304 @@
+//! Conversion to and from v1, which has a field for CPU and keeps everything else as JSON in annotations.
+
+use pintle_api::Type;
+use pintle_api::autoscaling_v2::*;
+use pintle_value::json;
+
+use super::{SOURCES, cpu_metric};
+use crate::prelude::*;
+
+const METRICS: &str = "autoscaling.alpha.kubernetes.io/metrics";
+const CURRENT_METRICS: &str = "autoscaling.alpha.kubernetes.io/current-metrics";
+const CONDITIONS: &str = "autoscaling.alpha.kubernetes.io/conditions";
+const BEHAVIOR: &str = "autoscaling.alpha.kubernetes.io/behavior";
+
+/// A field of a metric's source in v1, its dotted path in v2, and whether v1 writes it even when it is zero.
+type Mapping = (&'static str, &'static str, bool);
+
+fn mappings(source: &str, is_status: bool) -> &'static [Mapping] {
+    match (source, is_status) {
+        ("object", false) => &[
+            ("target", "describedObject", false),
+            ("metricName", "metric.name", false),
+            ("targetValue", "target.value", true),
+            ("selector", "metric.selector", false),
+            ("averageValue", "target.averageValue", false),
+        ],
+        ("object", true) => &[
+            ("target", "describedObject", false),
+            ("metricName", "metric.name", false),
+            ("currentValue", "current.value", true),
+            ("selector", "metric.selector", false),
+            ("averageValue", "current.averageValue", false),
+        ],
+        ("pods", false) => &[
+            ("metricName", "metric.name", false),
+            ("targetAverageValue", "target.averageValue", true),
+            ("selector", "metric.selector", false),
+        ],
+        ("pods", true) => &[
+            ("metricName", "metric.name", false),
+            ("currentAverageValue", "current.averageValue", true),
+            ("selector", "metric.selector", false),
+        ],
+        ("external", false) => &[
+            ("metricName", "metric.name", false),
+            ("metricSelector", "metric.selector", false),
+            ("targetValue", "target.value", false),
+            ("targetAverageValue", "target.averageValue", false),
+        ],
+        ("external", true) => &[
+            ("metricName", "metric.name", false),
+            ("metricSelector", "metric.selector", false),
+            ("currentValue", "current.value", true),
+            ("currentAverageValue", "current.averageValue", false),
+        ],
+        (_, false) => &[
+            ("name", "name", false),
+            (
+                "targetAverageUtilization",
+                "target.averageUtilization",
+                false,
+            ),
+            ("targetAverageValue", "target.averageValue", false),
+            ("container", "container", false),
+        ],
+        (_, true) => &[
+            ("name", "name", false),
+            (
+                "currentAverageUtilization",
+                "current.averageUtilization",
+                false,
+            ),
+            ("currentAverageValue", "current.averageValue", true),
+            ("container", "container", false),
+        ],
+    }
+}
+
+pub(super) fn convert(autoscaler: Value, api_version: &str) -> Value {
+    if api_version == HorizontalPodAutoscaler::API_VERSION {
+        to_v2(autoscaler)
+    } else {
+        to_v1(autoscaler)
+    }
+}
+
+pub(super) fn drop_annotations(autoscaler: &mut Value) {
+    if let Some(annotations) = autoscaler.metadata_mut().get_mut("annotations") {
+        [METRICS, CURRENT_METRICS, CONDITIONS, BEHAVIOR]
+            .iter()
+            .for_each(|key| _ = annotations.remove(key));
+    }
+}
+
+fn to_v1(mut autoscaler: Value) -> Value {
+    let source = autoscaler.clone();
+    let (spec, status) = (
+        HorizontalPodAutoscaler::new(&source).spec(),
+        HorizontalPodAutoscaler::new(&source).status(),
+    );
+    let cpu_target = |metric: MetricSpec<'_>| {
+        metric
+            .resource()
+            .target()
+            .average_utilization()
+            .opt()
+            .filter(|_| metric.resource().name() == "cpu")
+    };
+    let cpu_use = |metric: MetricStatus<'_>| {
+        metric
+            .resource()
+            .current()
+            .average_utilization()
+            .opt()
+            .filter(|_| metric.resource().name() == "cpu")
+    };
+    autoscaler.at("spec").set(
+        "targetCPUUtilizationPercentage",
+        spec.metrics().iter().find_map(cpu_target),
+    );
+    autoscaler.at("status").set(
+        "currentCPUUtilizationPercentage",
+        status.current_metrics().iter().rev().find_map(cpu_use),
+    );
+
+    drop_annotations(&mut autoscaler);
+    let others: Value = spec
+        .metrics()
+        .iter()
+        .filter(|metric| cpu_target(*metric).is_none())
+        .map(|metric| metric_to_v1(metric.tree(), false))
+        .collect();
+    let current: Value = status
+        .current_metrics()
+        .iter()
+        .map(|metric| metric_to_v1(metric.tree(), true))
+        .collect();
+    let behavior = spec
+        .behavior()
+        .present()
+        .map(|behavior| behavior_to_v1(HorizontalPodAutoscalerBehavior::SCHEMA, behavior.tree()));
+    for (key, value) in [
+        (METRICS, others),
+        (CURRENT_METRICS, current),
+        (CONDITIONS, status.conditions().into()),
+        (BEHAVIOR, behavior.into()),
+    ] {
+        if !value.is_zero() {
+            autoscaler
+                .metadata_mut()
+                .at("annotations")
+                .set(key, value.to_string());
+        }
+    }
+    autoscaler
+}
+
+fn metric_to_v1(metric: &Value, is_status: bool) -> Value {
+    let mut older = value!({"type": &metric["type"]});
+    for (_, source) in SOURCES
+        .iter()
+        .filter(|(_, source)| metric.get(source).is_some())
+    {
+        for (name, path, is_always_written) in mappings(source, is_status) {
+            match path
+                .split('.')
+                .fold(&metric[*source], |value, step| &value[step])
+            {
+                Value::Null if *is_always_written => older.at(source).set(name, "0"),
+                Value::Null => {}
+                value => older.at(source).set(name, value),
+            }
+        }
+    }
+    older
+}
+
+/// The annotation has the names of Go's fields, which start with a capital, and has all of them.
+fn behavior_to_v1(schema: &pintle_schema::Schema, value: &Value) -> Value {
+    match (value, schema.as_struct(), schema.items()) {
+        (Value::Object(_), Some(declared), _) => {
+            let entries = declared.fields.iter().map(|field| {
+                (
+                    with_initial(&field.name, char::to_ascii_uppercase),
+                    behavior_to_v1(&field.schema, &value[field.name.as_str()]),
+                )
+            });
+            entries.collect::<Map>().into()
+        }
+        (Value::Array(items), _, Some(schema)) => items
+            .iter()
+            .map(|item| behavior_to_v1(schema, item))
+            .collect(),
+        _ => value.clone(),
+    }
+}
+
+fn behavior_to_v2(value: &Value) -> Value {
+    match value {
+        Value::Object(map) => map
+            .iter()
+            .map(|(name, value)| {
+                (
+                    with_initial(name, char::to_ascii_lowercase),
+                    behavior_to_v2(value),
+                )
+            })
+            .collect::<Map>()
+            .into(),
+        Value::Array(items) => items.iter().map(behavior_to_v2).collect(),
+        _ => value.clone(),
+    }
+}
+
+fn with_initial(name: &str, case: fn(&char) -> char) -> String {
+    name.char_indices()
+        .map(|(at, char)| if at == 0 { case(&char) } else { char })
+        .collect()
+}
+
+/// An annotation that does not fit its type is ignored.
+fn fitted<T: Type>(mut value: Value) -> Option<Value> {
+    pintle_schema::normalize(T::SCHEMA, &mut value)
+        .ok()
+        .map(|_| value)
+}
+
+fn to_v2(mut autoscaler: Value) -> Value {
+    let read = |key: &str| {
+        autoscaler
+            .annotation(key)
+            .and_then(|text| json::parse(text.as_bytes()).ok())
+            .unwrap_or_default()
+    };
+    let list = |key: &str, convert: fn(&Value) -> Option<Value>| {
+        read(key)
+            .items()
+            .iter()
+            .map(convert)
+            .collect::<Option<Vec<Value>>>()
+            .unwrap_or_default()
+    };
+    let mut metrics = list(METRICS, |metric| {
+        fitted::<MetricSpec<'_>>(metric_to_v2(metric, false))
+    });
+    let mut current = list(CURRENT_METRICS, |metric| {
+        fitted::<MetricStatus<'_>>(metric_to_v2(metric, true))
+    });
+    let conditions = list(CONDITIONS, |condition| {
+        fitted::<HorizontalPodAutoscalerCondition<'_>>(condition.clone())
+    });
+    let behavior = fitted::<HorizontalPodAutoscalerBehavior<'_>>(behavior_to_v2(&read(BEHAVIOR)))
+        .filter(|behavior| !behavior.is_zero());
+
+    metrics.extend(
+        autoscaler["spec"]["targetCPUUtilizationPercentage"]
+            .as_i64()
+            .or(metrics.is_empty().then_some(80))
+            .map(cpu_metric),
+    );
+    if let Some(used) = autoscaler["status"]["currentCPUUtilizationPercentage"]
+        .as_i64()
+        .filter(|_| current.is_empty())
+    {
+        current.push(value!({"type": "Resource", "resource": {"name": "cpu", "current": {"averageUtilization": used}}}));
+    }
+    drop_annotations(&mut autoscaler);
+    autoscaler.at("spec").set("metrics", metrics);
+    autoscaler.at("spec").set("behavior", behavior);
+    autoscaler
+        .at("status")
+        .set_or_remove("currentMetrics", current);
+    autoscaler.at("status").set("conditions", conditions);
+    autoscaler
+}
+
+fn metric_to_v2(older: &Value, is_status: bool) -> Value {
+    let mut metric = value!({"type": &older["type"]});
+    for (_, source) in SOURCES
+        .iter()
+        .filter(|(_, source)| !older[*source].is_null())
+    {
+        let converted = metric.at(source);
+        for (name, path, _) in mappings(source, is_status)
+            .iter()
+            .filter(|(name, ..)| !older[*source][*name].is_null())
+        {
+            *path
+                .split('.')
+                .fold(&mut *converted, |value, step| value.at(step)) =
+                older[*source][*name].clone();
+        }
+        if !is_status {
+            let target = converted.at("target");
+            let kind = match (target.get("averageUtilization"), target.get("averageValue")) {
+                (Some(_), _) => "Utilization",
+                (None, None) if matches!(*source, "object" | "external") => "Value",
+                _ => "AverageValue",
+            };
+            target.set("type", kind);
+        }
+    }
+    metric
+}

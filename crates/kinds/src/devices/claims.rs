@@ -1,0 +1,202 @@
+//! ResourceClaims and their templates.
+
+use pintle_api::Slot;
+
+use super::*;
+use crate::meta::validate_embedded_meta;
+use crate::release::{GatedFields, drop_gated};
+
+const GATED: &GatedFields = &[
+    (
+        Gate::DRAAdminAccess,
+        &["spec.devices.requests.exactly.adminAccess"],
+    ),
+    (
+        Gate::DRAConsumableCapacity,
+        &[
+            "spec.devices.requests.exactly|firstAvailable.capacity",
+            "spec.devices.constraints.distinctAttribute",
+        ],
+    ),
+    (
+        Gate::DRADeviceTaints,
+        &["spec.devices.requests.exactly|firstAvailable.tolerations"],
+    ),
+    (
+        Gate::DRAPrioritizedList,
+        &["spec.devices.requests.firstAvailable"],
+    ),
+];
+
+pub(super) fn claims() -> Row {
+    shared(Kind::<ResourceClaim>::namespaced("resourceclaims"))
+        .defaults(|mut claim| default_spec(claim.spec()))
+        .gated(GATED)
+        .validate(|claim, errors| validate_devices(claim.spec().devices(), errors))
+        .validate_update(|new, old, errors| errors.immutable(new.spec(), old.spec()))
+        .status_keeping(&["spec", "metadata"])
+        .never_manages(&["spec"])
+        .gated(allocations::GATED)
+        .prepare(allocations::drop_deallocated_devices)
+        .validate_update(allocations::validate)
+        .column("State", |claim| {
+            let (is_deleted, is_allocated) = (
+                claim.tree().is_terminating(),
+                claim.status().allocation().is_set(),
+            );
+            let states = [
+                ("deleted", is_deleted),
+                ("allocated", is_allocated),
+                ("reserved", claim.status().reserved_for().is_set()),
+            ];
+            cells::or(
+                cells::join(
+                    states
+                        .iter()
+                        .filter(|(_, holds)| *holds)
+                        .map(|(state, _)| state),
+                    ",",
+                ),
+                "pending",
+            )
+        })
+        .age()
+        .row()
+}
+
+pub(super) fn templates() -> Row {
+    shared(Kind::<ResourceClaimTemplate>::namespaced(
+        "resourceclaimtemplates",
+    ))
+    .defaults(|mut template| default_spec(template.spec().spec()))
+    .prepare(|mut template, old, context| {
+        drop_gated(
+            template.spec().tree_mut(),
+            old.map_or(&Value::Null, |old| old.spec().tree()),
+            GATED,
+            context.settings.features,
+        )
+    })
+    .validate(|template, errors| {
+        validate_embedded_meta(template.spec().metadata(), errors);
+        validate_devices(template.spec().spec().devices(), errors);
+    })
+    .validate_update(|new, old, errors| errors.immutable(new.spec(), old.spec()))
+    .age()
+    .row()
+}
+
+fn default_spec(mut spec: ResourceClaimSpecMut<'_>) {
+    fn default_count(mut request: Slot<'_, DeviceSubRequest<'static>>) {
+        request.allocation_mode().default_if_zero("ExactCount");
+        if request.view().allocation_mode() == "ExactCount" {
+            request.count().default_if_zero(1);
+        }
+    }
+    for mut request in spec.devices().requests().each() {
+        request
+            .exactly()
+            .cast()
+            .existing()
+            .into_iter()
+            .for_each(default_count);
+        request.first_available().each().for_each(default_count);
+    }
+}
+
+fn validate_devices(devices: DeviceClaim<'_>, errors: &mut FieldErrors) {
+    bounded(devices.requests(), MAX_ITEMS, errors)
+        .for_each(|request| validate_request(request, errors));
+    errors.unique(devices.requests().iter().map(DeviceRequest::name));
+    for constraint in bounded(devices.constraints(), MAX_ITEMS, errors) {
+        validate_request_names(constraint.requests(), devices, errors);
+        if let Some(attribute) = errors.require_set(constraint.match_attribute()) {
+            validate_attribute_name(attribute, &attribute, errors);
+            errors.refuse_if(
+                !attribute.is_empty() && !attribute.contains('/'),
+                attribute,
+                "must include a domain",
+            );
+        }
+    }
+    for config in bounded(devices.config(), MAX_ITEMS, errors) {
+        validate_request_names(config.requests(), devices, errors);
+        validate_config(config.cast(), errors);
+    }
+}
+
+fn validate_request(request: DeviceRequest<'_>, errors: &mut FieldErrors) {
+    errors.check(request.name(), names::dns_label);
+    match (
+        request.exactly().present(),
+        request.first_available().present(),
+    ) {
+        (Some(exact), None) => validate_selection(exact.cast(), errors),
+        (None, Some(alternatives)) => {
+            errors.unique(alternatives.iter().map(DeviceSubRequest::name));
+            for alternative in bounded(alternatives, 8, errors) {
+                errors.check(alternative.name(), names::dns_label);
+                validate_selection(alternative, errors);
+            }
+        }
+        (None, None) => errors.required(
+            request,
+            "exactly one of `exactly` or `firstAvailable` is required",
+        ),
+        (Some(_), Some(_)) => errors.invalid(
+            request,
+            Value::Null,
+            "exactly one of `exactly` or `firstAvailable` is required, but both are set",
+        ),
+    }
+}
+
+fn validate_selection(request: DeviceSubRequest<'_>, errors: &mut FieldErrors) {
+    errors.check_required(request.device_class_name(), names::dns_subdomain);
+    validate_selectors(request.selectors(), errors);
+    match request.allocation_mode().get() {
+        "All" => errors.refuse_if(
+            request.count().is_set(),
+            request.count(),
+            "must not be specified when allocationMode is 'All'",
+        ),
+        "ExactCount" => errors.within(request.count(), 1..=i64::MAX),
+        _ => errors.one_of(request.allocation_mode(), &["All", "ExactCount"]),
+    }
+}
+
+pub(super) fn validate_request_names<'a>(
+    names: List<'a, Text<'a>>,
+    devices: DeviceClaim<'a>,
+    errors: &mut FieldErrors,
+) {
+    bounded(names, MAX_ITEMS, errors).for_each(|name| validate_request_name(name, devices, errors));
+    errors.unique(names);
+}
+
+pub(super) fn validate_request_name(
+    name: Text<'_>,
+    devices: DeviceClaim<'_>,
+    errors: &mut FieldErrors,
+) {
+    let (main, alternative) = name
+        .split_once('/')
+        .map_or((name.get(), None), |(main, alternative)| {
+            (main, Some(alternative))
+        });
+    let has_alternative = |request: DeviceRequest<'_>| {
+        alternative.is_none_or(|name| {
+            request
+                .first_available()
+                .iter()
+                .any(|alternative| alternative.name() == name)
+        })
+    };
+    let is_known = devices
+        .requests()
+        .iter()
+        .take(MAX_ITEMS)
+        .any(|request| request.name() == main && has_alternative(request));
+    errors.check(name, |name| name.split('/').try_for_each(names::dns_label));
+    errors.refuse_if(!is_known, name, "must be the name of a request in the claim, or that and the name of a subrequest separated by '/'");
+}
