@@ -105,7 +105,9 @@ proptest! {
         let (mut transcoded, mut spliced) = (Vec::new(), Vec::new());
         protobuf::transcode(schema, &message, Stamp { resource_version: "42", ..Stamp::default() }, &mut transcoded).unwrap();
         prop_assert_eq!(text(transcoded), text(json::to_vec(schema, &stored)));
-        protobuf::write_with_resource_version(&message, "42", None, &mut spliced).unwrap();
+        let with_version = protobuf::WithVersion::new(&message, "42").unwrap();
+        with_version.write(&mut spliced);
+        prop_assert_eq!(with_version.size(), spliced.len());
         prop_assert_eq!(spliced, encoded(schema, &stored));
     }
 

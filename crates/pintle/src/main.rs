@@ -1,3 +1,8 @@
-//! The command line.
+//! The `pintle` program.
 
-fn main() {}
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+fn main() -> std::process::ExitCode {
+    pintle::cli::main()
+}

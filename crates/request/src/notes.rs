@@ -4,7 +4,7 @@ use std::time::Duration;
 use std::time::Instant;
 
 use parking_lot::Mutex;
-use pintle_value::Str;
+use pintle_value::{Str, Value};
 
 /// Past this many warnings, later ones are dropped, so that a reply's headers stay small.
 const MAX_WARNINGS: usize = 128;
@@ -22,6 +22,7 @@ struct Inner {
     warnings: Vec<String>,
     annotations: Vec<(String, String)>,
     steps: Vec<(Str, Duration)>,
+    received: Option<Value>,
 }
 
 impl Notes {
@@ -67,6 +68,18 @@ impl Notes {
         }
     }
 
+    /// Keeps the request's decoded object or patch for the audit log.
+    pub fn received(&self, object: &Value) {
+        if self.is_audited {
+            self.inner.lock().received = Some(object.clone());
+        }
+    }
+
+    /// What [`Notes::received`] kept.
+    pub fn request_object(&self) -> Option<Value> {
+        self.inner.lock().received.clone()
+    }
+
     /// Takes the warnings.
     pub fn take_warnings(&self) -> Vec<String> {
         std::mem::take(&mut self.inner.lock().warnings)
@@ -75,6 +88,17 @@ impl Notes {
     /// The annotations so far.
     pub fn annotations(&self) -> Vec<(String, String)> {
         self.inner.lock().annotations.clone()
+    }
+
+    /// The time spent waiting in the queue and for webhooks, whose steps are `queue` and `webhook NAME`.
+    pub fn time_elsewhere(&self) -> Duration {
+        let inner = self.inner.lock();
+        inner
+            .steps
+            .iter()
+            .filter(|(step, _)| step == "queue" || step.starts_with("webhook"))
+            .map(|(_, time)| *time)
+            .sum()
     }
 
     /// The time in each step so far, in the order that they first ended.

@@ -1,1 +1,31 @@
 //! The request path and the built-in controllers.
+//!
+//! ```text
+//! listener ▶ chain ▶ routes ▶ verbs ▶ pipeline ▶ store
+//!                           ▶ the handlers that `security`, `builtin` and `extension` install
+//! ```
+
+mod bootstrap;
+mod builtin;
+mod call;
+mod chain;
+mod core;
+mod discovery;
+mod extension;
+mod headers;
+mod listener;
+mod observe;
+mod options;
+mod pipeline;
+mod reply;
+mod routes;
+mod security;
+mod setup;
+mod shutdown;
+mod stall;
+mod start;
+mod verbs;
+
+pub use options::Options;
+pub use pintle_auth::Generated;
+pub use start::{Credentials, Server, StartError};

@@ -2,7 +2,7 @@
 
 use pintle_value::Value;
 
-use super::wire::{Malformed, Reader, put_bytes, put_header, put_message, varint_len};
+use super::wire::{Malformed, Reader, field_size, put_bytes, put_header, put_message};
 use super::{Source, decode, encode};
 use crate::{DecodeError, Schema};
 
@@ -41,29 +41,29 @@ impl<'a> Envelope<'a> {
     }
 }
 
-/// Appends an envelope around the message that `write` appends.
-pub fn write_envelope(
-    api_version: &str,
-    kind: &str,
-    out: &mut Vec<u8>,
-    write: impl FnOnce(&mut Vec<u8>),
-) {
+/// What an envelope has after its message: an empty content encoding and content type.
+pub const ENVELOPE_END: &[u8] = b"\x1a\0\x22\0";
+
+/// The number of the envelope's field that holds the message.
+pub const ENVELOPE_MESSAGE: u32 = 2;
+
+/// Appends what an envelope has before its message's field.
+pub fn begin_envelope(api_version: &str, kind: &str, out: &mut Vec<u8>) {
     out.extend_from_slice(MAGIC);
     put_message(1, out, |out| {
         put_bytes(1, api_version, out);
         put_bytes(2, kind, out);
     });
-    put_message(2, out, write);
-    put_bytes(3, "", out);
-    put_bytes(4, "", out);
 }
 
 /// An object in its envelope, under its own `apiVersion` and `kind`.
 pub fn encode_object(schema: &Schema, object: &Value) -> Vec<u8> {
     let mut out = Vec::with_capacity(4096);
-    write_envelope(object.api_version(), object.kind(), &mut out, |out| {
+    begin_envelope(object.api_version(), object.kind(), &mut out);
+    put_message(ENVELOPE_MESSAGE, &mut out, |out| {
         encode(schema, object, out)
     });
+    out.extend_from_slice(ENVELOPE_END);
     out
 }
 
@@ -76,38 +76,58 @@ pub fn decode_object(schema: &Schema, bytes: &[u8], source: Source) -> Result<Va
     Ok(object)
 }
 
-/// Appends a stored object's message with its resourceVersion put in, copying everything else.
-/// With a `field` number it goes in as that field of an outer message, as a list's item does.
-pub fn write_with_resource_version(
-    message: &[u8],
-    version: &str,
-    field: Option<u32>,
-    out: &mut Vec<u8>,
-) -> Result<(), Malformed> {
-    let mut reader = Reader(message);
-    let metadata = reader
-        .record()?
-        .filter(|first| first.number == METADATA)
-        .ok_or(Malformed)?
-        .bytes;
-    let (mut fields, mut before, mut after) = (Reader(metadata), 0, metadata);
-    while let Some(record) = fields
-        .record()?
-        .filter(|record| record.number <= RESOURCE_VERSION)
-    {
-        after = fields.0;
-        if record.number < RESOURCE_VERSION {
-            before = metadata.len() - after.len();
+/// A stored object's message with its resourceVersion put in. Everything else is copied as it is.
+#[derive(Clone, Copy, Debug)]
+pub struct WithVersion<'a> {
+    metadata_before: &'a [u8],
+    version: &'a str,
+    metadata_after: &'a [u8],
+    rest: &'a [u8],
+}
+
+impl<'a> WithVersion<'a> {
+    /// Finds the place for the version.
+    pub fn new(message: &'a [u8], version: &'a str) -> Result<Self, Malformed> {
+        let mut reader = Reader(message);
+        let metadata = reader
+            .record()?
+            .filter(|first| first.number == METADATA)
+            .ok_or(Malformed)?
+            .bytes;
+        let (mut fields, mut before, mut after) = (Reader(metadata), 0, metadata);
+        while let Some(record) = fields
+            .record()?
+            .filter(|record| record.number <= RESOURCE_VERSION)
+        {
+            after = fields.0;
+            if record.number < RESOURCE_VERSION {
+                before = metadata.len() - after.len();
+            }
         }
+        Ok(WithVersion {
+            metadata_before: &metadata[..before],
+            version,
+            metadata_after: after,
+            rest: reader.0,
+        })
     }
-    let length = before + 1 + varint_len(version.len()) + version.len() + after.len();
-    if let Some(field) = field {
-        put_header(field, 1 + varint_len(length) + length + reader.0.len(), out);
+
+    fn metadata_size(&self) -> usize {
+        self.metadata_before.len() + field_size(self.version.len()) + self.metadata_after.len()
     }
-    put_header(METADATA, length, out);
-    out.extend_from_slice(&metadata[..before]);
-    put_bytes(RESOURCE_VERSION, version, out);
-    out.extend_from_slice(after);
-    out.extend_from_slice(reader.0);
-    Ok(())
+
+    /// How many bytes [`WithVersion::write`] appends.
+    pub fn size(&self) -> usize {
+        field_size(self.metadata_size()) + self.rest.len()
+    }
+
+    /// Appends the message.
+    pub fn write(&self, out: &mut Vec<u8>) {
+        out.reserve(self.size());
+        put_header(METADATA, self.metadata_size(), out);
+        out.extend_from_slice(self.metadata_before);
+        put_bytes(RESOURCE_VERSION, self.version, out);
+        out.extend_from_slice(self.metadata_after);
+        out.extend_from_slice(self.rest);
+    }
 }

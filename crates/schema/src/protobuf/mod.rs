@@ -13,6 +13,7 @@ pub mod wire;
 pub use decode::{Source, decode, decode_field};
 pub use encode::encode;
 pub use envelope::{
-    Envelope, MAGIC, decode_object, encode_object, write_envelope, write_with_resource_version,
+    ENVELOPE_END, ENVELOPE_MESSAGE, Envelope, MAGIC, WithVersion, begin_envelope, decode_object,
+    encode_object,
 };
 pub use transcode::{Stamp, transcode};

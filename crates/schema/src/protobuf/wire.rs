@@ -17,9 +17,14 @@ pub fn put_varint(mut number: u64, out: &mut Vec<u8>) {
     out.push(number as u8);
 }
 
-/// How many bytes a varint takes.
+/// How many bytes a field numbered below 16 takes with `length` bytes of content.
 #[inline]
-pub fn varint_len(number: usize) -> usize {
+pub fn field_size(length: usize) -> usize {
+    1 + varint_len(length) + length
+}
+
+#[inline]
+fn varint_len(number: usize) -> usize {
     (number | 1).ilog2() as usize / 7 + 1
 }
 

@@ -1,0 +1,158 @@
+//! All the flags of a server: its own, the program's, and those of kube-apiserver that mean nothing here.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use pintle_flags::{Refused, flag_groups, flags};
+use pintle_server::Options;
+
+use super::Outcome;
+
+flag_groups! {
+    /// A server's whole command line.
+    pub struct Arguments {
+        /// The server's own flags.
+        server: Options,
+        /// The program's.
+        program: ProgramOptions,
+        /// Those that change nothing.
+        inert: InertOptions,
+        /// Those that stop the start.
+        refused: RefusedOptions,
+    }
+}
+
+impl Arguments {
+    /// Reads `words` on top of `defaults`.
+    pub fn parse(defaults: &[String], words: &[String]) -> Outcome<Arguments> {
+        let mut arguments = Arguments::default();
+        pintle_flags::parse(&mut arguments, defaults)?;
+        if let Some(stray) = pintle_flags::parse(&mut arguments, words)?
+            .iter()
+            .find(|operand| !operand.is_empty())
+        {
+            return Err(format!("unexpected argument {stray:?}; a switch takes its value after an equals sign, as in --flag=false").into());
+        }
+        if !matches!(arguments.inert.storage_backend.as_str(), "" | "etcd3") {
+            return Err("--storage-backend must be etcd3".into());
+        }
+        Ok(arguments)
+    }
+}
+
+flags! {
+    /// What the program does around the server.
+    pub struct ProgramOptions in "Program" {
+        /// Where apiserver.crt and apiserver.key are, or are made, when no --tls-cert-file is given.
+        /// By default it is `pki` in the data directory, or else /var/run/kubernetes.
+        cert_dir: Option<PathBuf> = "",
+        /// How much to log: 3 adds failed connections and other details, and 6 a line for each request.
+        v: u32 = "0",
+        /// The form of log lines: text or json.
+        logging_format: String = "text",
+    }
+}
+
+flags! {
+    /// Flags that are accepted, so that existing command lines work, and change nothing.
+    pub struct InertOptions in "Accepted, with no effect" {
+        /// There is no separate cache: every object is in memory, always.
+        watch_cache: bool = "",
+        /// History is bounded by bytes, for all resources together.
+        watch_cache_sizes: Vec<String> = "",
+        /// As --watch-cache-sizes.
+        default_watch_cache_size: i64 = "",
+        /// A collection's objects are deleted 32 at a time.
+        delete_collection_workers: i64 = "",
+        /// The only value is etcd3.
+        storage_backend: String = "",
+        /// Built-in objects are written as protobuf. JSON that another server wrote is read.
+        storage_media_type: String = "",
+        /// The server listens only once its store is loaded.
+        storage_initialization_timeout: Duration = "",
+        /// The server listens only once it is ready.
+        livez_grace_period: Duration = "",
+        /// Objects are counted when metrics are scraped.
+        etcd_count_metric_poll_period: Duration = "",
+        /// etcd's size is not polled.
+        etcd_db_metric_poll_interval: Duration = "",
+        /// The check of etcd has a fixed timeout.
+        etcd_healthcheck_timeout: Duration = "",
+        /// As --etcd-healthcheck-timeout.
+        etcd_readycheck_timeout: Duration = "",
+        /// Events share etcd leases for a fixed time.
+        lease_reuse_duration_seconds: i64 = "",
+        /// SO_REUSEADDR is always set.
+        permit_address_sharing: bool = "",
+        /// Streams are not throttled.
+        max_connection_bytes_per_sec: i64 = "",
+        /// There is no /debug/pprof, which is Go's profiler.
+        profiling: bool = "",
+        /// As --profiling.
+        contention_profiling: bool = "",
+        /// As --profiling.
+        debug_socket_path: String = "",
+        /// /logs is never served.
+        enable_logs_handler: bool = "",
+        /// No traces are exported.
+        tracing_config_file: String = "",
+        /// Label values are bounded anyway.
+        allow_metric_labels: Vec<String> = "",
+        /// As --allow-metric-labels.
+        allow_metric_labels_manifest: String = "",
+        /// All metrics are served.
+        disabled_metrics: Vec<String> = "",
+        /// No metric is hidden.
+        show_hidden_metrics_for_version: String = "",
+        /// Log lines are written at once, to standard error.
+        log_flush_frequency: Duration = "",
+        /// As --log-flush-frequency.
+        log_json_info_buffer_size: String = "",
+        /// As --log-flush-frequency.
+        log_json_split_stream: bool = "",
+        /// As --log-flush-frequency.
+        log_text_info_buffer_size: String = "",
+        /// As --log-flush-frequency.
+        log_text_split_stream: bool = "",
+        /// It names Go source files.
+        vmodule: String = "",
+        /// An emulated release serves its own APIs only.
+        emulation_forward_compatible: bool = "",
+        /// As --emulation-forward-compatible.
+        runtime_config_emulation_forward_compatible: bool = "",
+        /// It belongs to the CoordinatedLeaderElection feature gate, which cannot be turned on.
+        coordinated_leadership_lease_duration: Duration = "",
+        /// As --coordinated-leadership-lease-duration.
+        coordinated_leadership_renew_deadline: Duration = "",
+        /// As --coordinated-leadership-lease-duration.
+        coordinated_leadership_retry_period: Duration = "",
+        /// It belongs to the master-count endpoint reconciler, which is not available.
+        apiserver_count: i64 = "",
+        /// Cloud providers run outside the API server.
+        cloud_provider: String = "",
+        /// As --cloud-provider.
+        cloud_config: String = "",
+        /// As --cloud-provider.
+        cloud_provider_gce_l7lb_src_cidrs: String = "",
+        /// As --cloud-provider.
+        cloud_provider_gce_lb_src_cidrs: String = "",
+        /// Kubelets are only called over TLS.
+        kubelet_read_only_port: u16 = "",
+    }
+}
+
+flags! {
+    /// Flags that promise something which is not there.
+    pub struct RefusedOptions in "Refused" {
+        /// Calls to the cluster cannot go through a Konnectivity proxy, and would bypass it.
+        egress_selector_config_file: Refused = "",
+        /// Tokens cannot be signed by an external service. Use --service-account-signing-key-file.
+        service_account_signing_endpoint: Refused = "",
+        /// Requests are not proxied to servers of other versions.
+        peer_ca_file: Refused = "",
+        /// Requests are not proxied to servers of other versions.
+        peer_advertise_ip: Refused = "",
+        /// Requests are not proxied to servers of other versions.
+        peer_advertise_port: Refused = "",
+    }
+}

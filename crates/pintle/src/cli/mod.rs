@@ -1,0 +1,96 @@
+//! The command line. Nothing here is public API.
+
+mod arguments;
+mod envtest;
+mod files;
+mod help;
+mod logging;
+mod serve;
+mod transfer;
+mod up;
+
+use std::error::Error;
+use std::io::Write;
+use std::path::Path;
+use std::process::ExitCode;
+
+/// Worker threads recurse through objects and CEL programs, whose depth is bounded well within this.
+const STACK_BYTES: usize = 8 << 20;
+
+type Outcome<T = ()> = Result<T, Box<dyn Error + Send + Sync>>;
+
+/// Runs the program.
+pub fn main() -> ExitCode {
+    match run() {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("pintle: {error}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn run() -> Outcome {
+    let mut words = std::env::args_os();
+    let program = words.next().unwrap_or_default();
+    let words: Vec<String> = words
+        .map(|word| {
+            word.into_string()
+                .map_err(|word| format!("the argument {word:?} is not UTF-8"))
+        })
+        .collect::<Result<_, _>>()?;
+    if Path::new(&program)
+        .file_stem()
+        .is_some_and(|name| name == "etcd")
+    {
+        return envtest::stand_in_for_etcd(&words);
+    }
+    if words.iter().any(|word| word == "--help" || word == "-h") {
+        return print(&help::overview());
+    }
+    if words.iter().any(|word| {
+        matches!(
+            word.as_str(),
+            "--version" | "--version=true" | "--version=raw"
+        )
+    }) {
+        return print(&help::version());
+    }
+    let Some((command, rest)) = words.split_first() else {
+        return Err(
+            "nothing to do: `pintle up` starts a server, and `pintle --help` lists the rest".into(),
+        );
+    };
+    match command.as_str() {
+        "up" => block_on(up::run(rest)),
+        "backup" | "restore" | "migrate" => block_on(transfer::run(command, rest)),
+        "envtest" => envtest::fill_assets(rest),
+        "completions" => print(&help::completions(rest)?),
+        "flags" => print(&help::reference()),
+        "help" => print(&help::overview()),
+        "version" => print(&help::version()),
+        flag if flag.starts_with('-') => block_on(serve::run(&words)),
+        unknown => {
+            Err(format!("unknown command {unknown:?}; `pintle --help` lists the commands").into())
+        }
+    }
+}
+
+fn block_on(command: impl Future<Output = Outcome>) -> Outcome {
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .enable_all()
+        .thread_name("pintle")
+        .thread_stack_size(STACK_BYTES)
+        .build()?;
+    let outcome = runtime.block_on(command);
+    runtime.shutdown_background();
+    outcome
+}
+
+/// A reader that has had enough, as `head` does, is no error.
+fn print(text: &str) -> Outcome {
+    match std::io::stdout().write_all(text.as_bytes()) {
+        Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => Err(error.into()),
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,83 @@
+//! One request, from its authentication to its reply.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use http::header::AsHeaderName;
+use http::request::Parts;
+use http_body::Body as _;
+use http_body_util::BodyExt;
+use hyper::body::Incoming;
+use hyper::upgrade::OnUpgrade;
+use parking_lot::Mutex;
+use pintle_request::{Notes, RequestInfo, User};
+use pintle_value::{Status, Str};
+
+use crate::core::Core;
+
+/// The largest request body, as upstream.
+pub(crate) const MAX_BODY_BYTES: usize = 3 << 20;
+
+/// A request whose user is known.
+pub(crate) struct Call {
+    pub core: Arc<Core>,
+    /// The method, URL and headers.
+    pub head: Parts,
+    pub info: RequestInfo,
+    /// Who it acts as, after impersonation.
+    pub user: Arc<User>,
+    pub peer: SocketAddr,
+    pub audit_id: Str,
+    pub notes: Notes,
+    /// The body, until it is taken.
+    pub incoming: Mutex<Option<Incoming>>,
+}
+
+impl Call {
+    /// A header's first value, or `""`.
+    pub fn header(&self, name: impl AsHeaderName) -> &str {
+        self.head
+            .headers
+            .get(name)
+            .and_then(|value| value.to_str().ok())
+            .unwrap_or("")
+    }
+
+    /// The connection that an upgrade will hand over, if the request asks for one.
+    pub fn upgrade(&self) -> Option<OnUpgrade> {
+        self.head.extensions.get::<OnUpgrade>().cloned()
+    }
+
+    /// Reads the whole body. It is empty if it was taken before.
+    pub async fn body(&self) -> Result<Bytes, Status> {
+        let too_large = || Status::too_large(format_args!("limit is {MAX_BODY_BYTES} bytes"));
+        let Some(mut incoming) = self.incoming.lock().take() else {
+            return Ok(Bytes::new());
+        };
+        // Most bodies are one frame, which needs no copy.
+        let (mut first, mut joined) = (Bytes::new(), Vec::new());
+        while !incoming.is_end_stream()
+            && let Some(frame) = incoming.frame().await
+        {
+            let frame = frame.map_err(|error| {
+                Status::bad_request(format_args!("the request body could not be read: {error}"))
+            })?;
+            let data = frame.into_data().unwrap_or_default();
+            if first.len() + joined.len() + data.len() > MAX_BODY_BYTES {
+                return Err(too_large());
+            }
+            if first.is_empty() && joined.is_empty() {
+                first = data;
+            } else {
+                joined.extend_from_slice(&std::mem::take(&mut first));
+                joined.extend_from_slice(&data);
+            }
+        }
+        Ok(if joined.is_empty() {
+            first
+        } else {
+            joined.into()
+        })
+    }
+}

@@ -1,0 +1,67 @@
+//! The server's flags. Each part declares its own; these are the listener's and the request path's.
+
+use std::net::IpAddr;
+use std::time::Duration;
+
+use pintle_flags::{flag_groups, flags};
+
+flag_groups! {
+    /// Everything that configures a server.
+    pub struct Options {
+        /// The listener and the request path.
+        serving: ServingOptions,
+        /// The listener's certificates.
+        tls: pintle_net::TlsOptions,
+        /// Where objects are kept.
+        storage: pintle_store::StorageOptions,
+        /// Which APIs are served, and how built-in kinds behave.
+        builtin: crate::builtin::BuiltinOptions,
+        /// Who may do what.
+        security: crate::security::SecurityOptions,
+        /// Custom resources, extension servers and kubelets.
+        extension: crate::extension::ExtensionOptions,
+    }
+}
+
+flags! {
+    /// The listener and the request path.
+    pub struct ServingOptions in "Serving" {
+        /// The address to listen on.
+        bind_address: Option<IpAddr> = "0.0.0.0",
+        /// The port to serve HTTPS on; 0 picks a free one.
+        secure_port: u16 = "6443",
+        /// The address at which the cluster reaches this server. Without it, --bind-address or else the host's default address.
+        advertise_address: Option<IpAddr> = "",
+        /// The host name for URLs that point to this server from outside.
+        external_hostname: String = "",
+        /// Let other processes listen on the same port (SO_REUSEPORT).
+        permit_port_sharing: bool = "",
+        /// How many requests one HTTP/2 connection may have open; 0 means 1000.
+        http2_max_streams_per_connection: u32 = "",
+        /// Serve HTTP/1.1 only.
+        disable_http2_serving: bool = "",
+        /// The chance, at most 0.02, that a request ends its HTTP/2 connection gracefully, so that clients spread over servers.
+        goaway_chance: f64 = "",
+        /// How long a request may take, unless it is a watch or a stream.
+        request_timeout: Duration = "1m",
+        /// Seconds that a watch without a timeout stays open at least; it ends before twice that.
+        min_request_timeout: u32 = "1800",
+        /// Regular expressions for the origins whose pages may call the API.
+        cors_allowed_origins: Vec<String> = "",
+        /// Directives for a Strict-Transport-Security header, such as max-age=31536000,includeSubDomains.
+        strict_transport_security_directives: Vec<String> = "",
+        /// How long to go on serving, with /readyz failing, after SIGTERM.
+        shutdown_delay_duration: Duration = "",
+        /// While requests drain, keep listening and answer new ones with 429 and Retry-After.
+        shutdown_send_retry_after: bool = "",
+        /// At shutdown, the time over which the ends of open watches are spread, at 200 a second or more.
+        shutdown_watch_termination_grace_period: Duration = "",
+        /// Give deleted objects the finalizers that a garbage collector acts on.
+        enable_garbage_collector: bool = "true",
+        /// Collect garbage, empty deleted namespaces, aggregate ClusterRoles, and keep a default ServiceAccount and the root CA in each namespace.
+        /// On under `pintle up`; otherwise off unless PINTLE_HOUSEKEEPING=true.
+        housekeeping: Option<bool> = "",
+        /// The CA bundle that --housekeeping publishes as kube-root-ca.crt. Without it, --tls-cert-file.
+        root_ca_file: Option<std::path::PathBuf> = "",
+    }
+}

@@ -1,0 +1,172 @@
+//! The ways in which an update can say what the object is to become.
+
+use http::header::CONTENT_TYPE;
+use pintle_kinds::Resource;
+use pintle_patch::FieldManager;
+use pintle_value::{FieldErrors, Status, Value};
+
+use super::decode::{Draft, unsupported_media, whole_numbers};
+use super::{FieldValidation, Operation};
+use crate::call::Call;
+use crate::reply::MediaRange;
+
+/// A patch's media type.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum PatchType {
+    Json,
+    Merge,
+    Apply,
+    Strategic,
+}
+
+impl PatchType {
+    /// The type of a request's patch, if the row takes it.
+    pub fn of(call: &Call, row: &Resource) -> Result<PatchType, Status> {
+        const NAMED: [(&str, PatchType); 4] = [
+            ("application/json-patch+json", PatchType::Json),
+            ("application/merge-patch+json", PatchType::Merge),
+            ("application/apply-patch+yaml", PatchType::Apply),
+            (
+                "application/strategic-merge-patch+json",
+                PatchType::Strategic,
+            ),
+        ];
+        let (offered, name) = (
+            &NAMED[..if row.is_custom { 3 } else { 4 }],
+            MediaRange::parse(call.header(CONTENT_TYPE)).name(),
+        );
+        let found = offered
+            .iter()
+            .find(|(known, _)| *known == name)
+            .map(|(_, patch_type)| *patch_type);
+        found.ok_or_else(|| unsupported_media(name, offered.iter().map(|(known, _)| *known)))
+    }
+}
+
+/// What an update does to the object that it finds.
+pub(crate) enum Change<'a> {
+    /// Puts this decoded object in its place.
+    Replace(Value),
+    /// Patches it. The strings are strict validation's complaints about the patch's text.
+    Patch(PatchType, Value, Vec<String>),
+    /// Edits it, once for each attempt.
+    Edit(&'a (dyn Fn(&mut Value) -> Result<(), Status> + Sync)),
+}
+
+impl Change<'_> {
+    /// Parses a patch.
+    pub fn patch(patch_type: PatchType, body: &[u8]) -> Result<Change<'static>, Status> {
+        let draft = if patch_type == PatchType::Apply {
+            Draft::from_yaml(body)
+        } else {
+            Draft::from_json(None, body)
+        };
+        let Draft { tree, problems } = draft.map_err(|problem| {
+            Status::bad_request(format_args!("error decoding patch: {problem}"))
+        })?;
+        match (patch_type, &tree) {
+            (PatchType::Json, _) => Ok(Change::Patch(patch_type, tree, problems)),
+            (PatchType::Strategic, Value::Object(_) | Value::Null) => {
+                Ok(Change::Patch(patch_type, whole_numbers(tree), problems))
+            }
+            (_, Value::Object(_) | Value::Null) => Ok(Change::Patch(patch_type, tree, problems)),
+            _ => Err(Status::bad_request(format_args!(
+                "error decoding patch: expected an object, found {}",
+                tree.type_name()
+            ))),
+        }
+    }
+
+    pub(super) fn is_apply(&self) -> bool {
+        matches!(self, Change::Patch(PatchType::Apply, ..))
+    }
+
+    /// The object that `old` becomes, in normal form and with its managed fields. Only an apply or a replacement can do without `old`.
+    pub(super) async fn make(
+        &self,
+        operation: Operation<'_>,
+        row: &Resource,
+        manager: FieldManager<'_>,
+        old: Option<&Value>,
+    ) -> Result<Value, Status> {
+        let mut object = old.cloned().unwrap_or_default();
+        let problems = match self {
+            Change::Replace(replacement) => {
+                object = replacement.clone();
+                None
+            }
+            Change::Edit(edit) => edit(&mut object).map(|()| Some(&[][..]))?,
+            Change::Patch(PatchType::Json, patch, problems) => {
+                pintle_patch::json_patch(&mut object, patch).map(|()| Some(&problems[..]))?
+            }
+            Change::Patch(PatchType::Merge, patch, problems) => {
+                pintle_patch::merge_patch(&mut object, patch);
+                Some(&problems[..])
+            }
+            Change::Patch(PatchType::Strategic, patch, problems) => {
+                pintle_patch::strategic_merge_patch(row.schema(), &mut object, patch)
+                    .map(|()| Some(&problems[..]))?
+            }
+            Change::Patch(PatchType::Apply, config, problems) => {
+                return apply(operation, row, manager, old, config, problems).await;
+            }
+        };
+        if let Some(problems) = problems {
+            let mut draft = Draft {
+                tree: object,
+                problems: problems.to_vec(),
+            };
+            draft
+                .conform(row)
+                .and_then(|()| {
+                    operation
+                        .options
+                        .field_validation
+                        .judge(draft.problems, operation.notes)
+                })
+                .map_err(invalid_patch)?;
+            object = draft.tree;
+        }
+        manager.update(old, &mut object).await;
+        Ok(object)
+    }
+}
+
+async fn apply(
+    operation: Operation<'_>,
+    row: &Resource,
+    manager: FieldManager<'_>,
+    old: Option<&Value>,
+    config: &Value,
+    problems: &[String],
+) -> Result<Value, Status> {
+    if config.kind() != row.kind {
+        return Err(Status::bad_request(format_args!(
+            "invalid object type: the applied configuration's kind is {:?}, not {:?}",
+            config.kind(),
+            row.kind
+        )));
+    }
+    let mut draft = Draft {
+        tree: manager.apply(old, config, operation.options.force).await?,
+        problems: Vec::new(),
+    };
+    draft.conform(row).map_err(|problem| {
+        Status::new(
+            500,
+            "",
+            format_args!("failed to convert the applied object: {problem}"),
+        )
+    })?;
+    let validation: FieldValidation = operation.options.field_validation;
+    validation
+        .judge(problems.to_vec(), operation.notes)
+        .map_err(Status::bad_request)?;
+    Ok(draft.tree)
+}
+
+fn invalid_patch(problem: String) -> Status {
+    let mut errors = FieldErrors::new();
+    errors.add(pintle_value::ErrorKind::Invalid, "patch", None, problem);
+    Status::invalid("", "", "", &errors)
+}

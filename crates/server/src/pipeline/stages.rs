@@ -1,0 +1,181 @@
+//! The stages that creates and updates share.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::time::Instant;
+
+use pintle_kinds::{Resource, Write};
+use pintle_patch::{FieldManager, OneVersion};
+use pintle_registry::{Encoded, Object};
+use pintle_value::{FieldErrors, Status, Value};
+
+use super::{Operation, Pending};
+use crate::routes::Served;
+
+impl<'a> Operation<'a> {
+    /// Tracks the fields of `row`, which is the resource's own or that of a subresource.
+    pub(super) fn field_manager(&self, row: &'a Resource) -> FieldManager<'a> {
+        let is_own = row.kind == self.resource().kind;
+        FieldManager {
+            name: &self.options.field_manager,
+            schema: row.schema(),
+            api_version: &row.api_version,
+            subresource: self.subresource,
+            reset_fields: row.rules.reset_fields(self.subresource),
+            versions: if is_own { &**self.served } else { &OneVersion },
+        }
+    }
+
+    /// Gives an object the request's namespace, or refuses it if it names another.
+    pub(super) fn place(&self, object: &mut Value) -> Result<(), Status> {
+        match object.namespace() {
+            own if own == self.namespace => {}
+            own if own.is_empty() || self.namespace.is_empty() => object
+                .metadata_mut()
+                .set_or_remove("namespace", self.namespace),
+            _ => {
+                return Err(Status::bad_request(
+                    "the namespace of the provided object does not match the namespace sent on the request",
+                ));
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn drop_repeated_owners(&self, object: &mut Value) {
+        let owners = object.metadata()["ownerReferences"].items();
+        if owners.len() < 2 {
+            return;
+        }
+        let mut seen = HashSet::new();
+        let (distinct, repeated): (Vec<&Value>, Vec<&Value>) = owners
+            .iter()
+            .partition(|owner| seen.insert(owner.to_string()));
+        if !repeated.is_empty() {
+            let uids: Vec<&str> = repeated.iter().map(|owner| owner["uid"].text()).collect();
+            self.notes.warn(format!(".metadata.ownerReferences has repeated entries, which were dropped; their uids: {}", uids.join(", ")));
+            let distinct = Value::from_iter(distinct);
+            object.metadata_mut().set("ownerReferences", distinct);
+        }
+    }
+
+    /// Runs the hooks' first halves, adding what they begin to `pending` even if a later one fails.
+    pub(super) async fn begin_hooks(
+        &self,
+        old: Option<&Value>,
+        object: &mut Value,
+        pending: &mut Vec<Pending>,
+    ) -> Result<(), Status> {
+        for hooks in &self.served.hooks {
+            pending.extend(hooks.begin(*self, old, object).await?);
+        }
+        Ok(())
+    }
+
+    /// Runs the hooks' second halves. `stored` is what was committed, if anything was.
+    pub(super) async fn end_hooks(
+        &self,
+        pending: Vec<Pending>,
+        stored: Option<&Object>,
+        is_gone: bool,
+    ) {
+        for finish in pending {
+            finish(stored.is_some() && !is_gone).await;
+        }
+        if let Some(stored) = stored.filter(|_| !self.served.hooks.is_empty())
+            && let Ok(object) = self.served.read(stored).await
+        {
+            for hooks in &self.served.hooks {
+                hooks.committed(*self, &object, is_gone).await;
+            }
+        }
+    }
+
+    /// Prepares, validates and canonicalizes an object by its row's rules.
+    pub fn apply_rules(
+        &self,
+        row: &Resource,
+        subresource: &str,
+        old: Option<&Value>,
+        object: &mut Value,
+    ) -> Result<(), Status> {
+        let began = Instant::now();
+        let (rules, write) = (
+            &row.rules,
+            Write {
+                old,
+                subresource,
+                user: self.user,
+            },
+        );
+        if let Some(old) = old {
+            object
+                .metadata_mut()
+                .copy_field("generation", old.metadata());
+        }
+        rules.coerce(object).map_err(Status::bad_request)?;
+        rules.prepare(write, object);
+        if let Some(old) = old {
+            keep_system_fields(old.metadata(), object.metadata_mut());
+        }
+        rules.coerce(object).map_err(Status::internal)?;
+        let mut errors = FieldErrors::new();
+        rules.validate(write, object, &mut errors);
+        if errors.is_empty() {
+            rules.warn(write, object, self.notes);
+            rules.canonicalize(object);
+        }
+        self.notes.spent("validation", began);
+        if errors.is_empty() {
+            Ok(())
+        } else {
+            Err(Status::invalid(
+                &row.group,
+                &row.kind,
+                object.name(),
+                &errors,
+            ))
+        }
+    }
+
+    pub(super) async fn timed_commit(
+        &self,
+        commit: impl Future<Output = Result<Arc<Object>, Status>>,
+    ) -> Result<Arc<Object>, Status> {
+        let began = Instant::now();
+        let outcome = commit.await;
+        self.notes.spent("sync", began);
+        outcome
+    }
+}
+
+/// An update may leave out what only the server sets, but not change it.
+fn keep_system_fields(old: &Value, metadata: &mut Value) {
+    for (field, is_forced) in [
+        ("uid", false),
+        ("creationTimestamp", true),
+        ("deletionTimestamp", true),
+        ("deletionGracePeriodSeconds", false),
+    ] {
+        if !old[field].is_null()
+            && metadata[field] != old[field]
+            && (is_forced || metadata[field].is_null())
+        {
+            metadata.copy_field(field, old);
+        }
+    }
+}
+
+/// Finishes an object and encodes it for the store.
+///
+/// kube-apiserver fills in defaults again on each read. Doing that here lets reads copy stored bytes.
+pub(super) async fn encode(served: &Served, object: &mut Value) -> Result<Encoded, Status> {
+    let (resource, table) = (&served.resource, served.table()?);
+    resource.rules.default(object);
+    resource.rules.coerce(object).map_err(Status::internal)?;
+    let stored_version = resource
+        .storage
+        .as_ref()
+        .map_or(&resource.api_version, |storage| &storage.api_version);
+    Ok(table.encode(&served.to_version(object.clone(), stored_version).await?))
+}
