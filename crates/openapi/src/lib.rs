@@ -1,1 +1,152 @@
-//! OpenAPI v2 and v3 documents.
+//! OpenAPI documents: v3 for one group-version, and v2 for everything, as JSON or as protobuf.
+//!
+//! A [`Document`] encodes each path and definition as it is added, so that a large one never exists as a tree.
+
+mod builtin;
+mod custom;
+mod operations;
+mod paths;
+mod protobuf;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeMap;
+
+use pintle_descriptions::Descriptions;
+use pintle_kinds::Resource;
+use pintle_value::{Str, Value, json, value};
+
+/// The forms that a document can take.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Format {
+    /// OpenAPI 3.0, as JSON.
+    V3,
+    /// Swagger 2.0, as JSON.
+    V2,
+    /// Swagger 2.0, as gnostic's protobuf.
+    V2Protobuf,
+}
+
+/// Encoded entries by name.
+type Section = BTreeMap<String, Vec<u8>>;
+
+/// A document in the making.
+pub struct Document {
+    format: Format,
+    minor: u8,
+    /// The built-in group-versions, in each of which `DeleteOptions` and `WatchEvent` are kinds.
+    api_versions: Vec<Str>,
+    descriptions: Descriptions,
+    paths: Section,
+    definitions: Section,
+    parameters: Section,
+}
+
+impl Document {
+    /// An empty document for Kubernetes 1.`minor`, whose built-in group-versions are `api_versions`.
+    pub fn new(format: Format, minor: u8, api_versions: Vec<Str>) -> Self {
+        let (paths, definitions, parameters) = Default::default();
+        Self { format, minor, api_versions, descriptions: Descriptions::load(), paths, definitions, parameters }
+    }
+
+    /// Adds a built-in resource.
+    pub fn add_builtin(&mut self, resource: &Resource) {
+        self.add_discovery_paths(resource);
+        let [object, list] = [&resource.kind, &resource.list_kind].map(|kind| self.define_kind(&resource.api_version, kind));
+        self.add_resource_paths(resource, &object, &list);
+    }
+
+    /// Adds one version of a custom resource, given its whole CRD.
+    pub fn add_custom(&mut self, resource: &Resource, crd: &Value) {
+        let [object, list] = self.define_custom(resource, crd);
+        self.add_resource_paths(resource, &object, &list);
+    }
+
+    /// Adds the paths under `prefix` from another server's v2 document, and the definitions that this one lacks.
+    pub fn merge(&mut self, other: &Value, prefix: &str) {
+        for (path, item) in other["paths"].fields().iter().filter(|(path, _)| path.starts_with(prefix)) {
+            self.set_path(path.into(), item);
+        }
+        for (name, schema) in other["definitions"].fields().iter() {
+            if !self.definitions.contains_key(name) {
+                self.set_definition(name, schema);
+            }
+        }
+        for (name, parameter) in other["parameters"].fields().iter() {
+            self.parameters.insert(name.into(), self.encode(parameter, protobuf::parameter));
+        }
+    }
+
+    fn is_v3(&self) -> bool {
+        self.format == Format::V3
+    }
+
+    fn encode(&self, value: &Value, as_protobuf: fn(&Value) -> Vec<u8>) -> Vec<u8> {
+        if self.format == Format::V2Protobuf { as_protobuf(value) } else { json::to_vec(value) }
+    }
+
+    fn set_path(&mut self, path: String, item: &Value) {
+        self.paths.insert(path, self.encode(item, protobuf::path_item));
+    }
+
+    fn set_definition(&mut self, name: &str, schema: &Value) {
+        self.definitions.insert(name.into(), self.encode(schema, protobuf::schema));
+    }
+
+    fn reference(&self, name: &str) -> Value {
+        value!({"$ref": (format!("#/{}/{name}", if self.is_v3() { "components/schemas" } else { "definitions" }))})
+    }
+
+    /// In v3 a reference may have no siblings, so one that has some moves into `allOf`.
+    fn wrap_reference(&self, mut schema: Value) -> Value {
+        if self.is_v3()
+            && schema.fields().len() > 1
+            && let Some(target) = schema.remove("$ref")
+        {
+            schema.set("allOf", value!([{"$ref": target}]));
+        }
+        schema
+    }
+
+    /// The document's bytes.
+    pub fn finish(self) -> Vec<u8> {
+        let info = value!({"title": "Kubernetes", "version": (format!("1.{}", self.minor))});
+        let schemes = value!({"BearerToken": {"type": "apiKey", "name": "authorization", "in": "header", "description": "A bearer token."}});
+        let mut out = Vec::new();
+        match self.format {
+            Format::V2Protobuf => return protobuf::document(&info, &schemes, self.paths, self.definitions, self.parameters),
+            Format::V2 => {
+                out.extend(format!(r#"{{"swagger":"2.0","info":{info},"securityDefinitions":{schemes},"security":[{{"BearerToken":[]}}]"#).bytes());
+                write_section("paths", self.paths, &mut out);
+                write_section("definitions", self.definitions, &mut out);
+                write_section("parameters", self.parameters, &mut out);
+            }
+            Format::V3 => {
+                out.extend(format!(r#"{{"openapi":"3.0.0","info":{info}"#).bytes());
+                write_section("paths", self.paths, &mut out);
+                out.extend(format!(r#","components":{{"securitySchemes":{schemes}"#).bytes());
+                write_section("schemas", self.definitions, &mut out);
+                out.push(b'}');
+            }
+        }
+        out.push(b'}');
+        out
+    }
+}
+
+/// Appends `,"name":{...}`.
+fn write_section(name: &str, section: Section, out: &mut Vec<u8>) {
+    out.extend(format!(r#","{name}":{{"#).bytes());
+    for (index, (key, encoded)) in section.into_iter().enumerate() {
+        out.extend((index > 0).then_some(b','));
+        json::write_str(key, out);
+        out.push(b':');
+        out.extend(encoded);
+    }
+    out.push(b'}');
+}
+
+fn group_version_kind(api_version: &str, kind: &str) -> Value {
+    let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
+    value!({"group": group, "version": version, "kind": kind})
+}

@@ -4,6 +4,7 @@ use pintle_api::Type as _;
 use pintle_api::meta_v1::ObjectMeta;
 use pintle_cel::Identity;
 use pintle_schema::{Dict, Field, Link, List, ListType, Schema, Shape, Struct};
+use pintle_value::{Str, format_str};
 
 use super::{Additional, Node, Type, is_resource_field};
 
@@ -39,10 +40,16 @@ impl Node {
         Schema::new(shape).into()
     }
 
+    /// The default as JSON, if this is a scalar and so might be the key of a list's item.
+    fn key_default(&self) -> Str {
+        let scalar = self.default.as_deref().filter(|_| !matches!(self.ty, Type::Any | Type::Array | Type::Object));
+        scalar.map(|default| format_str!("{default}")).unwrap_or_default()
+    }
+
     fn merge_struct(&self, keeps_unknown: bool) -> Struct {
         let declared = self.properties.iter().filter(|(name, _)| !(self.is_resource && is_resource_field(name)));
         let mut fields: Vec<_> = declared
-            .map(|(name, property)| Field { default: property.default.as_deref().cloned(), ..Field::new(name.clone(), property.merge_schema(false)) })
+            .map(|(name, property)| Field { published_default: property.key_default(), ..Field::new(name.clone(), property.merge_schema(false)) })
             .collect();
         if self.is_resource {
             let implied = [("apiVersion", &STRING), ("kind", &STRING), ("metadata", ObjectMeta::SCHEMA)];
