@@ -1,1 +1,20 @@
-//! Streams and proxies to kubelets, pods, services and extension servers.
+//! Relays requests to kubelets, pods, Services and extension servers.
+
+mod channels;
+mod extensions;
+mod kubelet;
+mod links;
+mod options;
+mod relay;
+mod spdy;
+mod targets;
+#[cfg(test)]
+mod tests;
+mod websocket;
+mod workloads;
+
+pub use extensions::{Extension, Extensions};
+pub use options::{AggregationOptions, KubeletOptions};
+pub use relay::Relayed;
+pub use targets::Tables;
+pub use workloads::{Workloads, connect_options};

@@ -1,0 +1,49 @@
+//! The flags for reaching kubelets and extension servers.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use pintle_flags::flags;
+use pintle_net::pem::Identity;
+use pintle_net::{ConfigError, Reloaded};
+
+flags! {
+    /// How kubelets are reached for logs, exec, attach and port forwarding.
+    pub struct KubeletOptions in "Kubelets" {
+        /// The client certificate to present to kubelets.
+        kubelet_client_certificate: Option<PathBuf> = "",
+        /// Its private key.
+        kubelet_client_key: Option<PathBuf> = "",
+        /// The authorities that sign kubelets' serving certificates. Without it, kubelets are not verified.
+        kubelet_certificate_authority: Option<PathBuf> = "",
+        /// The types of node address to try, in order.
+        kubelet_preferred_address_types: Vec<String> = "Hostname,InternalDNS,InternalIP,ExternalDNS,ExternalIP",
+        /// The port of a kubelet whose node does not report one.
+        kubelet_port: u16 = "10250",
+    }
+}
+
+flags! {
+    /// How extension API servers are reached.
+    pub struct AggregationOptions in "Aggregation" {
+        /// The client certificate with which the server vouches for users to extension servers.
+        proxy_client_cert_file: Option<PathBuf> = "",
+        /// Its private key.
+        proxy_client_key_file: Option<PathBuf> = "",
+        /// Call extension servers and webhooks at one of their endpoints rather than at their cluster IP.
+        enable_aggregator_routing: bool = "false",
+        /// Answer 502 instead of passing on an extension server's redirect.
+        aggregator_reject_forwarding_redirect: bool = "true",
+    }
+}
+
+/// How long a target has to accept an upgrade.
+pub(crate) const UPGRADE_TIMEOUT: Duration = Duration::from_secs(60);
+
+pub(crate) fn identity(certificate: &Option<PathBuf>, key: &Option<PathBuf>, flags: &str) -> Result<Option<Reloaded<Identity>>, ConfigError> {
+    match (certificate, key) {
+        (Some(certificate), Some(key)) => Identity::from_files(certificate, key).map(Some),
+        (None, None) => Ok(None),
+        _ => Err(ConfigError::new(format_args!("{flags} must be given together"))),
+    }
+}

@@ -1,0 +1,163 @@
+//! Passes a request on and its reply back, as streams, and splices upgraded connections.
+
+use futures_util::future::BoxFuture;
+use http::header::{CONNECTION, HOST, SEC_WEBSOCKET_PROTOCOL, TE, TRANSFER_ENCODING, UPGRADE};
+use http::{HeaderMap, HeaderName, HeaderValue, Request, Response, StatusCode, Uri};
+use http_body_util::BodyExt;
+use hyper::body::Incoming;
+use hyper::upgrade::{OnUpgrade, Upgraded};
+use hyper_util::rt::TokioIo;
+use pintle_net::{Body, CallError, Client, Endpoint, Stage};
+use pintle_value::Status;
+
+use crate::options::UPGRADE_TIMEOUT;
+
+/// The reply to send, and what to do once it is sent.
+pub struct Relayed {
+    /// The reply.
+    pub response: Response<Body>,
+    /// After an upgrade, carries the connection until either side hangs up. The caller must spawn it.
+    pub session: Option<BoxFuture<'static, ()>>,
+}
+
+impl From<Response<Body>> for Relayed {
+    fn from(response: Response<Body>) -> Self {
+        Self { response, session: None }
+    }
+}
+
+pub(crate) type Connection = TokioIo<Upgraded>;
+
+/// The comma-separated items of all the headers of one name.
+pub(crate) fn header_items(headers: &HeaderMap, name: HeaderName) -> impl Iterator<Item = &str> {
+    headers.get_all(name).into_iter().filter_map(|value| value.to_str().ok()).flat_map(|list| list.split(',')).map(str::trim)
+}
+
+/// The protocol that a request wants to switch to.
+pub(crate) fn upgrade_of(headers: &HeaderMap) -> Option<&HeaderValue> {
+    headers.get(UPGRADE).filter(|_| header_items(headers, CONNECTION).any(|item| item.eq_ignore_ascii_case("upgrade")))
+}
+
+pub(crate) fn ask_to_upgrade(headers: &mut HeaderMap, protocol: HeaderValue) {
+    headers.insert(CONNECTION, HeaderValue::from_static("Upgrade"));
+    headers.insert(UPGRADE, protocol);
+}
+
+fn remove_where(headers: &mut HeaderMap, unwanted: impl Fn(&HeaderName) -> bool) {
+    for name in headers.keys().filter(|name| unwanted(name)).cloned().collect::<Vec<_>>() {
+        headers.remove(name);
+    }
+}
+
+fn remove_hop_headers(headers: &mut HeaderMap) {
+    let listed: Vec<_> = header_items(headers, CONNECTION).map(str::to_ascii_lowercase).collect();
+    remove_where(headers, |name| {
+        [CONNECTION, TE, TRANSFER_ENCODING, UPGRADE].contains(name)
+            || name == "keep-alive"
+            || name.as_str().starts_with("proxy-")
+            || listed.iter().any(|item| name == item.as_str())
+    });
+}
+
+/// Aims a client's request at `path`, without what was meant for this server alone: above all, who the client is.
+/// Add headers only afterwards, or the client could have them dropped by naming them in `Connection`.
+pub(crate) fn retarget(request: &mut Request<Body>, path: &str) -> Result<(), Status> {
+    *request.uri_mut() = Uri::try_from(path).map_err(|error| Status::bad_request(format_args!("the path cannot be forwarded: {error}")))?;
+    let headers = request.headers_mut();
+    let upgrade = upgrade_of(headers).cloned();
+    remove_hop_headers(headers);
+    remove_where(headers, |name| name == HOST || name == "authorization" || ["impersonate-", "x-remote-"].iter().any(|prefix| name.as_str().starts_with(prefix)));
+    let protocols: Vec<_> = header_items(headers, SEC_WEBSOCKET_PROTOCOL).filter(|item| !item.starts_with("base64url.bearer.authorization.")).collect();
+    match HeaderValue::try_from(protocols.join(", ")) {
+        Ok(rest) if !rest.is_empty() => headers.insert(SEC_WEBSOCKET_PROTOCOL, rest),
+        _ => headers.remove(SEC_WEBSOCKET_PROTOCOL),
+    };
+    if let Some(protocol) = upgrade {
+        ask_to_upgrade(headers, protocol);
+    }
+    Ok(())
+}
+
+pub(crate) fn streamed(mut reply: Response<Incoming>) -> Response<Body> {
+    remove_hop_headers(reply.headers_mut());
+    // The reply's version and extensions describe the other connection.
+    let (parts, body) = reply.into_parts();
+    let mut response = Response::new(body.map_err(Into::into).boxed_unsync());
+    (*response.status_mut(), *response.headers_mut()) = (parts.status, parts.headers);
+    response
+}
+
+/// How a target answered a request to upgrade.
+pub(crate) enum Handshake {
+    Accepted(HeaderMap, Connection),
+    Refused(Response<Body>),
+}
+
+pub(crate) async fn handshake(client: &Client, to: &Endpoint, request: Request<Body>) -> Result<Handshake, CallError> {
+    let sent = tokio::time::timeout(UPGRADE_TIMEOUT, client.send(to, request)).await;
+    let mut reply = sent.map_err(|_| CallError::new(Stage::Timeout, to, "no answer to the upgrade"))??;
+    match reply.status() {
+        StatusCode::SWITCHING_PROTOCOLS => {
+            let upgraded = hyper::upgrade::on(&mut reply).await.map_err(|error| CallError::caused(Stage::Reply, to, &error))?;
+            Ok(Handshake::Accepted(reply.into_parts().0.headers, TokioIo::new(upgraded)))
+        }
+        status if status.is_client_error() || status.is_server_error() => Ok(Handshake::Refused(streamed(reply))),
+        status => Err(CallError::new(Stage::Reply, to, format_args!("it answered the upgrade with {status}"))),
+    }
+}
+
+/// A 101 with these headers, after which `session` gets the client's connection.
+pub(crate) fn switch<F>(client: OnUpgrade, headers: HeaderMap, session: impl FnOnce(Connection) -> F + Send + 'static) -> Relayed
+where
+    F: Future<Output = std::io::Result<()>> + Send,
+{
+    let mut response = Response::new(pintle_net::full(""));
+    (*response.status_mut(), *response.headers_mut()) = (StatusCode::SWITCHING_PROTOCOLS, headers);
+    let session = async move {
+        let Ok(connection) = client.await else { return };
+        if let Err(error) = session(TokioIo::new(connection)).await {
+            tracing::debug!(%error, "a relayed connection broke");
+        }
+    };
+    Relayed { response, session: Some(Box::pin(session)) }
+}
+
+/// Sends a request that [`retarget`] has prepared.
+pub(crate) async fn relay(client: &Client, to: &Endpoint, mut request: Request<Body>) -> Result<Relayed, CallError> {
+    if upgrade_of(request.headers()).is_none() {
+        return Ok(streamed(client.send(to, request).await?).into());
+    }
+    let incoming = hyper::upgrade::on(&mut request);
+    Ok(match handshake(client, to, request).await? {
+        Handshake::Refused(response) => response.into(),
+        Handshake::Accepted(headers, target) => switch(incoming, headers, |client| splice(client, target)),
+    })
+}
+
+/// Ends when the target has no more to say, or when the client has left and the target has had a moment to finish.
+async fn splice(client: Connection, target: Connection) -> std::io::Result<()> {
+    use tokio::io::{AsyncWriteExt, copy, split};
+    let ((mut from_client, mut to_client), (mut from_target, mut to_target)) = (split(client), split(target));
+    let upstream = async {
+        copy(&mut from_client, &mut to_target).await?;
+        to_target.shutdown().await
+    };
+    let downstream = async {
+        copy(&mut from_target, &mut to_client).await?;
+        to_client.shutdown().await
+    };
+    both_ways(upstream, downstream).await
+}
+
+/// Runs both directions of a session. Once one has ended, the other gets a few seconds to deliver what is under way.
+pub(crate) async fn both_ways(
+    upstream: impl Future<Output = std::io::Result<()>>,
+    downstream: impl Future<Output = std::io::Result<()>>,
+) -> std::io::Result<()> {
+    const LINGER: std::time::Duration = std::time::Duration::from_secs(5);
+    tokio::pin!(upstream, downstream);
+    tokio::select! {
+        outcome = &mut upstream => tokio::time::timeout(LINGER, downstream).await.unwrap_or(outcome),
+        outcome = &mut downstream => outcome.and(tokio::time::timeout(LINGER, upstream).await.unwrap_or(Ok(()))),
+    }
+}
