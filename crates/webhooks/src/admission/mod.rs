@@ -1,0 +1,158 @@
+//! The MutatingAdmissionWebhook and ValidatingAdmissionWebhook plugins.
+
+mod hook;
+mod reporting;
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use futures_util::future::{BoxFuture, join_all};
+use pintle_admission::{Attributes, Operation, Plugin, Round};
+use pintle_registry::{Derived, Revision, Table};
+use pintle_value::{Status, Value, value};
+
+use self::hook::Hook;
+pub(crate) use self::reporting::WebhookMetrics;
+use crate::Plugins;
+use crate::caller::Credentials;
+use crate::matching::REGISTRATION;
+use crate::review::Subject;
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Phase {
+    Mutating,
+    Validating,
+}
+
+/// Each configuration's revision and webhooks, in the order of their names.
+type Configurations = Vec<(Revision, Arc<[Hook]>)>;
+
+pub(crate) struct Webhooks {
+    plugins: Plugins,
+    phase: Phase,
+    configurations: Derived<Configurations>,
+}
+
+/// What the first round of mutation leaves for the second.
+#[derive(Default)]
+struct Reinvocation {
+    /// The webhooks that want to see later changes, and have not missed one yet.
+    satisfied: Vec<String>,
+    due: HashSet<String>,
+    last_output: Value,
+}
+
+impl Reinvocation {
+    fn note_change(&mut self) {
+        self.due.extend(self.satisfied.drain(..));
+    }
+}
+
+impl Webhooks {
+    pub fn new(plugins: Plugins, phase: Phase, table: Table, credentials: Credentials) -> Self {
+        let services = plugins.services.clone();
+        let configurations = Derived::new([table.clone()], move |last: Option<&Configurations>| {
+            let read = |stored: &Arc<pintle_registry::Object>| {
+                // An unchanged configuration keeps its connections and compiled conditions.
+                let kept = last.into_iter().flatten().find(|(revision, hooks)| *revision == stored.revision() && hooks.first().is_some_and(|hook| hook.configuration == stored.name()));
+                kept.cloned().or_else(|| {
+                    let configuration = table.decode(stored).inspect_err(|error| tracing::error!(%error, "a webhook configuration is not in force")).ok()?;
+                    let hooks = configuration["webhooks"].items().iter().map(|webhook| Hook::new(stored.name(), webhook, phase, &services, &credentials));
+                    Some((stored.revision(), hooks.collect()))
+                })
+            };
+            table.snapshot().iter().filter_map(read).collect()
+        });
+        Self { plugins, phase, configurations }
+    }
+
+    async fn run_mutating(&self, request: &Attributes<'_>, object: &mut Value, round: &mut Round) -> Result<(), Status> {
+        let mut memory: Box<Reinvocation> = round.memory.take().and_then(|memory| memory.downcast().ok()).unwrap_or_default();
+        if round.is_second && memory.last_output != *object {
+            memory.note_change();
+        }
+        let configurations = self.configurations.get();
+        for (index, hook) in in_order(&configurations) {
+            if round.is_second && !memory.due.contains(&hook.id()) {
+                continue;
+            }
+            let Some(subject) = hook.subject(&self.plugins, request, object).await? else { continue };
+            let position = format!("round_{}_index_{index}", u8::from(round.is_second));
+            let answer = hook.ask(&self.plugins, request, &subject, &position).await;
+            let changed = match &answer {
+                Ok(Some(patch)) => self.patched(hook, request, subject, patch).await?.filter(|patched| patched != object),
+                _ => None,
+            };
+            if request.notes.is_audited() {
+                let summary = value!({"configuration": (hook.configuration.as_str()), "webhook": (hook.name()), "mutated": (changed.is_some())});
+                request.notes.annotate(&format!("mutation.webhook.admission.k8s.io/{position}"), summary);
+            }
+            answer?;
+            if let Some(changed) = changed {
+                (*object, round.wants_second) = (changed, true);
+                memory.note_change();
+            }
+            memory.satisfied.extend(hook.wants_reinvocation().then(|| hook.id()));
+        }
+        // A clone shares the tree, and would make the next edit copy it.
+        if round.wants_second && !round.is_second {
+            memory.last_output = object.clone();
+            round.memory = Some(memory);
+        }
+        Ok(())
+    }
+
+    /// The patched object, in the version of the request. `None` if the patch is empty.
+    async fn patched(&self, hook: &Hook, request: &Attributes<'_>, subject: Subject, patch: &Value) -> Result<Option<Value>, Status> {
+        let unusable = |problem: &dyn std::fmt::Display| Status::internal(format_args!("the patch of admission webhook {:?} cannot be applied: {problem}", hook.name()));
+        let Subject { row, mut object, .. } = subject;
+        if patch.is_zero() {
+            return Ok(None);
+        }
+        if object.is_null() {
+            return Err(unusable(&"this operation has no object to modify"));
+        }
+        pintle_patch::json_patch(&mut object, patch).map_err(|error| unusable(&error))?;
+        if request.operation == Operation::Connect {
+            return Ok(Some(object));
+        }
+        row.rules.coerce(&mut object).map_err(|error| unusable(&error))?;
+        row.rules.default(&mut object);
+        if row.api_version != request.exchanged.api_version {
+            object = self.plugins.directory.convert(object, request.exchanged).await?;
+        }
+        request.exchanged.rules.coerce(&mut object).map_err(|error| unusable(&error))?;
+        Ok(Some(object))
+    }
+
+    /// Calls all the webhooks at once, and reports the first refusal in their order.
+    async fn run_validating(&self, request: &Attributes<'_>, object: &Value) -> Result<(), Status> {
+        let (configurations, mut calls) = (self.configurations.get(), Vec::new());
+        for (_, hook) in in_order(&configurations) {
+            if let Some(subject) = hook.subject(&self.plugins, request, object).await? {
+                let position = format!("round_0_index_{}", calls.len());
+                calls.push(async move { hook.ask(&self.plugins, request, &subject, &position).await });
+            }
+        }
+        join_all(calls).await.into_iter().try_for_each(|answer| answer.map(drop))
+    }
+}
+
+fn in_order(configurations: &Configurations) -> Vec<(usize, &Hook)> {
+    configurations.iter().flat_map(|(_, hooks)| hooks.iter()).enumerate().collect()
+}
+
+impl Plugin for Webhooks {
+    /// What configures admission is exempt from it, so that a broken webhook can always be removed.
+    fn handles(&self, request: &Attributes<'_>) -> bool {
+        request.resource.group != REGISTRATION && !self.configurations.get().is_empty()
+    }
+
+    fn mutate<'a>(&'a self, request: &'a Attributes<'a>, object: &'a mut Value, round: &'a mut Round) -> BoxFuture<'a, Result<(), Status>> {
+        Box::pin(async move { if self.phase == Phase::Mutating { self.run_mutating(request, object, round).await } else { Ok(()) } })
+    }
+
+    fn validate<'a>(&'a self, request: &'a Attributes<'a>, object: &'a Value) -> BoxFuture<'a, Result<(), Status>> {
+        Box::pin(async move { if self.phase == Phase::Validating { self.run_validating(request, object).await } else { Ok(()) } })
+    }
+}

@@ -1,0 +1,112 @@
+//! Finds where the Service of a webhook or an extension server can be called.
+
+use pintle_net::{CallError, Endpoint, Stage};
+use pintle_registry::{Registry, Table};
+use pintle_value::{Status, Value};
+
+/// Resolves Services.
+#[derive(Clone)]
+pub struct Services {
+    services: Table,
+    slices: Table,
+    endpoints: Table,
+    /// Whether to call endpoints directly, for a server that cannot reach cluster IPs.
+    routes_to_endpoints: bool,
+}
+
+/// What stands behind one port of a Service.
+struct Backends {
+    /// Whether anything lists the Service's endpoints at all.
+    are_listed: bool,
+    ready: Vec<(String, u16)>,
+}
+
+impl Services {
+    /// The built-in tables must be open.
+    pub fn new(registry: &Registry, routes_to_endpoints: bool) -> Result<Self, Status> {
+        let (services, endpoints) = (registry.table("", "services")?, registry.table("", "endpoints")?);
+        Ok(Self { services, endpoints, slices: registry.table("discovery.k8s.io", "endpointslices")?, routes_to_endpoints })
+    }
+
+    /// The tables that answers depend on.
+    pub fn tables(&self) -> [&Table; 3] {
+        [&self.services, &self.slices, &self.endpoints]
+    }
+
+    /// The address for a ServiceReference, with `NAME.NAMESPACE.svc` as its TLS name.
+    pub fn resolve(&self, reference: &Value) -> Result<Endpoint, CallError> {
+        let (name, port) = (host_name(reference), port_of(&reference["port"]).unwrap_or(443));
+        let fail = |stage, detail: &str| CallError::new(stage, format_args!("{name}:{port}"), detail);
+        let service = self.service(reference).ok_or_else(|| fail(Stage::Service, &format!("service {:?} not found", reference["name"].text())))?;
+        let spec = &service["spec"];
+        let (host, port) = if spec["type"] == "ExternalName" {
+            (spec["externalName"].text().into(), port)
+        } else {
+            let declared = declared_port(&service, port).ok_or_else(|| fail(Stage::Service, "the service has no such port"))?;
+            if self.routes_to_endpoints {
+                fastrand::choice(self.backends(&service, declared).ready).ok_or_else(|| fail(Stage::Endpoints, "no endpoints available for the service"))?
+            } else if matches!(spec["clusterIP"].text(), "" | "None") {
+                return Err(fail(Stage::Service, "the service has no cluster IP"));
+            } else {
+                (spec["clusterIP"].text().into(), port)
+            }
+        };
+        Ok(Endpoint::https(&host, port).named(name))
+    }
+
+    /// Why calls to a ServiceReference cannot work, as far as the stored objects tell: a reason and a sentence.
+    pub fn obstacle(&self, reference: &Value) -> Option<(&'static str, String)> {
+        let about = |problem: &str| format!("service/{} in {:?} {problem}", reference["name"].text(), reference["namespace"].text());
+        let Some(service) = self.service(reference) else { return Some(("ServiceNotFound", about("is not present"))) };
+        if service["spec"]["type"] == "ExternalName" {
+            return None;
+        }
+        let port = port_of(&reference["port"]).unwrap_or(443);
+        match declared_port(&service, port).map(|declared| self.backends(&service, declared)) {
+            None => Some(("ServicePortError", about(&format!("is not listening on port {port}")))),
+            Some(Backends { are_listed: false, .. }) => Some(("EndpointsNotFound", about("has no endpoints"))),
+            Some(Backends { ready, .. }) if ready.is_empty() => Some(("MissingEndpoints", about("has no ready endpoints"))),
+            Some(_) => None,
+        }
+    }
+
+    fn service(&self, reference: &Value) -> Option<Value> {
+        self.services.consult(reference["namespace"].text(), reference["name"].text()).ok().flatten()
+    }
+
+    /// Reads the Service's EndpointSlices, or its Endpoints if it has none.
+    fn backends(&self, service: &Value, declared: &Value) -> Backends {
+        let port_in = |holder: &Value| holder["ports"].items().iter().find(|port| port["name"].text() == declared["name"].text()).and_then(|port| port_of(&port["port"]));
+        let mut backends = Backends { are_listed: false, ready: Vec::new() };
+        for stored in self.slices.snapshot().in_namespace(service.namespace()) {
+            if self.slices.collection().attributes(stored).label("kubernetes.io/service-name") == Some(service.name())
+                && let Ok(slice) = self.slices.decode_and_keep(stored)
+            {
+                let ready = slice["endpoints"].items().iter().filter(|endpoint| endpoint["conditions"]["ready"].as_bool() != Some(false));
+                backends.are_listed = true;
+                backends.ready.extend(ready.filter_map(|endpoint| Some((endpoint["addresses"][0].as_str()?.into(), port_in(slice)?))));
+            }
+        }
+        if !backends.are_listed
+            && let Ok(Some(endpoints)) = self.endpoints.consult(service.namespace(), service.name())
+        {
+            backends.are_listed = true;
+            for subset in endpoints["subsets"].items() {
+                backends.ready.extend(subset["addresses"].items().iter().filter_map(|address| Some((address["ip"].text().into(), port_in(subset)?))));
+            }
+        }
+        backends
+    }
+}
+
+pub(crate) fn host_name(reference: &Value) -> String {
+    format!("{}.{}.svc", reference["name"].text(), reference["namespace"].text())
+}
+
+pub(crate) fn port_of(value: &Value) -> Option<u16> {
+    value.as_i64().and_then(|port| u16::try_from(port).ok())
+}
+
+fn declared_port(service: &Value, number: u16) -> Option<&Value> {
+    service["spec"]["ports"].items().iter().find(|port| port_of(&port["port"]) == Some(number))
+}
