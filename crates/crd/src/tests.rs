@@ -120,7 +120,7 @@ fn the_stored_form_shares_what_versions_have_in_common() {
 #[test]
 fn a_taken_name_keeps_a_definition_from_being_established() {
     let mut crd = write(&definitions(), None, crd("{type: string}")).object;
-    crd.set("status", settled_status(&crd, &[&value!({"shortNames": ["widget"]})]));
+    crd.set("status", settled_status(&crd, &[value!({"shortNames": ["widget"]})]));
     assert_eq!(condition(&crd["status"], "NamesAccepted")["reason"], "SingularConflict");
     assert!(!is_established(&crd));
     crd.set("status", settled_status(&crd, &[]));

@@ -60,7 +60,7 @@ impl Extension {
     }
 
     /// Gets a document for the server's own use, such as discovery. Any status but success is an error.
-    pub async fn get(&self, to: &Endpoint, path: &str, accept: &'static str) -> Result<Reply, CallError> {
+    pub async fn get(&self, to: &Endpoint, path: &str, accept: &str) -> Result<Reply, CallError> {
         let unsendable = |error: http::Error| CallError::new(Stage::Request, to, error);
         let mut request = Request::get(path).header(ACCEPT, accept).body(Bytes::new()).map_err(unsendable)?;
         vouch_for(&User::new("system:kube-aggregator", &[User::MASTERS]), request.headers_mut()).map_err(unsendable)?;

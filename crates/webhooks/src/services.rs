@@ -1,7 +1,9 @@
 //! Finds where the Service of a webhook or an extension server can be called.
 
+use std::sync::Arc;
+
 use pintle_net::{CallError, Endpoint, Stage};
-use pintle_registry::{Registry, Table};
+use pintle_registry::{Object, Registry, Revision, Table};
 use pintle_value::{Status, Value};
 
 /// Resolves Services.
@@ -70,6 +72,18 @@ impl Services {
         }
     }
 
+    /// The revisions of the objects behind a ServiceReference, for telling when it has changed.
+    pub fn state(&self, reference: &Value) -> Vec<Revision> {
+        let (namespace, name) = (reference["namespace"].text(), reference["name"].text());
+        let named = [&self.services, &self.endpoints].into_iter().filter_map(|table| table.stored(namespace, name));
+        named.chain(self.slices_of(namespace, name)).map(|object| object.revision()).collect()
+    }
+
+    fn slices_of(&self, namespace: &str, name: &str) -> Vec<Arc<Object>> {
+        let belongs = |slice: &&Arc<Object>| self.slices.collection().attributes(slice).label("kubernetes.io/service-name") == Some(name);
+        self.slices.snapshot().in_namespace(namespace).filter(belongs).cloned().collect()
+    }
+
     fn service(&self, reference: &Value) -> Option<Value> {
         self.services.consult(reference["namespace"].text(), reference["name"].text()).ok().flatten()
     }
@@ -78,10 +92,8 @@ impl Services {
     fn backends(&self, service: &Value, declared: &Value) -> Backends {
         let port_in = |holder: &Value| holder["ports"].items().iter().find(|port| port["name"].text() == declared["name"].text()).and_then(|port| port_of(&port["port"]));
         let mut backends = Backends { are_listed: false, ready: Vec::new() };
-        for stored in self.slices.snapshot().in_namespace(service.namespace()) {
-            if self.slices.collection().attributes(stored).label("kubernetes.io/service-name") == Some(service.name())
-                && let Ok(slice) = self.slices.decode_and_keep(stored)
-            {
+        for stored in self.slices_of(service.namespace(), service.name()) {
+            if let Ok(slice) = self.slices.decode_and_keep(&stored) {
                 let ready = slice["endpoints"].items().iter().filter(|endpoint| endpoint["conditions"]["ready"].as_bool() != Some(false));
                 backends.are_listed = true;
                 backends.ready.extend(ready.filter_map(|endpoint| Some((endpoint["addresses"][0].as_str()?.into(), port_in(slice)?))));

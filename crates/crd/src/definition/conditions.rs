@@ -51,7 +51,7 @@ pub(super) fn approval(crd: &Value) -> Option<Approval> {
 }
 
 /// The status that a CRD should have, given the accepted names of the other CRDs in its group.
-pub fn settled_status(crd: &Value, taken: &[&Value]) -> Value {
+pub fn settled_status(crd: &Value, taken: &[Value]) -> Value {
     let mut status = crd["status"].clone();
     let conflict = accept_names(&crd["spec"]["names"], status.at("acceptedNames"), taken);
     match &conflict {
@@ -82,7 +82,7 @@ fn each_name(names: &Value) -> impl Iterator<Item = &str> {
 }
 
 /// Accepts each wanted name that is free. Returns the last conflict's reason, and the name.
-fn accept_names<'a>(wanted: &'a Value, accepted: &mut Value, taken: &[&Value]) -> Option<(&'static str, &'a str)> {
+fn accept_names<'a>(wanted: &'a Value, accepted: &mut Value, taken: &[Value]) -> Option<(&'static str, &'a str)> {
     const RESOURCES: &[&str] = &["plural", "singular", "shortNames"];
     const KINDS: &[&str] = &["kind", "listKind"];
     let mut conflict = None;

@@ -10,14 +10,15 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use pintle_api::{Type, apiextensions_v1, apiextensions_v1beta1};
-use pintle_kinds::{ColumnDefinition, Dependents, Encoding, Resource, Rules, Storage, Subresource, Write};
+use pintle_kinds::meta::validate_metadata;
+use pintle_kinds::{ColumnDefinition, Dependents, Encoding, Resource, Rules, Storage, Subresource, Write, storage_version_hash};
 use pintle_request::Notes;
 use pintle_schema::Schema;
 use pintle_value::{FieldErrors, Status, Value, names, value};
 
 use self::conditions::{CLEANUP_FINALIZER, set_condition};
 use self::stored_form::{V1, V1BETA1, to_v1, to_v1beta1};
-use crate::objects::{column, name_column, validate_metadata, version_hash};
+use crate::objects::{column, name_column};
 use crate::structural::is_known_format;
 
 const KIND: &str = "CustomResourceDefinition";
@@ -43,7 +44,7 @@ pub fn definitions() -> Resource {
             api_version: V1BETA1.into(),
             encoding: Encoding::TypedJson(apiextensions_v1beta1::CustomResourceDefinition::SCHEMA),
             expires: false,
-            version_hash: version_hash(V1BETA1, KIND),
+            version_hash: storage_version_hash("apiextensions.k8s.io", "v1beta1", KIND),
         }),
         creates_on_update: false,
         updates_unconditionally: false,
@@ -130,11 +131,6 @@ impl Rules for DefinitionRules {
 
     fn row(&self, crd: &Value) -> Value {
         value!({"cells": [(crd.name()), (crd.metadata()["creationTimestamp"].clone())]})
-    }
-
-    /// A first delete only starts the deletion of the CRD's objects.
-    fn is_held(&self, crd: &Value) -> bool {
-        !crd.is_terminating()
     }
 
     fn begin_deletion(&self, crd: &mut Value) {

@@ -6,7 +6,7 @@ mod table;
 use std::cmp::Ordering;
 use std::sync::{Arc, OnceLock};
 
-use pintle_kinds::{Dependents, Encoding, Resource, Storage, Subresource};
+use pintle_kinds::{Dependents, Encoding, Resource, Storage, Subresource, storage_version_hash};
 use pintle_schema::{DecodeError, Link, Schema};
 use pintle_value::{Str, Value, format_str, value};
 
@@ -65,10 +65,14 @@ impl Definition {
         self.versions().iter().position(|version| version["storage"].is_true()).unwrap_or(0)
     }
 
-    /// A row for each served version.
-    pub fn served(self: &Arc<Self>) -> Vec<Resource> {
-        let served = self.versions().iter().enumerate().filter(|(_, version)| version["served"].is_true());
-        served.map(|(index, _)| self.resource(index)).collect()
+    /// The names of the versions that are served.
+    pub fn served_versions(&self) -> impl Iterator<Item = &str> {
+        self.versions().iter().filter(|version| version["served"].is_true()).map(|version| version["name"].text())
+    }
+
+    /// A row for each version, served or not.
+    pub fn resources(self: &Arc<Self>) -> Vec<Resource> {
+        (0..self.versions().len()).map(|index| self.resource(index)).collect()
     }
 
     /// The row of the storage version, which need not be served.
@@ -79,7 +83,7 @@ impl Definition {
     fn resource(self: &Arc<Self>, index: usize) -> Resource {
         let (spec, names) = (&self.outline["spec"], &self.outline["status"]["acceptedNames"]);
         let (version, name) = (&spec["versions"][index], |field: &str| Str::from(names[field].text()));
-        let stored_as = self.api_version(&spec["versions"][self.storage_index()]);
+        let stored = &spec["versions"][self.storage_index()];
         let subresources = [("scale", Some(("autoscaling/v1", "Scale"))), ("status", None)].into_iter();
         Resource {
             group: spec["group"].text().into(),
@@ -100,8 +104,8 @@ impl Definition {
                 .collect(),
             storage: Some(Storage {
                 prefix: format_str!("{}/{}", spec["group"].text(), spec["names"]["plural"].text()),
-                version_hash: version_hash(&stored_as, &name("kind")),
-                api_version: stored_as,
+                version_hash: storage_version_hash(spec["group"].text(), stored["name"].text(), &name("kind")),
+                api_version: self.api_version(stored),
                 encoding: Encoding::CustomJson,
                 expires: false,
             }),

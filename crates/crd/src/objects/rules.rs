@@ -2,13 +2,14 @@
 
 use std::sync::{Arc, OnceLock};
 
+use pintle_kinds::meta::validate_metadata;
 use pintle_kinds::{ColumnDefinition, Rules, Write};
 use pintle_request::Notes;
 use pintle_schema::{DecodeError, Schema};
 use pintle_value::{ErrorKind, FieldErrors, Path, Status, Str, Value, format_str, names};
 
 use super::table::Table;
-use super::{Definition, validate_metadata};
+use super::Definition;
 use crate::structural::{Node, Pass, Place};
 
 /// The rules of one version of a custom resource.
@@ -155,13 +156,6 @@ impl Rules for CustomRules {
         let is_bare = |name: &&str| !name.contains('/') && !matches!(*name, "orphan" | "foregroundDeletion" | "kubernetes");
         for name in object.finalizers().filter(is_bare).filter(is_new) {
             notes.warn(format!("metadata.finalizers: {name:?}: prefer a domain-qualified finalizer name, such as example.com/name, to avoid conflicts"));
-        }
-    }
-
-    /// A create drops the status, and with it a default that every read must show.
-    fn canonicalize(&self, object: &mut Value) {
-        if object.get("status").is_none() && self.root().property("status").is_some_and(|status| status.default.is_some()) {
-            self.default(object);
         }
     }
 

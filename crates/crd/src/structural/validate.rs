@@ -210,7 +210,7 @@ fn validate_embedded(resource: &Value, at: Place<'_>, errors: &mut FieldErrors) 
             named.metadata_mut().set("name", "unnamed");
         }
         let mut faults = FieldErrors::new();
-        crate::objects::validate_metadata(&named, None, !named.namespace().is_empty(), names::path_segment, &mut faults);
+        pintle_kinds::meta::validate_metadata(&named, None, !named.namespace().is_empty(), names::path_segment, &mut faults);
         for mut fault in faults {
             fault.path = at.field(fault.path.as_str()).path();
             errors.push(fault);
