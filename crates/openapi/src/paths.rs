@@ -164,7 +164,8 @@ impl Document {
     fn add_stream(&mut self, path: String, target: &Target<'_>, options: &str, methods: &[&str]) {
         let mut parameters = self.path_parameters(&path);
         let fields = pintle_api::schema_of("v1", options).and_then(|schema| schema.as_struct()).map_or(&[][..], |options| &options.fields);
-        for field in fields.iter().filter(|field| field.since <= self.minor && !matches!(&*field.name, "apiVersion" | "kind" | "sinceTime")) {
+        let minor = self.minor;
+        for field in fields.iter().filter(|field| field.since <= minor && !matches!(&*field.name, "apiVersion" | "kind" | "sinceTime")) {
             let kind = self.describe(field.schema.items().unwrap_or(&field.schema));
             parameters.push(self.parameter("query", &field.name, kind["type"].text(), &format!("The {} of the {options}.", field.name)));
         }

@@ -221,7 +221,7 @@ fn validate_conversion(spec: &Value, old: Option<&Value>, errors: &mut FieldErro
     }
     let client = at.field("webhookClientConfig");
     match conversion.get("webhookClientConfig") {
-        Some(config) => crate::objects::validate_client_config(config, client.path(), errors),
+        Some(config) => pintle_kinds::validate_client_config(config, &client.path(), errors),
         None => errors.required(client, "required when strategy is set to Webhook"),
     }
     // A placeholder is fine until the real bundle has been injected, but a working bundle may not be broken.

@@ -176,6 +176,11 @@ impl Rules for CustomRules {
         Ok(object)
     }
 
+    fn scale_paths(&self) -> [&str; 3] {
+        let scale = &self.version()["subresources"]["scale"];
+        ["specReplicasPath", "statusReplicasPath", "labelSelectorPath"].map(|field| scale[field].text().trim_start_matches('.'))
+    }
+
     fn selectable_fields(&self) -> &[Str] {
         &self.selectable_fields
     }

@@ -85,12 +85,12 @@ impl Builder {
         if !schema.fields().keys().any(|keyword| CHECKS.contains(&keyword)) {
             return None;
         }
-        let bound = |keyword, exclusive| Some(Bound { value: schema[keyword].as_f64()?, exclusive: schema[exclusive].is_true() });
+        let bound = |keyword: &str, exclusive: &str| Some(Bound { value: schema[keyword].as_f64()?, exclusive: schema[exclusive].is_true() });
         let range = |least, most| Range {
             least: count(schema, least).unwrap_or(0) as usize,
             most: count(schema, most).map_or(usize::MAX, |most| most as usize),
         };
-        let mut branches = |keyword| schema[keyword].items().iter().map(|branch| self.node(branch, false, false).0).collect();
+        let mut branches = |keyword: &str| schema[keyword].items().iter().map(|branch| self.node(branch, false, false).0).collect();
         Some(Box::new(Checks {
             all_of: branches("allOf"),
             any_of: branches("anyOf"),

@@ -123,10 +123,8 @@ impl Hook {
         let mut status = Status::from_value(given);
         status.code = if (400..600).contains(&status.code) { status.code } else { 400 };
         let denied = format!("admission webhook {:?} denied the request", self.name());
-        status.message = match [&*status.message, &*status.reason].into_iter().find(|text| !text.is_empty()) {
-            Some(explanation) => format!("{denied}: {explanation}"),
-            None => format!("{denied} without explanation"),
-        };
+        let explanation = if status.message.is_empty() { status.reason.as_str() } else { &status.message };
+        status.message = if explanation.is_empty() { format!("{denied} without explanation") } else { format!("{denied}: {explanation}") };
         status
     }
 }
