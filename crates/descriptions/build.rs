@@ -57,12 +57,18 @@ fn main() -> Result<(), Box<dyn Error>> {
     let mut out = DeflateEncoder::new(Vec::new(), Compression::best());
     for (name, schema) in generator.definitions() {
         let fields = schema["properties"].as_object().into_iter().flatten();
-        for (field, described) in fields.map(|(field, schema)| (field.as_str(), schema)).chain([("", schema)]) {
+        for (field, described) in fields
+            .map(|(field, schema)| (field.as_str(), schema))
+            .chain([("", schema)])
+        {
             if let Some(text) = described["description"].as_str() {
                 write!(out, "{name}/{field}\0{text}\0")?;
             }
         }
     }
-    std::fs::write(Path::new(&std::env::var("OUT_DIR")?).join("descriptions.deflate"), out.finish()?)?;
+    std::fs::write(
+        Path::new(&std::env::var("OUT_DIR")?).join("descriptions.deflate"),
+        out.finish()?,
+    )?;
     Ok(())
 }

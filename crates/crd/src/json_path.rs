@@ -21,7 +21,11 @@ enum Step {
 
 enum Pick {
     One(i64),
-    Slice { start: Option<i64>, end: Option<i64>, step: usize },
+    Slice {
+        start: Option<i64>,
+        end: Option<i64>,
+        step: usize,
+    },
 }
 
 enum Operand {
@@ -81,9 +85,17 @@ impl JsonPath {
 /// Reads a name up to the next punctuation that no backslash escapes, and returns what follows it.
 fn read_field<'t>(text: &'t str, steps: &mut Vec<Step>) -> &'t str {
     let (mut name, mut rest) = (String::new(), text.chars());
-    while let Some(next) = rest.clone().next().filter(|c| !c.is_whitespace() && !".,[]$@{}".contains(*c)) {
+    while let Some(next) = rest
+        .clone()
+        .next()
+        .filter(|c| !c.is_whitespace() && !".,[]$@{}".contains(*c))
+    {
         rest.next();
-        name.extend(if next == '\\' { rest.next() } else { Some(next) });
+        name.extend(if next == '\\' {
+            rest.next()
+        } else {
+            Some(next)
+        });
     }
     match name.as_str() {
         "" => {}
@@ -94,7 +106,10 @@ fn read_field<'t>(text: &'t str, steps: &mut Vec<Step>) -> &'t str {
 }
 
 fn read_brackets(inside: &str, steps: &mut Vec<Step>) -> Option<()> {
-    if let Some(mut name) = inside.strip_prefix('\'').and_then(|rest| rest.strip_suffix('\'')) {
+    if let Some(mut name) = inside
+        .strip_prefix('\'')
+        .and_then(|rest| rest.strip_suffix('\''))
+    {
         // Even in quotes a dot separates fields unless it is escaped.
         while let Some(more) = read_field(name, steps).strip_prefix('.') {
             name = more;
@@ -102,29 +117,56 @@ fn read_brackets(inside: &str, steps: &mut Vec<Step>) -> Option<()> {
         return Some(());
     }
     let pick = |text: &str| {
-        let numbers = text.split(':').map(|number| if number.is_empty() { Some(None) } else { number.parse().ok().map(Some) });
+        let numbers = text.split(':').map(|number| {
+            if number.is_empty() {
+                Some(None)
+            } else {
+                number.parse().ok().map(Some)
+            }
+        });
         match numbers.collect::<Option<Vec<Option<i64>>>>()?[..] {
             [Some(index)] => Some(Pick::One(index)),
-            [start, end] | [start, end, None] => Some(Pick::Slice { start, end, step: 1 }),
-            [start, end, Some(step @ 1..)] => Some(Pick::Slice { start, end, step: step as usize }),
+            [start, end] | [start, end, None] => Some(Pick::Slice {
+                start,
+                end,
+                step: 1,
+            }),
+            [start, end, Some(step @ 1..)] => Some(Pick::Slice {
+                start,
+                end,
+                step: step as usize,
+            }),
             _ => None,
         }
     };
-    let picks = inside.split(',').map(str::trim).map(|text| pick(if text == "*" { ":" } else { text }));
+    let picks = inside
+        .split(',')
+        .map(str::trim)
+        .map(|text| pick(if text == "*" { ":" } else { text }));
     steps.push(Step::Items(picks.collect::<Option<_>>()?));
     Some(())
 }
 
 fn read_filter(condition: &str) -> Option<Step> {
-    let Some(at) = condition.find(['=', '!', '<', '>']) else { return Some(Step::Filter(JsonPath::parse(condition)?, None)) };
+    let Some(at) = condition.find(['=', '!', '<', '>']) else {
+        return Some(Step::Filter(JsonPath::parse(condition)?, None));
+    };
     let (left, rest) = condition.split_at(at);
-    let (orders, right) = COMPARISONS.iter().find_map(|(symbol, orders)| Some((*orders, rest.strip_prefix(symbol)?.trim())))?;
-    let operand = match right.strip_prefix('\'').and_then(|rest| rest.strip_suffix('\'')) {
+    let (orders, right) = COMPARISONS
+        .iter()
+        .find_map(|(symbol, orders)| Some((*orders, rest.strip_prefix(symbol)?.trim())))?;
+    let operand = match right
+        .strip_prefix('\'')
+        .and_then(|rest| rest.strip_suffix('\''))
+    {
         Some(text) => Operand::Constant(text.into()),
         None if right.starts_with(['@', '.']) => Operand::Path(JsonPath::parse(right)?),
         None => Operand::Constant(json::parse(right.as_bytes()).ok()?),
     };
-    Some(Step::Filter(JsonPath::parse(left)?, Some((orders, operand))))
+    Some(Step::Filter(
+        JsonPath::parse(left)?,
+        Some((orders, operand)),
+    ))
 }
 
 fn children(value: &Value) -> impl Iterator<Item = &Value> {
@@ -141,15 +183,24 @@ impl Step {
                 found.extend(children(value).next().map(|_| value));
                 children(value).for_each(|child| self.apply(child, found));
             }
-            Self::Items(picks) => found.extend(picks.iter().flat_map(|pick| pick.of(value.items())).take(MAX_MATCHES)),
+            Self::Items(picks) => found.extend(
+                picks
+                    .iter()
+                    .flat_map(|pick| pick.of(value.items()))
+                    .take(MAX_MATCHES),
+            ),
             Self::Filter(left, comparison) => found.extend(value.items().iter().filter(|item| {
-                let Some(left) = left.first(item) else { return false };
+                let Some(left) = left.first(item) else {
+                    return false;
+                };
                 comparison.as_ref().is_none_or(|(orders, operand)| {
                     let right = match operand {
                         Operand::Constant(constant) => Some(constant),
                         Operand::Path(path) => path.first(item),
                     };
-                    right.and_then(|right| compare(left, right)).is_some_and(|order| orders.contains(&order))
+                    right
+                        .and_then(|right| compare(left, right))
+                        .is_some_and(|order| orders.contains(&order))
                 })
             })),
         }
@@ -158,12 +209,28 @@ impl Step {
 
 impl Pick {
     fn of<'v>(&self, items: &'v [Value]) -> impl Iterator<Item = &'v Value> + use<'v> {
-        let position = |index: i64| usize::try_from(if index < 0 { index + items.len() as i64 } else { index }).ok();
+        let position = |index: i64| {
+            usize::try_from(if index < 0 {
+                index + items.len() as i64
+            } else {
+                index
+            })
+            .ok()
+        };
         let (range, step) = match *self {
             Self::One(index) => (position(index).map(|at| at..at + 1), 1),
-            Self::Slice { start, end, step } => (position(start.unwrap_or(0)).zip(end.map_or(Some(items.len()), position)).map(|(start, end)| start..end), step),
+            Self::Slice { start, end, step } => (
+                position(start.unwrap_or(0))
+                    .zip(end.map_or(Some(items.len()), position))
+                    .map(|(start, end)| start..end),
+                step,
+            ),
         };
-        range.and_then(|range| items.get(range)).unwrap_or_default().iter().step_by(step)
+        range
+            .and_then(|range| items.get(range))
+            .unwrap_or_default()
+            .iter()
+            .step_by(step)
     }
 }
 

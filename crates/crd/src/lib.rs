@@ -10,6 +10,8 @@ mod structural;
 #[cfg(test)]
 mod tests;
 
-pub use definition::conditions::{CLEANUP_FINALIZER, condition, is_established, set_condition, settled_status};
+pub use definition::conditions::{
+    CLEANUP_FINALIZER, condition, is_established, set_condition, settled_status,
+};
 pub use definition::definitions;
 pub use objects::{Definition, Source, compare_versions};

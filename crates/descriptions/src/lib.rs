@@ -25,7 +25,9 @@ impl Descriptions {
 
     /// The description of a field of a type such as `io.k8s.api.core.v1.Pod`, or of the type itself for `""`.
     pub fn get(&self, type_name: &str, field: &str) -> Option<&str> {
-        self.0.get(format!("{type_name}/{field}").as_str()).map(AsRef::as_ref)
+        self.0
+            .get(format!("{type_name}/{field}").as_str())
+            .map(AsRef::as_ref)
     }
 }
 
@@ -34,8 +36,18 @@ mod tests {
     #[test]
     fn types_and_fields_are_described() {
         let descriptions = super::Descriptions::load();
-        assert!(descriptions.get("io.k8s.api.core.v1.Pod", "").unwrap().contains("containers"));
-        assert!(descriptions.get("io.k8s.api.apps.v1.DeploymentSpec", "replicas").unwrap().contains("pods"));
+        assert!(
+            descriptions
+                .get("io.k8s.api.core.v1.Pod", "")
+                .unwrap()
+                .contains("containers")
+        );
+        assert!(
+            descriptions
+                .get("io.k8s.api.apps.v1.DeploymentSpec", "replicas")
+                .unwrap()
+                .contains("pods")
+        );
         assert_eq!(descriptions.get("io.k8s.api.core.v1.Pod", "colour"), None);
     }
 }

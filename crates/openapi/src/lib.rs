@@ -46,13 +46,22 @@ impl Document {
     /// An empty document for Kubernetes 1.`minor`, whose built-in group-versions are `api_versions`.
     pub fn new(format: Format, minor: u8, api_versions: Vec<Str>) -> Self {
         let (paths, definitions, parameters) = Default::default();
-        Self { format, minor, api_versions, descriptions: Descriptions::load(), paths, definitions, parameters }
+        Self {
+            format,
+            minor,
+            api_versions,
+            descriptions: Descriptions::load(),
+            paths,
+            definitions,
+            parameters,
+        }
     }
 
     /// Adds a built-in resource.
     pub fn add_builtin(&mut self, resource: &Resource) {
         self.add_discovery_paths(resource);
-        let [object, list] = [&resource.kind, &resource.list_kind].map(|kind| self.define_kind(&resource.api_version, kind));
+        let [object, list] = [&resource.kind, &resource.list_kind]
+            .map(|kind| self.define_kind(&resource.api_version, kind));
         self.add_resource_paths(resource, &object, &list);
     }
 
@@ -64,7 +73,11 @@ impl Document {
 
     /// Adds the paths under `prefix` from another server's v2 document, and the definitions that this one lacks.
     pub fn merge(&mut self, other: &Value, prefix: &str) {
-        for (path, item) in other["paths"].fields().iter().filter(|(path, _)| path.starts_with(prefix)) {
+        for (path, item) in other["paths"]
+            .fields()
+            .iter()
+            .filter(|(path, _)| path.starts_with(prefix))
+        {
             self.set_path(path.into(), item);
         }
         for (name, schema) in other["definitions"].fields().iter() {
@@ -73,7 +86,8 @@ impl Document {
             }
         }
         for (name, parameter) in other["parameters"].fields().iter() {
-            self.parameters.insert(name.into(), self.encode(parameter, protobuf::parameter));
+            self.parameters
+                .insert(name.into(), self.encode(parameter, protobuf::parameter));
         }
     }
 
@@ -82,15 +96,21 @@ impl Document {
     }
 
     fn encode(&self, value: &Value, as_protobuf: fn(&Value) -> Vec<u8>) -> Vec<u8> {
-        if self.format == Format::V2Protobuf { as_protobuf(value) } else { json::to_vec(value) }
+        if self.format == Format::V2Protobuf {
+            as_protobuf(value)
+        } else {
+            json::to_vec(value)
+        }
     }
 
     fn set_path(&mut self, path: String, item: &Value) {
-        self.paths.insert(path, self.encode(item, protobuf::path_item));
+        self.paths
+            .insert(path, self.encode(item, protobuf::path_item));
     }
 
     fn set_definition(&mut self, name: &str, schema: &Value) {
-        self.definitions.insert(name.into(), self.encode(schema, protobuf::schema));
+        self.definitions
+            .insert(name.into(), self.encode(schema, protobuf::schema));
     }
 
     fn reference(&self, name: &str) -> Value {
@@ -114,7 +134,15 @@ impl Document {
         let schemes = value!({"BearerToken": {"type": "apiKey", "name": "authorization", "in": "header", "description": "A bearer token."}});
         let mut out = Vec::new();
         match self.format {
-            Format::V2Protobuf => return protobuf::document(&info, &schemes, self.paths, self.definitions, self.parameters),
+            Format::V2Protobuf => {
+                return protobuf::document(
+                    &info,
+                    &schemes,
+                    self.paths,
+                    self.definitions,
+                    self.parameters,
+                );
+            }
             Format::V2 => {
                 out.extend(format!(r#"{{"swagger":"2.0","info":{info},"securityDefinitions":{schemes},"security":[{{"BearerToken":[]}}]"#).bytes());
                 write_section("paths", self.paths, &mut out);

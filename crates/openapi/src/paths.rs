@@ -9,23 +9,43 @@ use crate::{Document, group_version_kind};
 
 const JSON_AND_YAML: &[&str] = &["application/json", "application/yaml"];
 const PROTOBUF: &str = "application/vnd.kubernetes.protobuf";
-const WATCH_STREAMS: [&str; 2] = ["application/json;stream=watch", "application/vnd.kubernetes.protobuf;stream=watch"];
+const WATCH_STREAMS: [&str; 2] = [
+    "application/json;stream=watch",
+    "application/vnd.kubernetes.protobuf;stream=watch",
+];
 /// A custom resource takes all but the last.
-static PATCHES: [&str; 4] =
-    ["application/json-patch+json", "application/merge-patch+json", "application/apply-patch+yaml", "application/strategic-merge-patch+json"];
+static PATCHES: [&str; 4] = [
+    "application/json-patch+json",
+    "application/merge-patch+json",
+    "application/apply-patch+yaml",
+    "application/strategic-merge-patch+json",
+];
 const PROXY_METHODS: &[&str] = &["delete", "get", "head", "options", "patch", "post", "put"];
 
 /// A group as operations name it: `core`, `rbacAuthorization`, `exampleCom`.
 fn group_tag(group: &str) -> String {
-    let mut words = group.strip_suffix(".k8s.io").unwrap_or(group).split(['.', '-']);
+    let mut words = group
+        .strip_suffix(".k8s.io")
+        .unwrap_or(group)
+        .split(['.', '-']);
     match words.next() {
-        Some(first) if !first.is_empty() => words.map(capitalized).fold(first.into(), |tag, word| tag + &word),
+        Some(first) if !first.is_empty() => words
+            .map(capitalized)
+            .fold(first.into(), |tag, word| tag + &word),
         _ => "core".into(),
     }
 }
 
 fn root(resource: &Resource) -> String {
-    format!("/{}/{}", if resource.group.is_empty() { "api" } else { "apis" }, resource.api_version)
+    format!(
+        "/{}/{}",
+        if resource.group.is_empty() {
+            "api"
+        } else {
+            "apis"
+        },
+        resource.api_version
+    )
 }
 
 /// What the operations at one path are about.
@@ -43,40 +63,115 @@ impl Document {
     pub(crate) fn add_discovery_paths(&mut self, resource: &Resource) {
         let (root, tag) = (root(resource), group_tag(&resource.group));
         let (group, version) = (capitalized(&tag), capitalized(&resource.version));
-        let mut documents = vec![(format!("{root}/"), format!("get{group}{version}APIResources"), "APIResourceList", format!("{tag}_{}", resource.version))];
+        let mut documents = vec![(
+            format!("{root}/"),
+            format!("get{group}{version}APIResources"),
+            "APIResourceList",
+            format!("{tag}_{}", resource.version),
+        )];
         match resource.group.as_str() {
             _ if self.is_v3() => {}
-            "" => documents.push(("/api/".into(), "getCoreAPIVersions".into(), "APIVersions", tag)),
+            "" => documents.push((
+                "/api/".into(),
+                "getCoreAPIVersions".into(),
+                "APIVersions",
+                tag,
+            )),
             name => documents.extend([
-                (format!("/apis/{name}/"), format!("get{group}APIGroup"), "APIGroup", tag),
-                ("/apis/".into(), "getAPIVersions".into(), "APIGroupList", "apis".into()),
+                (
+                    format!("/apis/{name}/"),
+                    format!("get{group}APIGroup"),
+                    "APIGroup",
+                    tag,
+                ),
+                (
+                    "/apis/".into(),
+                    "getAPIVersions".into(),
+                    "APIGroupList",
+                    "apis".into(),
+                ),
             ]),
         }
         for (path, id, kind, tag) in documents {
             let (reply, description) = (self.define_meta(kind), format!("get the {kind}"));
-            let operation = Operation { id, tag, description, reply, consumes: JSON_AND_YAML, produces: JSON_AND_YAML.into(), codes: &[200], ..Operation::default() };
+            let operation = Operation {
+                id,
+                tag,
+                description,
+                reply,
+                consumes: JSON_AND_YAML,
+                produces: JSON_AND_YAML.into(),
+                codes: &[200],
+                ..Operation::default()
+            };
             self.set_path(path, &value!({"get": (self.render(operation))}));
         }
     }
 
     pub(crate) fn add_resource_paths(&mut self, resource: &Resource, object: &Value, list: &Value) {
         let (root, plural) = (root(resource), &resource.plural);
-        let (scope, prefix) = if resource.is_namespaced { ("Namespaced", "/namespaces/{namespace}") } else { ("", "") };
+        let (scope, prefix) = if resource.is_namespaced {
+            ("Namespaced", "/namespaces/{namespace}")
+        } else {
+            ("", "")
+        };
         let kind = group_version_kind(&resource.api_version, &resource.kind);
-        let target = Target { resource, noun: format!("{scope}{}", resource.kind), kind, object: object.clone(), list: list.clone() };
-        let served = |verbs: &[&'static str]| verbs.iter().copied().filter(|verb| resource.verbs.contains(verb)).collect::<Vec<_>>();
+        let target = Target {
+            resource,
+            noun: format!("{scope}{}", resource.kind),
+            kind,
+            object: object.clone(),
+            list: list.clone(),
+        };
+        let served = |verbs: &[&'static str]| {
+            verbs
+                .iter()
+                .copied()
+                .filter(|verb| resource.verbs.contains(verb))
+                .collect::<Vec<_>>()
+        };
         // The paths under /watch are deprecated, and were never published for custom resources.
         let watch = served(if resource.is_custom { &[] } else { &["watch"] });
 
         let item = format!("{root}{prefix}/{plural}/{{name}}");
-        self.add_path(format!("{root}{prefix}/{plural}"), &target, &served(&["list", "create", "deletecollection"]));
-        self.add_path(item.clone(), &target, &served(&["get", "update", "patch", "delete"]));
-        self.add_path(format!("{root}/watch{prefix}/{plural}/{{name}}"), &target, &watch);
-        self.add_path(format!("{root}/watch{prefix}/{plural}"), &Target { noun: format!("{}List", target.noun), ..target.clone() }, &watch);
+        self.add_path(
+            format!("{root}{prefix}/{plural}"),
+            &target,
+            &served(&["list", "create", "deletecollection"]),
+        );
+        self.add_path(
+            item.clone(),
+            &target,
+            &served(&["get", "update", "patch", "delete"]),
+        );
+        self.add_path(
+            format!("{root}/watch{prefix}/{plural}/{{name}}"),
+            &target,
+            &watch,
+        );
+        self.add_path(
+            format!("{root}/watch{prefix}/{plural}"),
+            &Target {
+                noun: format!("{}List", target.noun),
+                ..target.clone()
+            },
+            &watch,
+        );
         if resource.is_namespaced {
-            let everywhere = |list| Target { noun: format!("{}{list}ForAllNamespaces", resource.kind), ..target.clone() };
-            self.add_path(format!("{root}/{plural}"), &everywhere(""), &served(&["list"]));
-            self.add_path(format!("{root}/watch/{plural}"), &everywhere("List"), &watch);
+            let everywhere = |list| Target {
+                noun: format!("{}{list}ForAllNamespaces", resource.kind),
+                ..target.clone()
+            };
+            self.add_path(
+                format!("{root}/{plural}"),
+                &everywhere(""),
+                &served(&["list"]),
+            );
+            self.add_path(
+                format!("{root}/watch/{plural}"),
+                &everywhere("List"),
+                &watch,
+            );
         }
         for subresource in &resource.subresources {
             self.add_subresource(format!("{item}/{}", subresource.name), &target, subresource);
@@ -84,15 +179,28 @@ impl Document {
     }
 
     fn add_subresource(&mut self, path: String, parent: &Target<'_>, subresource: &Subresource) {
-        let mut target = Target { noun: format!("{}{}", parent.noun, capitalized(subresource.name)), ..parent.clone() };
+        let mut target = Target {
+            noun: format!("{}{}", parent.noun, capitalized(subresource.name)),
+            ..parent.clone()
+        };
         match subresource.exchanges {
-            _ if subresource.name == "log" => self.add_stream(path, &target, "PodLogOptions", &["get"]),
+            _ if subresource.name == "log" => {
+                self.add_stream(path, &target, "PodLogOptions", &["get"])
+            }
             Some((api_version, options)) if options.ends_with("Options") => {
                 target.kind = group_version_kind(api_version, options);
                 if subresource.name != "proxy" {
                     return self.add_stream(path, &target, options, &["get", "post"]);
                 }
-                self.add_stream(format!("{path}/{{path}}"), &Target { noun: format!("{}WithPath", target.noun), ..target.clone() }, options, PROXY_METHODS);
+                self.add_stream(
+                    format!("{path}/{{path}}"),
+                    &Target {
+                        noun: format!("{}WithPath", target.noun),
+                        ..target.clone()
+                    },
+                    options,
+                    PROXY_METHODS,
+                );
                 self.add_stream(path, &target, options, PROXY_METHODS);
             }
             Some((api_version, kind)) => {
@@ -107,9 +215,17 @@ impl Document {
     }
 
     fn path_parameters(&self, path: &str) -> Vec<Value> {
-        let known = [("name", "The object's name."), ("namespace", "The namespace."), ("path", "The path to ask for.")];
-        let present = known.into_iter().filter(|(name, _)| path.contains(&format!("{{{name}}}")));
-        present.map(|(name, description)| self.parameter("path", name, "string", description)).collect()
+        let known = [
+            ("name", "The object's name."),
+            ("namespace", "The namespace."),
+            ("path", "The path to ask for."),
+        ];
+        let present = known
+            .into_iter()
+            .filter(|(name, _)| path.contains(&format!("{{{name}}}")));
+        present
+            .map(|(name, description)| self.parameter("path", name, "string", description))
+            .collect()
     }
 
     fn add_path(&mut self, path: String, target: &Target<'_>, verbs: &[&str]) {
@@ -124,16 +240,33 @@ impl Document {
         self.set_path(path, &item);
     }
 
-    fn operation(&mut self, target: &Target<'_>, verb: &str, is_named: bool) -> (&'static str, Operation) {
+    fn operation(
+        &mut self,
+        target: &Target<'_>,
+        verb: &str,
+        is_named: bool,
+    ) -> (&'static str, Operation) {
         let (resource, object) = (target.resource, || target.object.clone());
         let (method, word, action, codes, queries): (_, _, _, &[u16], &[_]) = match verb {
             "list" => ("get", "list", "list", &[200], &[SELECT, WATCH]),
-            "watch" => ("get", "watch", if is_named { "watch" } else { "watchlist" }, &[200], &[SELECT, WATCH]),
+            "watch" => (
+                "get",
+                "watch",
+                if is_named { "watch" } else { "watchlist" },
+                &[200],
+                &[SELECT, WATCH],
+            ),
             "create" => ("post", "create", "post", &[200, 201, 202], &[WRITE]),
             "update" => ("put", "replace", "put", &[200, 201], &[WRITE]),
             "patch" => ("patch", "patch", "patch", &[200, 201], &[WRITE, &[FORCE]]),
             "delete" => ("delete", "delete", "delete", &[200, 202], &[DELETE]),
-            "deletecollection" => ("delete", "delete", "deletecollection", &[200], &[DELETE, SELECT]),
+            "deletecollection" => (
+                "delete",
+                "delete",
+                "deletecollection",
+                &[200],
+                &[DELETE, SELECT],
+            ),
             _ => ("get", "read", "get", &[200], &[]),
         };
         let (body, reply) = match verb {
@@ -141,14 +274,23 @@ impl Document {
             "watch" => (Value::Null, self.define_meta("WatchEvent")),
             "create" | "update" => (object(), object()),
             "patch" => (self.define_meta("Patch"), object()),
-            "delete" if resource.returns_deleted_object => (self.define_meta("DeleteOptions"), object()),
-            "delete" | "deletecollection" => (self.define_meta("DeleteOptions"), self.define_meta("Status")),
+            "delete" if resource.returns_deleted_object => {
+                (self.define_meta("DeleteOptions"), object())
+            }
+            "delete" | "deletecollection" => (
+                self.define_meta("DeleteOptions"),
+                self.define_meta("Status"),
+            ),
             _ => (Value::Null, object()),
         };
         let mut produces = JSON_AND_YAML.to_vec();
         if !resource.is_custom {
             produces.push(PROTOBUF);
-            produces.extend(WATCH_STREAMS.iter().filter(|_| matches!(verb, "list" | "watch")));
+            produces.extend(
+                WATCH_STREAMS
+                    .iter()
+                    .filter(|_| matches!(verb, "list" | "watch")),
+            );
         }
         let consumes = match (verb, resource.is_custom) {
             ("patch", true) => &PATCHES[..3],
@@ -156,26 +298,62 @@ impl Document {
             (_, true) => JSON_AND_YAML,
             (_, false) => &["*/*"],
         };
-        let infix = if verb == "deletecollection" { "Collection" } else { "" };
-        (method, Operation { action, parameters: self.queries(queries), body, consumes, produces, codes, reply, ..named(target, word, infix) })
+        let infix = if verb == "deletecollection" {
+            "Collection"
+        } else {
+            ""
+        };
+        (
+            method,
+            Operation {
+                action,
+                parameters: self.queries(queries),
+                body,
+                consumes,
+                produces,
+                codes,
+                reply,
+                ..named(target, word, infix)
+            },
+        )
     }
 
     /// A subresource that answers with a stream of bytes. Its query parameters are the fields of `options`.
     fn add_stream(&mut self, path: String, target: &Target<'_>, options: &str, methods: &[&str]) {
         let mut parameters = self.path_parameters(&path);
-        let fields = pintle_api::schema_of("v1", options).and_then(|schema| schema.as_struct()).map_or(&[][..], |options| &options.fields);
+        let fields = pintle_api::schema_of("v1", options)
+            .and_then(|schema| schema.as_struct())
+            .map_or(&[][..], |options| &options.fields);
         let minor = self.minor;
-        for field in fields.iter().filter(|field| field.since <= minor && !matches!(&*field.name, "apiVersion" | "kind" | "sinceTime")) {
+        for field in fields.iter().filter(|field| {
+            field.since <= minor && !matches!(&*field.name, "apiVersion" | "kind" | "sinceTime")
+        }) {
             let kind = self.describe(field.schema.items().unwrap_or(&field.schema));
-            parameters.push(self.parameter("query", &field.name, kind["type"].text(), &format!("The {} of the {options}.", field.name)));
+            parameters.push(self.parameter(
+                "query",
+                &field.name,
+                kind["type"].text(),
+                &format!("The {} of the {options}.", field.name),
+            ));
         }
         let mut item = value!({"parameters": (parameters.into_iter().collect::<Value>())});
         for method in methods {
             let (action, produces, base) = match options {
                 "PodLogOptions" => ("get", "text/plain", named(target, "read", "")),
-                _ => ("connect", "*/*", named(target, "connect", &capitalized(method))),
+                _ => (
+                    "connect",
+                    "*/*",
+                    named(target, "connect", &capitalized(method)),
+                ),
             };
-            let operation = Operation { action, consumes: &["*/*"], produces: vec![produces], codes: &[200], reply: value!({"type": "string"}), ..base };
+            let operation = Operation {
+                action,
+                consumes: &["*/*"],
+                produces: vec![produces],
+                codes: &[200],
+                reply: value!({"type": "string"}),
+                ..base
+            };
             item.set(method, self.render(operation));
         }
         self.set_path(path, &item);
@@ -186,7 +364,12 @@ impl Document {
 fn named(target: &Target<'_>, word: &str, infix: &str) -> Operation {
     let (tag, version) = (group_tag(&target.resource.group), &target.resource.version);
     Operation {
-        id: format!("{word}{}{}{infix}{}", capitalized(&tag), version.split('-').map(capitalized).collect::<String>(), target.noun),
+        id: format!(
+            "{word}{}{}{infix}{}",
+            capitalized(&tag),
+            version.split('-').map(capitalized).collect::<String>(),
+            target.noun
+        ),
         description: format!("{word} {infix}{}", target.noun),
         tag: format!("{tag}_{version}"),
         kind: target.kind.clone(),

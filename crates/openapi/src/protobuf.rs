@@ -29,17 +29,47 @@ const OPERATION: As = As::Message(operation);
 const PARAMETERS: As = As::Each(&As::Message(parameter_or_reference));
 const EXTENSIONS: As = As::Named(&As::Yaml);
 
-pub(crate) fn document(info: &Value, schemes: &Value, paths: Section, definitions: Section, parameters: Section) -> Vec<u8> {
-    const API_KEY: Layout = &[("type", 1, As::Text), ("name", 2, As::Text), ("in", 3, As::Text), ("description", 4, As::Text)];
+pub(crate) fn document(
+    info: &Value,
+    schemes: &Value,
+    paths: Section,
+    definitions: Section,
+    parameters: Section,
+) -> Vec<u8> {
+    const API_KEY: Layout = &[
+        ("type", 1, As::Text),
+        ("name", 2, As::Text),
+        ("in", 3, As::Text),
+        ("description", 4, As::Text),
+    ];
     let mut out = delimited(1, b"2.0");
-    out.extend(delimited(2, &message(&[("title", 1, As::Text), ("version", 2, As::Text)], info)));
-    for (number, entry_number, section) in [(8, 2, paths), (9, 1, definitions), (10, 1, parameters)] {
-        let entries: Vec<_> = section.into_iter().flat_map(|(name, value)| delimited(entry_number, &named(&name, &delimited(2, &value)))).collect();
+    out.extend(delimited(
+        2,
+        &message(&[("title", 1, As::Text), ("version", 2, As::Text)], info),
+    ));
+    for (number, entry_number, section) in [(8, 2, paths), (9, 1, definitions), (10, 1, parameters)]
+    {
+        let entries: Vec<_> = section
+            .into_iter()
+            .flat_map(|(name, value)| delimited(entry_number, &named(&name, &delimited(2, &value))))
+            .collect();
         out.extend(delimited(number, &entries));
     }
     for (name, scheme) in schemes.fields().iter() {
-        out.extend(delimited(12, &delimited(1, &named(name, &delimited(2, &[])))));
-        out.extend(delimited(13, &delimited(1, &named(name, &delimited(2, &delimited(2, &message(API_KEY, scheme)))))));
+        out.extend(delimited(
+            12,
+            &delimited(1, &named(name, &delimited(2, &[]))),
+        ));
+        out.extend(delimited(
+            13,
+            &delimited(
+                1,
+                &named(
+                    name,
+                    &delimited(2, &delimited(2, &message(API_KEY, scheme))),
+                ),
+            ),
+        ));
     }
     out
 }
@@ -77,7 +107,11 @@ pub(crate) fn schema(schema: &Value) -> Vec<u8> {
 }
 
 fn schema_or_boolean(value: &Value) -> Vec<u8> {
-    if value.as_bool().is_some() { field(2, &As::Integer, value) } else { field(1, &SCHEMA, value) }
+    if value.as_bool().is_some() {
+        field(2, &As::Integer, value)
+    } else {
+        field(1, &SCHEMA, value)
+    }
 }
 
 pub(crate) fn path_item(item: &Value) -> Vec<u8> {
@@ -95,7 +129,15 @@ pub(crate) fn path_item(item: &Value) -> Vec<u8> {
 }
 
 fn operation(operation: &Value) -> Vec<u8> {
-    const RESPONSE: As = As::Message(|response| message(&[("description", 1, As::Text), ("schema", 2, As::Wrapped(&SCHEMA))], response));
+    const RESPONSE: As = As::Message(|response| {
+        message(
+            &[
+                ("description", 1, As::Text),
+                ("schema", 2, As::Wrapped(&SCHEMA)),
+            ],
+            response,
+        )
+    });
     const LAYOUT: Layout = &[
         ("tags", 1, TEXTS),
         ("description", 3, As::Text),
@@ -103,7 +145,11 @@ fn operation(operation: &Value) -> Vec<u8> {
         ("produces", 6, TEXTS),
         ("consumes", 7, TEXTS),
         ("parameters", 8, PARAMETERS),
-        ("responses", 9, As::Wrapped(&As::Named(&As::Wrapped(&RESPONSE)))),
+        (
+            "responses",
+            9,
+            As::Wrapped(&As::Named(&As::Wrapped(&RESPONSE))),
+        ),
         ("schemes", 10, TEXTS),
         ("x-", 13, EXTENSIONS),
     ];
@@ -118,21 +164,48 @@ fn parameter_or_reference(value: &Value) -> Vec<u8> {
 }
 
 pub(crate) fn parameter(parameter: &Value) -> Vec<u8> {
-    const BODY: Layout = &[("description", 1, As::Text), ("name", 2, As::Text), ("in", 3, As::Text), ("required", 4, As::Integer), ("schema", 5, SCHEMA)];
-    const COMMON: Layout = &[("required", 1, As::Integer), ("in", 2, As::Text), ("description", 3, As::Text), ("name", 4, As::Text)];
+    const BODY: Layout = &[
+        ("description", 1, As::Text),
+        ("name", 2, As::Text),
+        ("in", 3, As::Text),
+        ("required", 4, As::Integer),
+        ("schema", 5, SCHEMA),
+    ];
+    const COMMON: Layout = &[
+        ("required", 1, As::Integer),
+        ("in", 2, As::Text),
+        ("description", 3, As::Text),
+        ("name", 4, As::Text),
+    ];
     let (number, own): (_, Layout) = match parameter["in"].text() {
         "body" => return delimited(1, &message(BODY, parameter)),
-        "query" => (3, &[("type", 6, As::Text), ("uniqueItems", 20, As::Integer)]),
-        place => (if place == "path" { 4 } else { 1 }, &[("type", 5, As::Text), ("uniqueItems", 19, As::Integer)]),
+        "query" => (
+            3,
+            &[("type", 6, As::Text), ("uniqueItems", 20, As::Integer)],
+        ),
+        place => (
+            if place == "path" { 4 } else { 1 },
+            &[("type", 5, As::Text), ("uniqueItems", 19, As::Integer)],
+        ),
     };
-    delimited(2, &delimited(number, &[message(COMMON, parameter), message(own, parameter)].concat()))
+    delimited(
+        2,
+        &delimited(
+            number,
+            &[message(COMMON, parameter), message(own, parameter)].concat(),
+        ),
+    )
 }
 
 fn message(layout: Layout, object: &Value) -> Vec<u8> {
     let mut out = Vec::new();
     for (key, number, form) in layout {
         if *key == "x-" {
-            let extensions = object.fields().iter().filter(|(name, _)| name.starts_with(key)).map(|(name, value)| (name, value.clone()));
+            let extensions = object
+                .fields()
+                .iter()
+                .filter(|(name, _)| name.starts_with(key))
+                .map(|(name, value)| (name, value.clone()));
             out.extend(field(*number, form, &Value::Object(extensions.collect())));
         } else if let Some(value) = object.get(key) {
             out.extend(field(*number, form, value));
@@ -145,13 +218,28 @@ fn field(number: u32, form: &As, value: &Value) -> Vec<u8> {
     let tag = |wire_type: u64| varint(u64::from(number) << 3 | wire_type);
     match form {
         As::Text => delimited(number, value.text().as_bytes()),
-        As::Integer => tag(0).chain(varint(value.as_i64().unwrap_or(value.is_true().into()) as u64)).collect(),
-        As::Double => tag(1).chain(value.as_f64().unwrap_or(0.0).to_le_bytes()).collect(),
+        As::Integer => tag(0)
+            .chain(varint(
+                value.as_i64().unwrap_or(value.is_true().into()) as u64
+            ))
+            .collect(),
+        As::Double => tag(1)
+            .chain(value.as_f64().unwrap_or(0.0).to_le_bytes())
+            .collect(),
         As::Yaml => delimited(number, &delimited(2, value.to_string().as_bytes())),
         As::Message(encode) => delimited(number, &encode(value)),
-        As::Each(form) => value.items().iter().flat_map(|item| field(number, form, item)).collect(),
+        As::Each(form) => value
+            .items()
+            .iter()
+            .flat_map(|item| field(number, form, item))
+            .collect(),
         As::Wrapped(form) => delimited(number, &field(1, form, value)),
-        As::Named(form) => value.fields().iter().map(|(name, value)| delimited(number, &named(name, &field(2, form, value)))).collect::<Vec<_>>().concat(),
+        As::Named(form) => value
+            .fields()
+            .iter()
+            .map(|(name, value)| delimited(number, &named(name, &field(2, form, value))))
+            .collect::<Vec<_>>()
+            .concat(),
     }
 }
 
@@ -167,6 +255,8 @@ fn delimited(number: u32, content: &[u8]) -> Vec<u8> {
 }
 
 fn varint(number: u64) -> impl Iterator<Item = u8> {
-    let groups = std::iter::successors(Some(number), |rest| Some(rest >> 7).filter(|rest| *rest > 0));
+    let groups = std::iter::successors(Some(number), |rest| {
+        Some(rest >> 7).filter(|rest| *rest > 0)
+    });
     groups.map(|rest| (rest & 0x7f) as u8 | if rest > 0x7f { 0x80 } else { 0 })
 }

@@ -13,15 +13,28 @@ fn document(format: Format) -> Vec<u8> {
     });
     let mut document = Document::new(format, 34, vec!["v1".into()]);
     document.add_builtin(&pintle_crd::definitions());
-    document.add_custom(&Definition::new(&crd, Box::new(Value::object)).stored(), &crd);
+    document.add_custom(
+        &Definition::new(&crd, Box::new(Value::object)).stored(),
+        &crd,
+    );
     document.finish()
 }
 
 fn assert_references_resolve(document: &Value, part: &Value) {
     if let Some(target) = part["$ref"].as_str() {
-        assert!(!target.split('/').skip(1).fold(document, |value, step| &value[step]).is_null(), "{target}");
+        assert!(
+            !target
+                .split('/')
+                .skip(1)
+                .fold(document, |value, step| &value[step])
+                .is_null(),
+            "{target}"
+        );
     }
-    part.items().iter().chain(part.fields().values()).for_each(|inner| assert_references_resolve(document, inner));
+    part.items()
+        .iter()
+        .chain(part.fields().values())
+        .for_each(|inner| assert_references_resolve(document, inner));
 }
 
 #[test]
@@ -29,27 +42,46 @@ fn v3_says_everything_and_v2_what_it_can() {
     let [v2, v3] = [Format::V2, Format::V3].map(|format| json::parse(&document(format)).unwrap());
     assert_references_resolve(&v2, &v2);
     assert_references_resolve(&v3, &v3);
-    let spec = |definitions: &Value| definitions["com.example.v1.Widget"]["properties"]["spec"].clone();
-    assert_eq!(spec(&v2["definitions"]), value!({"type": "object", "properties": {"a": {}, "b": {"x-kubernetes-int-or-string": true}}}));
-    assert_eq!(spec(&v3["components"]["schemas"])["properties"]["b"]["anyOf"], value!([{"type": "integer"}, {"type": "string"}]));
+    let spec =
+        |definitions: &Value| definitions["com.example.v1.Widget"]["properties"]["spec"].clone();
+    assert_eq!(
+        spec(&v2["definitions"]),
+        value!({"type": "object", "properties": {"a": {}, "b": {"x-kubernetes-int-or-string": true}}})
+    );
+    assert_eq!(
+        spec(&v3["components"]["schemas"])["properties"]["b"]["anyOf"],
+        value!([{"type": "integer"}, {"type": "string"}])
+    );
     let patch = &v3["paths"]["/apis/example.com/v1/namespaces/{namespace}/widgets/{name}"]["patch"];
     assert_eq!(patch["operationId"], "patchExampleComV1NamespacedWidget");
 }
 
 fn read_varint(bytes: &mut &[u8]) -> usize {
     let length = bytes.iter().position(|byte| *byte < 0x80).unwrap() + 1;
-    bytes.split_off(..length).unwrap().iter().rev().fold(0, |sum, byte| sum << 7 | usize::from(byte & 0x7f))
+    bytes
+        .split_off(..length)
+        .unwrap()
+        .iter()
+        .rev()
+        .fold(0, |sum, byte| sum << 7 | usize::from(byte & 0x7f))
 }
 
 /// The contents of the length-delimited fields that a path of field numbers leads to.
 fn select<'a>(mut message: &'a [u8], path: &[usize]) -> Vec<&'a [u8]> {
-    let Some((number, rest)) = path.split_first() else { return vec![message] };
+    let Some((number, rest)) = path.split_first() else {
+        return vec![message];
+    };
     let mut found = Vec::new();
     while !message.is_empty() {
         let (tag, length) = (read_varint(&mut message), read_varint(&mut message));
         if tag & 7 == 2 {
             let content = message.split_off(..length).unwrap();
-            found.extend((tag >> 3 == *number).then(|| select(content, rest)).into_iter().flatten());
+            found.extend(
+                (tag >> 3 == *number)
+                    .then(|| select(content, rest))
+                    .into_iter()
+                    .flatten(),
+            );
         }
     }
     found
@@ -60,7 +92,10 @@ fn select<'a>(mut message: &'a [u8], path: &[usize]) -> Vec<&'a [u8]> {
 fn protobuf_offers_field_validation_on_patches() {
     let bytes = document(Format::V2Protobuf);
     let patches = select(&bytes, &[8, 2, 2, 8]);
-    let of_widgets = patches.iter().find(|patch| select(patch, &[13, 2, 2]).contains(&&br#"{"group":"example.com","kind":"Widget","version":"v1"}"#[..]));
+    let of_widgets = patches.iter().find(|patch| {
+        select(patch, &[13, 2, 2])
+            .contains(&&br#"{"group":"example.com","kind":"Widget","version":"v1"}"#[..])
+    });
     assert!(select(of_widgets.unwrap(), &[8, 1, 2, 3, 4]).contains(&&b"fieldValidation"[..]));
     assert!(select(&bytes, &[9, 1, 1]).contains(&&b"com.example.v1.Widget"[..]));
 }

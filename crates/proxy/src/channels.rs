@@ -34,20 +34,34 @@ pub(crate) fn wanted_by(options: &Value) -> Vec<(u8, &'static str)> {
         (STDERR, "stderr", is_on("stderr") && !is_on("tty")),
         (RESIZE, "resize", is_on("tty")),
     ];
-    all.into_iter().filter(|(.., wanted)| *wanted).map(|(channel, stream_type, _)| (channel, stream_type)).collect()
+    all.into_iter()
+        .filter(|(.., wanted)| *wanted)
+        .map(|(channel, stream_type, _)| (channel, stream_type))
+        .collect()
 }
 
-pub(crate) async fn translate<S>(socket: WebSocketStream<S>, kubelet: S, channels: Vec<(u8, &str)>) -> io::Result<()>
+pub(crate) async fn translate<S>(
+    socket: WebSocketStream<S>,
+    kubelet: S,
+    channels: Vec<(u8, &str)>,
+) -> io::Result<()>
 where
     S: AsyncRead + AsyncWrite + Unpin,
 {
-    let ((mut to_client, mut from_client), (from_kubelet, to_kubelet)) = (socket.split(), tokio::io::split(kubelet));
-    let (mut from_kubelet, mut to_kubelet) = (BufReader::new(from_kubelet), Writer::new(to_kubelet));
+    let ((mut to_client, mut from_client), (from_kubelet, to_kubelet)) =
+        (socket.split(), tokio::io::split(kubelet));
+    let (mut from_kubelet, mut to_kubelet) =
+        (BufReader::new(from_kubelet), Writer::new(to_kubelet));
     let mut streams = Vec::new();
     for (channel, stream_type) in channels {
         streams.push((channel, to_kubelet.open(stream_type).await?));
     }
-    let stream_of = |channel: u8| streams.iter().find(|(own, _)| *own == channel && matches!(channel, STDIN | RESIZE)).map(|(_, stream)| *stream);
+    let stream_of = |channel: u8| {
+        streams
+            .iter()
+            .find(|(own, _)| *own == channel && matches!(channel, STDIN | RESIZE))
+            .map(|(_, stream)| *stream)
+    };
     // A kubelet drops what arrives for a stream that it has not accepted yet, so input waits for this lock.
     let to_kubelet = Mutex::new(to_kubelet);
     let mut not_ready = Some(to_kubelet.lock().await);
@@ -56,8 +70,16 @@ where
         while let Some(Ok(message)) = from_client.next().await {
             let mut to_kubelet = to_kubelet.lock().await;
             match (&message, &*message.clone().into_data()) {
-                (Message::Binary(_), [CLOSE, channel]) if let Some(stream) = stream_of(*channel) => to_kubelet.finish(stream).await?,
-                (Message::Binary(_), [channel, data @ ..]) if let Some(stream) = stream_of(*channel) => to_kubelet.send(stream, data).await?,
+                (Message::Binary(_), [CLOSE, channel])
+                    if let Some(stream) = stream_of(*channel) =>
+                {
+                    to_kubelet.finish(stream).await?
+                }
+                (Message::Binary(_), [channel, data @ ..])
+                    if let Some(stream) = stream_of(*channel) =>
+                {
+                    to_kubelet.send(stream, data).await?
+                }
                 // The client's pings keep the far connection from idling too.
                 (Message::Ping(_), _) => to_kubelet.ping(1).await?,
                 _ => {}
@@ -66,10 +88,22 @@ where
         to_kubelet.lock().await.close().await
     };
     let downstream = async {
-        let mut open: Vec<_> = streams.iter().copied().filter(|(channel, _)| matches!(*channel, STDOUT | STDERR | ERROR)).collect();
+        let mut open: Vec<_> = streams
+            .iter()
+            .copied()
+            .filter(|(channel, _)| matches!(*channel, STDOUT | STDERR | ERROR))
+            .collect();
         let (mut unaccepted, mut status) = (streams.len(), Vec::new());
         // Some clients take a first, empty message as the sign that the command has started.
-        to_client.send(Message::binary(vec![open.iter().map(|(channel, _)| *channel).min().unwrap_or(ERROR)])).await.map_err(io::Error::other)?;
+        to_client
+            .send(Message::binary(vec![
+                open.iter()
+                    .map(|(channel, _)| *channel)
+                    .min()
+                    .unwrap_or(ERROR),
+            ]))
+            .await
+            .map_err(io::Error::other)?;
         while !open.is_empty() {
             let (stream, data, last) = match read_frame(&mut from_kubelet).await {
                 Ok(None) | Err(_) => break,
@@ -81,7 +115,10 @@ where
                     continue;
                 }
                 // Waiting for a writer that is stuck on input would stop the output that frees it.
-                Ok(Some(Frame::Ping(number))) if number % 2 == 0 && let Ok(mut writer) = to_kubelet.try_lock() => {
+                Ok(Some(Frame::Ping(number)))
+                    if number % 2 == 0
+                        && let Ok(mut writer) = to_kubelet.try_lock() =>
+                {
                     writer.ping(number).await?;
                     continue;
                 }
@@ -90,7 +127,10 @@ where
             match open.iter().find(|(_, own)| *own == stream) {
                 Some((ERROR, _)) if status.len() < LARGEST_STATUS => status.extend(data),
                 Some((channel @ (STDOUT | STDERR), _)) if !data.is_empty() => {
-                    to_client.send(Message::binary([&[*channel], &data[..]].concat())).await.map_err(io::Error::other)?;
+                    to_client
+                        .send(Message::binary([&[*channel], &data[..]].concat()))
+                        .await
+                        .map_err(io::Error::other)?;
                 }
                 _ => {}
             }
@@ -98,10 +138,17 @@ where
         }
         not_ready.take();
         if status.is_empty() {
-            let outcome = if open.is_empty() { Status::new(200, "", "") } else { Status::internal("the connection to the kubelet broke") };
+            let outcome = if open.is_empty() {
+                Status::new(200, "", "")
+            } else {
+                Status::internal("the connection to the kubelet broke")
+            };
             status = json::to_vec(&outcome.to_value());
         }
-        to_client.send(Message::binary([vec![ERROR], status].concat())).await.map_err(io::Error::other)?;
+        to_client
+            .send(Message::binary([vec![ERROR], status].concat()))
+            .await
+            .map_err(io::Error::other)?;
         to_client.send(goodbye()).await.map_err(io::Error::other)
     };
     both_ways(upstream, downstream).await

@@ -7,14 +7,20 @@ use http::header::{ACCEPT, LOCATION};
 use http::{HeaderMap, HeaderName, HeaderValue, Request};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use pintle_net::pem::Identity;
-use pintle_net::{Body, CallError, Client, ClientOptions, ConfigError, Endpoint, Reloaded, Reply, Stage, Trust};
+use pintle_net::{
+    Body, CallError, Client, ClientOptions, ConfigError, Endpoint, Reloaded, Reply, Stage, Trust,
+};
 use pintle_request::User;
 use pintle_value::Status;
 
 use crate::options::{AggregationOptions, identity};
 use crate::relay::{Relayed, relay, retarget};
 
-const ESCAPED_IN_NAMES: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+const ESCAPED_IN_NAMES: &AsciiSet = &NON_ALPHANUMERIC
+    .remove(b'-')
+    .remove(b'.')
+    .remove(b'_')
+    .remove(b'~');
 const OWN_REQUEST_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Makes the clients for extension servers.
@@ -26,14 +32,28 @@ pub struct Extensions {
 impl Extensions {
     /// Reads the front proxy's certificate.
     pub fn new(options: &AggregationOptions) -> Result<Self, ConfigError> {
-        let identity = identity(&options.proxy_client_cert_file, &options.proxy_client_key_file, "--proxy-client-cert-file and --proxy-client-key-file")?;
-        Ok(Self { identity, rejects_redirects: options.aggregator_reject_forwarding_redirect })
+        let identity = identity(
+            &options.proxy_client_cert_file,
+            &options.proxy_client_key_file,
+            "--proxy-client-cert-file and --proxy-client-key-file",
+        )?;
+        Ok(Self {
+            identity,
+            rejects_redirects: options.aggregator_reject_forwarding_redirect,
+        })
     }
 
     /// A client for one extension server.
     pub fn client(&self, trust: Trust) -> Extension {
-        let client = Client::new(ClientOptions { trust, identity: self.identity.clone(), ..ClientOptions::default() });
-        Extension { client, rejects_redirects: self.rejects_redirects }
+        let client = Client::new(ClientOptions {
+            trust,
+            identity: self.identity.clone(),
+            ..ClientOptions::default()
+        });
+        Extension {
+            client,
+            rejects_redirects: self.rejects_redirects,
+        }
     }
 }
 
@@ -46,15 +66,37 @@ pub struct Extension {
 
 impl Extension {
     /// Relays a user's request, naming the user in the front proxy's headers.
-    pub async fn forward(&self, to: &Endpoint, user: &User, mut request: Request<Body>) -> Result<Relayed, Status> {
-        let path = request.uri().path_and_query().map(ToString::to_string).unwrap_or_default();
+    pub async fn forward(
+        &self,
+        to: &Endpoint,
+        user: &User,
+        mut request: Request<Body>,
+    ) -> Result<Relayed, Status> {
+        let path = request
+            .uri()
+            .path_and_query()
+            .map(ToString::to_string)
+            .unwrap_or_default();
         retarget(&mut request, &path)?;
         let named = vouch_for(user, request.headers_mut());
-        named.map_err(|_| Status::internal("the user's name, groups or extra values cannot be written in a header"))?;
-        let relayed = relay(&self.client, to, request).await.map_err(|error| Status::unavailable(format_args!("error trying to reach service: {error}")))?;
+        named.map_err(|_| {
+            Status::internal(
+                "the user's name, groups or extra values cannot be written in a header",
+            )
+        })?;
+        let relayed = relay(&self.client, to, request).await.map_err(|error| {
+            Status::unavailable(format_args!("error trying to reach service: {error}"))
+        })?;
         // A client would follow the redirect with its own credentials.
-        if self.rejects_redirects && relayed.response.status().is_redirection() && relayed.response.headers().contains_key(LOCATION) {
-            return Err(Status::new(502, "", "the extension server answered with a redirect, which is not passed on"));
+        if self.rejects_redirects
+            && relayed.response.status().is_redirection()
+            && relayed.response.headers().contains_key(LOCATION)
+        {
+            return Err(Status::new(
+                502,
+                "",
+                "the extension server answered with a redirect, which is not passed on",
+            ));
         }
         Ok(relayed)
     }
@@ -62,27 +104,46 @@ impl Extension {
     /// Gets a document for the server's own use, such as discovery. Any status but success is an error.
     pub async fn get(&self, to: &Endpoint, path: &str, accept: &str) -> Result<Reply, CallError> {
         let unsendable = |error: http::Error| CallError::new(Stage::Request, to, error);
-        let mut request = Request::get(path).header(ACCEPT, accept).body(Bytes::new()).map_err(unsendable)?;
-        vouch_for(&User::new("system:kube-aggregator", &[User::MASTERS]), request.headers_mut()).map_err(unsendable)?;
+        let mut request = Request::get(path)
+            .header(ACCEPT, accept)
+            .body(Bytes::new())
+            .map_err(unsendable)?;
+        vouch_for(
+            &User::new("system:kube-aggregator", &[User::MASTERS]),
+            request.headers_mut(),
+        )
+        .map_err(unsendable)?;
         match self.client.call(to, request, OWN_REQUEST_TIMEOUT).await? {
             reply if reply.status.is_success() => Ok(reply),
-            reply => Err(CallError::new(Stage::Reply, to, format_args!("{path} answered {}", reply.status))),
+            reply => Err(CallError::new(
+                Stage::Reply,
+                to,
+                format_args!("{path} answered {}", reply.status),
+            )),
         }
     }
 }
 
 fn vouch_for(user: &User, headers: &mut HeaderMap) -> Result<(), http::Error> {
     let mut add = |name: &str, value: &str| {
-        headers.try_append(HeaderName::try_from(name)?, HeaderValue::from_bytes(value.as_bytes())?)?;
+        headers.try_append(
+            HeaderName::try_from(name)?,
+            HeaderValue::from_bytes(value.as_bytes())?,
+        )?;
         Ok::<_, http::Error>(())
     };
     add("x-remote-user", &user.name)?;
     if !user.uid.is_empty() {
         add("x-remote-uid", &user.uid)?;
     }
-    user.groups.iter().try_for_each(|group| add("x-remote-group", group))?;
+    user.groups
+        .iter()
+        .try_for_each(|group| add("x-remote-group", group))?;
     for (key, values) in &user.extra {
-        let name = format!("x-remote-extra-{}", utf8_percent_encode(key, ESCAPED_IN_NAMES));
+        let name = format!(
+            "x-remote-extra-{}",
+            utf8_percent_encode(key, ESCAPED_IN_NAMES)
+        );
         values.iter().try_for_each(|value| add(&name, value))?;
     }
     Ok(())

@@ -6,7 +6,13 @@ use pintle_value::{FieldErrors, Status, Value};
 use crate::options::{KubeletOptions, identity};
 use crate::targets::port_of;
 
-const ADDRESS_TYPES: &[&str] = &["Hostname", "InternalDNS", "InternalIP", "ExternalDNS", "ExternalIP"];
+const ADDRESS_TYPES: &[&str] = &[
+    "Hostname",
+    "InternalDNS",
+    "InternalIP",
+    "ExternalDNS",
+    "ExternalIP",
+];
 
 pub(crate) struct Kubelets {
     pub client: Client,
@@ -17,32 +23,92 @@ pub(crate) struct Kubelets {
 
 impl Kubelets {
     pub fn new(options: &KubeletOptions) -> Result<Self, ConfigError> {
-        if let Some(unknown) = options.kubelet_preferred_address_types.iter().find(|given| !ADDRESS_TYPES.contains(&given.as_str())) {
-            return Err(ConfigError::new(format_args!("--kubelet-preferred-address-types: {unknown:?} is not one of {}", ADDRESS_TYPES.join(", "))));
+        if let Some(unknown) = options
+            .kubelet_preferred_address_types
+            .iter()
+            .find(|given| !ADDRESS_TYPES.contains(&given.as_str()))
+        {
+            return Err(ConfigError::new(format_args!(
+                "--kubelet-preferred-address-types: {unknown:?} is not one of {}",
+                ADDRESS_TYPES.join(", ")
+            )));
         }
-        let identity = identity(&options.kubelet_client_certificate, &options.kubelet_client_key, "--kubelet-client-certificate and --kubelet-client-key")?;
-        let trust = options.kubelet_certificate_authority.as_deref().map(Roots::from_file).transpose()?.map_or(Trust::Anyone, Trust::Roots);
-        let client = |trust| Client::new(ClientOptions { trust, identity: identity.clone(), ..ClientOptions::default() });
-        Ok(Self { client: client(trust), unverified_client: client(Trust::Anyone), options: options.clone() })
+        let identity = identity(
+            &options.kubelet_client_certificate,
+            &options.kubelet_client_key,
+            "--kubelet-client-certificate and --kubelet-client-key",
+        )?;
+        let trust = options
+            .kubelet_certificate_authority
+            .as_deref()
+            .map(Roots::from_file)
+            .transpose()?
+            .map_or(Trust::Anyone, Trust::Roots);
+        let client = |trust| {
+            Client::new(ClientOptions {
+                trust,
+                identity: identity.clone(),
+                ..ClientOptions::default()
+            })
+        };
+        Ok(Self {
+            client: client(trust),
+            unverified_client: client(Trust::Anyone),
+            options: options.clone(),
+        })
     }
 
     pub fn endpoint(&self, node: &Value) -> Result<Endpoint, Status> {
-        let of_type = |wanted: &String| node["status"]["addresses"].items().iter().find(|address| address["type"] == wanted.as_str());
-        let address = self.options.kubelet_preferred_address_types.iter().find_map(of_type);
-        let address = address.ok_or_else(|| Status::internal(format_args!("node {:?} has no address of a preferred type", node.name())))?;
-        let port = port_of(&node["status"]["daemonEndpoints"]["kubeletEndpoint"]["Port"]).unwrap_or(self.options.kubelet_port);
+        let of_type = |wanted: &String| {
+            node["status"]["addresses"]
+                .items()
+                .iter()
+                .find(|address| address["type"] == wanted.as_str())
+        };
+        let address = self
+            .options
+            .kubelet_preferred_address_types
+            .iter()
+            .find_map(of_type);
+        let address = address.ok_or_else(|| {
+            Status::internal(format_args!(
+                "node {:?} has no address of a preferred type",
+                node.name()
+            ))
+        })?;
+        let port = port_of(&node["status"]["daemonEndpoints"]["kubeletEndpoint"]["Port"])
+            .unwrap_or(self.options.kubelet_port);
         Ok(Endpoint::https(address["address"].text(), port))
     }
 }
 
 /// The container that the options name, or the pod's only one.
 fn container<'a>(pod: &'a Value, options: &Value) -> Result<&'a str, Status> {
-    let names = |field: &str| pod["spec"][field].items().iter().map(|container| container["name"].text());
-    let mut all = names("initContainers").chain(names("containers")).chain(names("ephemeralContainers"));
-    match (options["container"].as_str(), pod["spec"]["containers"].items()) {
+    let names = |field: &str| {
+        pod["spec"][field]
+            .items()
+            .iter()
+            .map(|container| container["name"].text())
+    };
+    let mut all = names("initContainers")
+        .chain(names("containers"))
+        .chain(names("ephemeralContainers"));
+    match (
+        options["container"].as_str(),
+        pod["spec"]["containers"].items(),
+    ) {
         (None, [only]) => Ok(only["name"].text()),
-        (None, _) => Err(Status::bad_request(format_args!("a container name must be specified for pod {}, choose one of: [{}]", pod.name(), all.collect::<Vec<_>>().join(" ")))),
-        (Some(wanted), _) => all.find(|name| *name == wanted).ok_or_else(|| Status::bad_request(format_args!("container {wanted} is not valid for pod {}", pod.name()))),
+        (None, _) => Err(Status::bad_request(format_args!(
+            "a container name must be specified for pod {}, choose one of: [{}]",
+            pod.name(),
+            all.collect::<Vec<_>>().join(" ")
+        ))),
+        (Some(wanted), _) => all.find(|name| *name == wanted).ok_or_else(|| {
+            Status::bad_request(format_args!(
+                "container {wanted} is not valid for pod {}",
+                pod.name()
+            ))
+        }),
     }
 }
 
@@ -52,25 +118,49 @@ pub(crate) fn path_for(subresource: &str, pod: &Value, options: &Value) -> Resul
     let pod_path = format!("{}/{}", pod.namespace(), pod.name());
     let path = match subresource {
         "portforward" => {
-            let ports: Vec<_> = options["ports"].items().iter().map(Value::to_string).collect();
+            let ports: Vec<_> = options["ports"]
+                .items()
+                .iter()
+                .map(Value::to_string)
+                .collect();
             query.extend_pairs((!ports.is_empty()).then(|| ("port", ports.join(","))));
             format!("/portForward/{pod_path}")
         }
         "log" => {
-            for name in ["follow", "limitBytes", "previous", "sinceSeconds", "sinceTime", "tailLines", "timestamps"] {
-                query.extend_pairs(options.get(name).map(|value| (name, value.as_str().map_or_else(|| value.to_string(), Into::into))));
+            for name in [
+                "follow",
+                "limitBytes",
+                "previous",
+                "sinceSeconds",
+                "sinceTime",
+                "tailLines",
+                "timestamps",
+            ] {
+                query.extend_pairs(options.get(name).map(|value| {
+                    (
+                        name,
+                        value.as_str().map_or_else(|| value.to_string(), Into::into),
+                    )
+                }));
             }
             format!("/containerLogs/{pod_path}/{}", container(pod, options)?)
         }
         _ => {
             query.extend_pairs(options["command"].texts().map(|word| ("command", word)));
-            for (ours, theirs) in [("stdin", "input"), ("stdout", "output"), ("stderr", "error"), ("tty", "tty")] {
+            for (ours, theirs) in [
+                ("stdin", "input"),
+                ("stdout", "output"),
+                ("stderr", "error"),
+                ("tty", "tty"),
+            ] {
                 query.extend_pairs(options[ours].is_true().then_some((theirs, "1")));
             }
             format!("/{subresource}/{pod_path}/{}", container(pod, options)?)
         }
     };
-    Ok(format!("{path}?{}", query.finish()).trim_end_matches('?').into())
+    Ok(format!("{path}?{}", query.finish())
+        .trim_end_matches('?')
+        .into())
 }
 
 pub(crate) fn validate_log_options(pod_name: &str, options: &Value) -> Result<(), Status> {
@@ -80,8 +170,19 @@ pub(crate) fn validate_log_options(pod_name: &str, options: &Value) -> Result<()
             errors.invalid(name, number, format_args!("must be at least {least}"));
         }
     }
-    if options.get("sinceSeconds").and(options.get("sinceTime")).is_some() {
-        errors.forbidden("", "at most one of `sinceTime` or `sinceSeconds` may be specified");
+    if options
+        .get("sinceSeconds")
+        .and(options.get("sinceTime"))
+        .is_some()
+    {
+        errors.forbidden(
+            "",
+            "at most one of `sinceTime` or `sinceSeconds` may be specified",
+        );
     }
-    if errors.is_empty() { Ok(()) } else { Err(Status::invalid("", "PodLogOptions", pod_name, &errors)) }
+    if errors.is_empty() {
+        Ok(())
+    } else {
+        Err(Status::invalid("", "PodLogOptions", pod_name, &errors))
+    }
 }

@@ -10,8 +10,21 @@ use pintle_net::Body;
 use pintle_value::Status;
 
 const LARGEST_PAGE: usize = 16 << 20;
-const LINK_ATTRIBUTES: &[&str] =
-    &["action", "background", "cite", "codebase", "data", "formaction", "href", "icon", "longdesc", "manifest", "poster", "src", "usemap"];
+const LINK_ATTRIBUTES: &[&str] = &[
+    "action",
+    "background",
+    "cite",
+    "codebase",
+    "data",
+    "formaction",
+    "href",
+    "icon",
+    "longdesc",
+    "manifest",
+    "poster",
+    "src",
+    "usemap",
+];
 
 pub(crate) struct Links<'a> {
     /// The proxy's path, without a final slash.
@@ -23,32 +36,70 @@ pub(crate) struct Links<'a> {
 impl Links<'_> {
     /// The link as the client must follow it, if that differs.
     fn rebase(&self, link: &str) -> Option<String> {
-        let own = ["http://", "https://", "//"].iter().find_map(|scheme| link.strip_prefix(scheme)?.strip_prefix(self.host));
+        let own = ["http://", "https://", "//"]
+            .iter()
+            .find_map(|scheme| link.strip_prefix(scheme)?.strip_prefix(self.host));
         let path = own.unwrap_or(link);
-        (path.starts_with('/') && !path.starts_with("//")).then(|| if path.starts_with(self.prefix) { path.into() } else { format!("{}{path}", self.prefix) })
+        (path.starts_with('/') && !path.starts_with("//")).then(|| {
+            if path.starts_with(self.prefix) {
+                path.into()
+            } else {
+                format!("{}{path}", self.prefix)
+            }
+        })
     }
 
     pub async fn rewrite(&self, mut response: Response<Body>) -> Result<Response<Body>, Status> {
-        let header = |name| response.headers().get(name).and_then(|value: &HeaderValue| value.to_str().ok()).unwrap_or("");
-        let location = self.rebase(header(LOCATION)).and_then(|location| HeaderValue::try_from(location).ok());
-        let (is_page, is_zipped) = (header(CONTENT_TYPE).starts_with("text/html"), header(CONTENT_ENCODING) == "gzip");
+        let header = |name| {
+            response
+                .headers()
+                .get(name)
+                .and_then(|value: &HeaderValue| value.to_str().ok())
+                .unwrap_or("")
+        };
+        let location = self
+            .rebase(header(LOCATION))
+            .and_then(|location| HeaderValue::try_from(location).ok());
+        let (is_page, is_zipped) = (
+            header(CONTENT_TYPE).starts_with("text/html"),
+            header(CONTENT_ENCODING) == "gzip",
+        );
         let is_readable = is_zipped || header(CONTENT_ENCODING).is_empty();
-        response.headers_mut().extend(location.map(|location| (LOCATION, location)));
+        response
+            .headers_mut()
+            .extend(location.map(|location| (LOCATION, location)));
         if !is_page || !is_readable {
             return Ok(response);
         }
         let (mut parts, body) = response.into_parts();
-        let unreadable = |error: &dyn std::fmt::Display| Status::unavailable(format_args!("error reading the page to rewrite its links: {error}"));
-        let mut page = Limited::new(body, LARGEST_PAGE).collect().await.map_err(|error| unreadable(&error))?.to_bytes().to_vec();
+        let unreadable = |error: &dyn std::fmt::Display| {
+            Status::unavailable(format_args!(
+                "error reading the page to rewrite its links: {error}"
+            ))
+        };
+        let mut page = Limited::new(body, LARGEST_PAGE)
+            .collect()
+            .await
+            .map_err(|error| unreadable(&error))?
+            .to_bytes()
+            .to_vec();
         if is_zipped && !page.is_empty() {
             let zipped = std::mem::take(&mut page);
-            if GzDecoder::new(&zipped[..]).take(LARGEST_PAGE as u64 + 1).read_to_end(&mut page).map_err(|error| unreadable(&error))? > LARGEST_PAGE {
+            if GzDecoder::new(&zipped[..])
+                .take(LARGEST_PAGE as u64 + 1)
+                .read_to_end(&mut page)
+                .map_err(|error| unreadable(&error))?
+                > LARGEST_PAGE
+            {
                 return Err(unreadable(&"length limit exceeded"));
             }
         }
         parts.headers.remove(CONTENT_ENCODING);
         parts.headers.remove(CONTENT_LENGTH);
-        Ok(Response::from_parts(parts, pintle_net::full(self.rewrite_html(&page))))
+        Ok(Response::from_parts(
+            parts,
+            pintle_net::full(self.rewrite_html(&page)),
+        ))
     }
 
     /// Rewrites the link attributes of tags, and leaves text, comments and scripts as they are.
@@ -60,11 +111,16 @@ impl Links<'_> {
                 out.extend(take_until(&mut page, |rest| rest.starts_with(b"-->")));
                 continue;
             }
-            let tag = take_until(&mut page, |rest| rest[0].is_ascii_whitespace() || rest[0] == b'>');
+            let tag = take_until(&mut page, |rest| {
+                rest[0].is_ascii_whitespace() || rest[0] == b'>'
+            });
             out.extend(tag);
             self.rewrite_attributes(&mut page, &mut out);
             if tag.eq_ignore_ascii_case(b"<script") {
-                out.extend(take_until(&mut page, |rest| rest.get(..8).is_some_and(|end| end.eq_ignore_ascii_case(b"</script"))));
+                out.extend(take_until(&mut page, |rest| {
+                    rest.get(..8)
+                        .is_some_and(|end| end.eq_ignore_ascii_case(b"</script"))
+                }));
             }
         }
         out
@@ -78,11 +134,27 @@ impl Links<'_> {
                 return;
             }
             let quote = page.get(1).copied().filter(|byte| b"\"'".contains(byte));
-            out.extend(page.split_off(..1 + usize::from(quote.is_some())).unwrap_or_default());
-            let value = take_until(page, |rest| quote.map_or(rest[0].is_ascii_whitespace() || rest[0] == b'>', |quote| rest[0] == quote));
-            let name = before.trim_ascii_end().rsplit(u8::is_ascii_whitespace).next().unwrap_or_default();
-            let is_link = LINK_ATTRIBUTES.iter().any(|link| name.eq_ignore_ascii_case(link.as_bytes()));
-            let rebased = str::from_utf8(value).ok().filter(|_| is_link).and_then(|link| self.rebase(link));
+            out.extend(
+                page.split_off(..1 + usize::from(quote.is_some()))
+                    .unwrap_or_default(),
+            );
+            let value = take_until(page, |rest| {
+                quote.map_or(rest[0].is_ascii_whitespace() || rest[0] == b'>', |quote| {
+                    rest[0] == quote
+                })
+            });
+            let name = before
+                .trim_ascii_end()
+                .rsplit(u8::is_ascii_whitespace)
+                .next()
+                .unwrap_or_default();
+            let is_link = LINK_ATTRIBUTES
+                .iter()
+                .any(|link| name.eq_ignore_ascii_case(link.as_bytes()));
+            let rebased = str::from_utf8(value)
+                .ok()
+                .filter(|_| is_link)
+                .and_then(|link| self.rebase(link));
             out.extend(rebased.as_ref().map_or(value, String::as_bytes));
         }
     }
@@ -90,6 +162,8 @@ impl Links<'_> {
 
 /// Takes bytes until `stop` holds for the rest, which is never empty.
 fn take_until<'p>(page: &mut &'p [u8], stop: impl Fn(&[u8]) -> bool) -> &'p [u8] {
-    let length = (0..page.len()).find(|at| stop(&page[*at..])).unwrap_or(page.len());
+    let length = (0..page.len())
+        .find(|at| stop(&page[*at..]))
+        .unwrap_or(page.len());
     page.split_off(..length).unwrap_or_default()
 }

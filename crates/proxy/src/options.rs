@@ -40,10 +40,16 @@ flags! {
 /// How long a target has to accept an upgrade.
 pub(crate) const UPGRADE_TIMEOUT: Duration = Duration::from_secs(60);
 
-pub(crate) fn identity(certificate: &Option<PathBuf>, key: &Option<PathBuf>, flags: &str) -> Result<Option<Reloaded<Identity>>, ConfigError> {
+pub(crate) fn identity(
+    certificate: &Option<PathBuf>,
+    key: &Option<PathBuf>,
+    flags: &str,
+) -> Result<Option<Reloaded<Identity>>, ConfigError> {
     match (certificate, key) {
         (Some(certificate), Some(key)) => Identity::from_files(certificate, key).map(Some),
         (None, None) => Ok(None),
-        _ => Err(ConfigError::new(format_args!("{flags} must be given together"))),
+        _ => Err(ConfigError::new(format_args!(
+            "{flags} must be given together"
+        ))),
     }
 }

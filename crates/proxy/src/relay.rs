@@ -22,7 +22,10 @@ pub struct Relayed {
 
 impl From<Response<Body>> for Relayed {
     fn from(response: Response<Body>) -> Self {
-        Self { response, session: None }
+        Self {
+            response,
+            session: None,
+        }
     }
 }
 
@@ -30,12 +33,19 @@ pub(crate) type Connection = TokioIo<Upgraded>;
 
 /// The comma-separated items of all the headers of one name.
 pub(crate) fn header_items(headers: &HeaderMap, name: HeaderName) -> impl Iterator<Item = &str> {
-    headers.get_all(name).into_iter().filter_map(|value| value.to_str().ok()).flat_map(|list| list.split(',')).map(str::trim)
+    headers
+        .get_all(name)
+        .into_iter()
+        .filter_map(|value| value.to_str().ok())
+        .flat_map(|list| list.split(','))
+        .map(str::trim)
 }
 
 /// The protocol that a request wants to switch to.
 pub(crate) fn upgrade_of(headers: &HeaderMap) -> Option<&HeaderValue> {
-    headers.get(UPGRADE).filter(|_| header_items(headers, CONNECTION).any(|item| item.eq_ignore_ascii_case("upgrade")))
+    headers.get(UPGRADE).filter(|_| {
+        header_items(headers, CONNECTION).any(|item| item.eq_ignore_ascii_case("upgrade"))
+    })
 }
 
 pub(crate) fn ask_to_upgrade(headers: &mut HeaderMap, protocol: HeaderValue) {
@@ -44,13 +54,20 @@ pub(crate) fn ask_to_upgrade(headers: &mut HeaderMap, protocol: HeaderValue) {
 }
 
 fn remove_where(headers: &mut HeaderMap, unwanted: impl Fn(&HeaderName) -> bool) {
-    for name in headers.keys().filter(|name| unwanted(name)).cloned().collect::<Vec<_>>() {
+    for name in headers
+        .keys()
+        .filter(|name| unwanted(name))
+        .cloned()
+        .collect::<Vec<_>>()
+    {
         headers.remove(name);
     }
 }
 
 fn remove_hop_headers(headers: &mut HeaderMap) {
-    let listed: Vec<_> = header_items(headers, CONNECTION).map(str::to_ascii_lowercase).collect();
+    let listed: Vec<_> = header_items(headers, CONNECTION)
+        .map(str::to_ascii_lowercase)
+        .collect();
     remove_where(headers, |name| {
         [CONNECTION, TE, TRANSFER_ENCODING, UPGRADE].contains(name)
             || name == "keep-alive"
@@ -62,12 +79,22 @@ fn remove_hop_headers(headers: &mut HeaderMap) {
 /// Aims a client's request at `path`, without what was meant for this server alone: above all, who the client is.
 /// Add headers only afterwards, or the client could have them dropped by naming them in `Connection`.
 pub(crate) fn retarget(request: &mut Request<Body>, path: &str) -> Result<(), Status> {
-    *request.uri_mut() = Uri::try_from(path).map_err(|error| Status::bad_request(format_args!("the path cannot be forwarded: {error}")))?;
+    *request.uri_mut() = Uri::try_from(path).map_err(|error| {
+        Status::bad_request(format_args!("the path cannot be forwarded: {error}"))
+    })?;
     let headers = request.headers_mut();
     let upgrade = upgrade_of(headers).cloned();
     remove_hop_headers(headers);
-    remove_where(headers, |name| name == HOST || name == "authorization" || ["impersonate-", "x-remote-"].iter().any(|prefix| name.as_str().starts_with(prefix)));
-    let protocols: Vec<_> = header_items(headers, SEC_WEBSOCKET_PROTOCOL).filter(|item| !item.starts_with("base64url.bearer.authorization.")).collect();
+    remove_where(headers, |name| {
+        name == HOST
+            || name == "authorization"
+            || ["impersonate-", "x-remote-"]
+                .iter()
+                .any(|prefix| name.as_str().starts_with(prefix))
+    });
+    let protocols: Vec<_> = header_items(headers, SEC_WEBSOCKET_PROTOCOL)
+        .filter(|item| !item.starts_with("base64url.bearer.authorization."))
+        .collect();
     match HeaderValue::try_from(protocols.join(", ")) {
         Ok(rest) if !rest.is_empty() => headers.insert(SEC_WEBSOCKET_PROTOCOL, rest),
         _ => headers.remove(SEC_WEBSOCKET_PROTOCOL),
@@ -93,21 +120,41 @@ pub(crate) enum Handshake {
     Refused(Response<Body>),
 }
 
-pub(crate) async fn handshake(client: &Client, to: &Endpoint, request: Request<Body>) -> Result<Handshake, CallError> {
+pub(crate) async fn handshake(
+    client: &Client,
+    to: &Endpoint,
+    request: Request<Body>,
+) -> Result<Handshake, CallError> {
     let sent = tokio::time::timeout(UPGRADE_TIMEOUT, client.send(to, request)).await;
-    let mut reply = sent.map_err(|_| CallError::new(Stage::Timeout, to, "no answer to the upgrade"))??;
+    let mut reply =
+        sent.map_err(|_| CallError::new(Stage::Timeout, to, "no answer to the upgrade"))??;
     match reply.status() {
         StatusCode::SWITCHING_PROTOCOLS => {
-            let upgraded = hyper::upgrade::on(&mut reply).await.map_err(|error| CallError::caused(Stage::Reply, to, &error))?;
-            Ok(Handshake::Accepted(reply.into_parts().0.headers, TokioIo::new(upgraded)))
+            let upgraded = hyper::upgrade::on(&mut reply)
+                .await
+                .map_err(|error| CallError::caused(Stage::Reply, to, &error))?;
+            Ok(Handshake::Accepted(
+                reply.into_parts().0.headers,
+                TokioIo::new(upgraded),
+            ))
         }
-        status if status.is_client_error() || status.is_server_error() => Ok(Handshake::Refused(streamed(reply))),
-        status => Err(CallError::new(Stage::Reply, to, format_args!("it answered the upgrade with {status}"))),
+        status if status.is_client_error() || status.is_server_error() => {
+            Ok(Handshake::Refused(streamed(reply)))
+        }
+        status => Err(CallError::new(
+            Stage::Reply,
+            to,
+            format_args!("it answered the upgrade with {status}"),
+        )),
     }
 }
 
 /// A 101 with these headers, after which `session` gets the client's connection.
-pub(crate) fn switch<F>(client: OnUpgrade, headers: HeaderMap, session: impl FnOnce(Connection) -> F + Send + 'static) -> Relayed
+pub(crate) fn switch<F>(
+    client: OnUpgrade,
+    headers: HeaderMap,
+    session: impl FnOnce(Connection) -> F + Send + 'static,
+) -> Relayed
 where
     F: Future<Output = std::io::Result<()>> + Send,
 {
@@ -119,25 +166,35 @@ where
             tracing::debug!(%error, "a relayed connection broke");
         }
     };
-    Relayed { response, session: Some(Box::pin(session)) }
+    Relayed {
+        response,
+        session: Some(Box::pin(session)),
+    }
 }
 
 /// Sends a request that [`retarget`] has prepared.
-pub(crate) async fn relay(client: &Client, to: &Endpoint, mut request: Request<Body>) -> Result<Relayed, CallError> {
+pub(crate) async fn relay(
+    client: &Client,
+    to: &Endpoint,
+    mut request: Request<Body>,
+) -> Result<Relayed, CallError> {
     if upgrade_of(request.headers()).is_none() {
         return Ok(streamed(client.send(to, request).await?).into());
     }
     let incoming = hyper::upgrade::on(&mut request);
     Ok(match handshake(client, to, request).await? {
         Handshake::Refused(response) => response.into(),
-        Handshake::Accepted(headers, target) => switch(incoming, headers, |client| splice(client, target)),
+        Handshake::Accepted(headers, target) => {
+            switch(incoming, headers, |client| splice(client, target))
+        }
     })
 }
 
 /// Ends when the target has no more to say, or when the client has left and the target has had a moment to finish.
 async fn splice(client: Connection, target: Connection) -> std::io::Result<()> {
     use tokio::io::{AsyncWriteExt, copy, split};
-    let ((mut from_client, mut to_client), (mut from_target, mut to_target)) = (split(client), split(target));
+    let ((mut from_client, mut to_client), (mut from_target, mut to_target)) =
+        (split(client), split(target));
     let upstream = async {
         copy(&mut from_client, &mut to_target).await?;
         to_target.shutdown().await

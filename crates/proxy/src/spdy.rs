@@ -17,10 +17,16 @@ const LARGEST_DATA: usize = 32 * 1024;
 
 #[derive(Debug, PartialEq)]
 pub(crate) enum Frame {
-    Data { stream: u32, data: Vec<u8>, last: bool },
+    Data {
+        stream: u32,
+        data: Vec<u8>,
+        last: bool,
+    },
     /// A stream was accepted.
     Reply,
-    Reset { stream: u32 },
+    Reset {
+        stream: u32,
+    },
     Ping(u32),
     Other,
 }
@@ -34,9 +40,15 @@ pub(crate) async fn read_frame(from: &mut (impl AsyncRead + Unpin)) -> io::Resul
     let second = from.read_u32().await?;
     let mut data = vec![0; (second & (FIN - 1)) as usize];
     from.read_exact(&mut data).await?;
-    let subject = data.first_chunk().map_or(0, |word| u32::from_be_bytes(*word));
+    let subject = data
+        .first_chunk()
+        .map_or(0, |word| u32::from_be_bytes(*word));
     Ok(Some(match first ^ CONTROL {
-        _ if first >> 31 == 0 => Frame::Data { stream: first, data, last: second & FIN != 0 },
+        _ if first >> 31 == 0 => Frame::Data {
+            stream: first,
+            data,
+            last: second & FIN != 0,
+        },
         SYN_REPLY => Frame::Reply,
         RST_STREAM => Frame::Reset { stream: subject },
         PING => Frame::Ping(subject),
@@ -55,7 +67,16 @@ impl<W: AsyncWrite + Unpin> Writer<W> {
     }
 
     async fn frame(&mut self, first: u32, flags: u32, payload: &[u8]) -> io::Result<()> {
-        self.to.write_all(&[&first.to_be_bytes(), &(flags | payload.len() as u32).to_be_bytes(), payload].concat()).await?;
+        self.to
+            .write_all(
+                &[
+                    &first.to_be_bytes(),
+                    &(flags | payload.len() as u32).to_be_bytes(),
+                    payload,
+                ]
+                .concat(),
+            )
+            .await?;
         self.to.flush().await
     }
 
@@ -63,12 +84,37 @@ impl<W: AsyncWrite + Unpin> Writer<W> {
     pub async fn open(&mut self, stream_type: &str) -> io::Result<u32> {
         let stream = self.opened * 2 + 1;
         let text = |text: &str| [&(text.len() as u32).to_be_bytes(), text.as_bytes()].concat();
-        let headers = [1u32.to_be_bytes().to_vec(), text("streamtype"), text(stream_type)].concat();
+        let headers = [
+            1u32.to_be_bytes().to_vec(),
+            text("streamtype"),
+            text(stream_type),
+        ]
+        .concat();
         // All of a connection's header blocks form one zlib stream, and an empty block flushes it.
-        let stored = |data: &[u8]| [&[0][..], &(data.len() as u16).to_le_bytes(), &(!(data.len() as u16)).to_le_bytes(), data].concat();
+        let stored = |data: &[u8]| {
+            [
+                &[0][..],
+                &(data.len() as u16).to_le_bytes(),
+                &(!(data.len() as u16)).to_le_bytes(),
+                data,
+            ]
+            .concat()
+        };
         let zlib_header: &[u8] = if self.opened == 0 { &[0x78, 0x01] } else { &[] };
         self.opened += 1;
-        self.frame(CONTROL | SYN_STREAM, 0, &[&stream.to_be_bytes()[..], &[0; 6], zlib_header, &stored(&headers), &stored(&[])].concat()).await?;
+        self.frame(
+            CONTROL | SYN_STREAM,
+            0,
+            &[
+                &stream.to_be_bytes()[..],
+                &[0; 6],
+                zlib_header,
+                &stored(&headers),
+                &stored(&[]),
+            ]
+            .concat(),
+        )
+        .await?;
         Ok(stream)
     }
 

@@ -12,7 +12,10 @@ use tokio_tungstenite::tungstenite::protocol::frame::coding::CloseCode;
 use tokio_tungstenite::tungstenite::protocol::{CloseFrame, Role, WebSocketConfig};
 use tokio_tungstenite::tungstenite::{Message, handshake::derive_accept_key};
 
-use crate::relay::{Connection, Handshake, Relayed, ask_to_upgrade, both_ways, handshake, header_items, switch, upgrade_of};
+use crate::relay::{
+    Connection, Handshake, Relayed, ask_to_upgrade, both_ways, handshake, header_items, switch,
+    upgrade_of,
+};
 
 const BUFFER: usize = 32 * 1024;
 const LARGEST_MESSAGE: usize = 4 << 20;
@@ -24,14 +27,22 @@ pub(crate) struct Translation {
     spdy: &'static str,
 }
 
-pub(crate) const COMMAND: Translation = Translation { websocket: "v5.channel.k8s.io", spdy: "v4.channel.k8s.io" };
-pub(crate) const PORT_FORWARD: Translation = Translation { websocket: "SPDY/3.1+portforward.k8s.io", spdy: "portforward.k8s.io" };
+pub(crate) const COMMAND: Translation = Translation {
+    websocket: "v5.channel.k8s.io",
+    spdy: "v4.channel.k8s.io",
+};
+pub(crate) const PORT_FORWARD: Translation = Translation {
+    websocket: "SPDY/3.1+portforward.k8s.io",
+    spdy: "portforward.k8s.io",
+};
 
 impl Translation {
     pub fn is_wanted(self, headers: &HeaderMap) -> bool {
-        upgrade_of(headers).is_some_and(|protocol| protocol.as_bytes().eq_ignore_ascii_case(b"websocket"))
+        upgrade_of(headers)
+            .is_some_and(|protocol| protocol.as_bytes().eq_ignore_ascii_case(b"websocket"))
             && headers.contains_key(SEC_WEBSOCKET_KEY)
-            && header_items(headers, SEC_WEBSOCKET_PROTOCOL).any(|offered| offered == self.websocket)
+            && header_items(headers, SEC_WEBSOCKET_PROTOCOL)
+                .any(|offered| offered == self.websocket)
     }
 
     /// Opens SPDY to the kubelet, accepts the client's WebSocket, and gives both to `session`.
@@ -47,31 +58,62 @@ impl Translation {
     {
         let mut accepted = HeaderMap::new();
         ask_to_upgrade(&mut accepted, HeaderValue::from_static("websocket"));
-        accepted.insert(SEC_WEBSOCKET_PROTOCOL, HeaderValue::from_static(self.websocket));
-        let key = request.headers().get(SEC_WEBSOCKET_KEY).map(|key| derive_accept_key(key.as_bytes()));
-        accepted.extend(key.and_then(|key| HeaderValue::try_from(key).ok()).map(|key| (SEC_WEBSOCKET_ACCEPT, key)));
+        accepted.insert(
+            SEC_WEBSOCKET_PROTOCOL,
+            HeaderValue::from_static(self.websocket),
+        );
+        let key = request
+            .headers()
+            .get(SEC_WEBSOCKET_KEY)
+            .map(|key| derive_accept_key(key.as_bytes()));
+        accepted.extend(
+            key.and_then(|key| HeaderValue::try_from(key).ok())
+                .map(|key| (SEC_WEBSOCKET_ACCEPT, key)),
+        );
 
         let mut outgoing = Request::new(pintle_net::full(""));
         (*outgoing.method_mut(), *outgoing.uri_mut()) = (Method::POST, request.uri().clone());
         ask_to_upgrade(outgoing.headers_mut(), HeaderValue::from_static("SPDY/3.1"));
-        outgoing.headers_mut().insert("x-stream-protocol-version", HeaderValue::from_static(self.spdy));
+        outgoing.headers_mut().insert(
+            "x-stream-protocol-version",
+            HeaderValue::from_static(self.spdy),
+        );
         Ok(match handshake(client, to, outgoing).await? {
             Handshake::Refused(response) => response.into(),
-            Handshake::Accepted(_, kubelet) => switch(hyper::upgrade::on(&mut request), accepted, |connection| async {
-                let config = WebSocketConfig::default().read_buffer_size(BUFFER).max_message_size(Some(LARGEST_MESSAGE)).max_frame_size(Some(LARGEST_MESSAGE));
-                session(WebSocketStream::from_raw_socket(connection, Role::Server, Some(config)).await, kubelet).await
-            }),
+            Handshake::Accepted(_, kubelet) => switch(
+                hyper::upgrade::on(&mut request),
+                accepted,
+                |connection| async {
+                    let config = WebSocketConfig::default()
+                        .read_buffer_size(BUFFER)
+                        .max_message_size(Some(LARGEST_MESSAGE))
+                        .max_frame_size(Some(LARGEST_MESSAGE));
+                    session(
+                        WebSocketStream::from_raw_socket(connection, Role::Server, Some(config))
+                            .await,
+                        kubelet,
+                    )
+                    .await
+                },
+            ),
         })
     }
 }
 
 pub(crate) fn goodbye() -> Message {
-    Message::Close(Some(CloseFrame { code: CloseCode::Normal, reason: "".into() }))
+    Message::Close(Some(CloseFrame {
+        code: CloseCode::Normal,
+        reason: "".into(),
+    }))
 }
 
 /// Carries a connection's bytes in binary messages.
-pub(crate) async fn tunnel<S: AsyncRead + AsyncWrite + Unpin>(socket: WebSocketStream<S>, kubelet: S) -> io::Result<()> {
-    let ((mut to_client, mut from_client), (mut from_kubelet, mut to_kubelet)) = (socket.split(), tokio::io::split(kubelet));
+pub(crate) async fn tunnel<S: AsyncRead + AsyncWrite + Unpin>(
+    socket: WebSocketStream<S>,
+    kubelet: S,
+) -> io::Result<()> {
+    let ((mut to_client, mut from_client), (mut from_kubelet, mut to_kubelet)) =
+        (socket.split(), tokio::io::split(kubelet));
     let upstream = async {
         while let Some(Ok(message)) = from_client.next().await {
             if let Message::Binary(data) = message {
@@ -84,7 +126,10 @@ pub(crate) async fn tunnel<S: AsyncRead + AsyncWrite + Unpin>(socket: WebSocketS
     let downstream = async {
         let mut buffer = vec![0; BUFFER];
         while let length @ 1.. = from_kubelet.read(&mut buffer).await? {
-            to_client.send(Message::binary(buffer[..length].to_vec())).await.map_err(io::Error::other)?;
+            to_client
+                .send(Message::binary(buffer[..length].to_vec()))
+                .await
+                .map_err(io::Error::other)?;
         }
         to_client.send(goodbye()).await.map_err(io::Error::other)
     };

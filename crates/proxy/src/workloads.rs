@@ -17,14 +17,34 @@ use crate::websocket::{COMMAND, PORT_FORWARD, tunnel};
 use crate::{KubeletOptions, channels};
 
 const ESCAPED_IN_PATHS: &AsciiSet = &CONTROLS
-    .add(b' ').add(b'"').add(b'#').add(b'%').add(b'<').add(b'>').add(b'?').add(b'\\').add(b'^').add(b'`').add(b'{').add(b'|').add(b'}');
+    .add(b' ')
+    .add(b'"')
+    .add(b'#')
+    .add(b'%')
+    .add(b'<')
+    .add(b'>')
+    .add(b'?')
+    .add(b'\\')
+    .add(b'^')
+    .add(b'`')
+    .add(b'{')
+    .add(b'|')
+    .add(b'}');
 const LONGEST_REFUSAL: usize = 50_000;
 
 /// The options object that a request's query stands for, such as a PodExecOptions. Admission sees it.
 pub fn connect_options(info: &RequestInfo) -> Result<Value, Status> {
     let query = &info.query;
     let (kind, flags): (_, &[_]) = match (&*info.resource, &*info.subresource) {
-        (_, "log") => ("PodLogOptions", &["follow", "previous", "timestamps", "insecureSkipTLSVerifyBackend"]),
+        (_, "log") => (
+            "PodLogOptions",
+            &[
+                "follow",
+                "previous",
+                "timestamps",
+                "insecureSkipTLSVerifyBackend",
+            ],
+        ),
         (_, "exec") => ("PodExecOptions", &["stdin", "stdout", "stderr", "tty"]),
         (_, "attach") => ("PodAttachOptions", &["stdin", "stdout", "stderr", "tty"]),
         (_, "portforward") => ("PodPortForwardOptions", &[]),
@@ -33,24 +53,49 @@ pub fn connect_options(info: &RequestInfo) -> Result<Value, Status> {
         _ => ("ServiceProxyOptions", &[]),
     };
     let mut options = value!({"apiVersion": "v1", "kind": kind});
-    let malformed = |name: &str, text: &str| Status::bad_request(format_args!("invalid {name} {text:?}"));
-    let number = |name: &str, text: &str| text.parse().map(Value::Int).map_err(|_| malformed(name, text));
+    let malformed =
+        |name: &str, text: &str| Status::bad_request(format_args!("invalid {name} {text:?}"));
+    let number = |name: &str, text: &str| {
+        text.parse()
+            .map(Value::Int)
+            .map_err(|_| malformed(name, text))
+    };
     for flag in flags {
         options.set_or_remove(flag, query.flag(flag));
     }
     match &*info.subresource {
         "proxy" => options.set_or_remove("path", info.remainder.as_str()),
-        "portforward" => options.set_or_remove("ports", query.all("ports").flat_map(|list| list.split(',')).map(|port| number("port", port)).collect::<Result<Value, _>>()?),
+        "portforward" => options.set_or_remove(
+            "ports",
+            query
+                .all("ports")
+                .flat_map(|list| list.split(','))
+                .map(|port| number("port", port))
+                .collect::<Result<Value, _>>()?,
+        ),
         _ => options.set_or_remove("container", query.text("container")),
     }
     if info.subresource == "exec" {
-        options.set("command", query.get("command").map(|_| query.all("command").map(Value::from).collect::<Value>()));
+        options.set(
+            "command",
+            query
+                .get("command")
+                .map(|_| query.all("command").map(Value::from).collect::<Value>()),
+        );
     } else if info.subresource == "log" {
-        for (name, text) in ["limitBytes", "sinceSeconds", "tailLines"].into_iter().filter_map(|name| Some((name, query.get(name)?))) {
+        for (name, text) in ["limitBytes", "sinceSeconds", "tailLines"]
+            .into_iter()
+            .filter_map(|name| Some((name, query.get(name)?)))
+        {
             options.set(name, number(name, text)?);
         }
         if let Some(text) = query.get("sinceTime").filter(|text| !text.is_empty()) {
-            options.set("sinceTime", Time::parse(text).map_err(|_| malformed("sinceTime", text))?.to_rfc3339());
+            options.set(
+                "sinceTime",
+                Time::parse(text)
+                    .map_err(|_| malformed("sinceTime", text))?
+                    .to_rfc3339(),
+            );
         }
     }
     Ok(options)
@@ -67,12 +112,24 @@ pub struct Workloads {
 impl Workloads {
     /// Reads the kubelet client's certificates.
     pub fn new(options: &KubeletOptions, tables: Tables) -> Result<Self, ConfigError> {
-        let anonymous = Client::new(ClientOptions { trust: Trust::Anyone, ..ClientOptions::default() });
-        Ok(Self { tables, kubelets: Kubelets::new(options)?, anonymous })
+        let anonymous = Client::new(ClientOptions {
+            trust: Trust::Anyone,
+            ..ClientOptions::default()
+        });
+        Ok(Self {
+            tables,
+            kubelets: Kubelets::new(options)?,
+            anonymous,
+        })
     }
 
     /// Serves a request that has been authorized and admitted. `options` are its [`connect_options`].
-    pub async fn serve(&self, info: &RequestInfo, options: &Value, request: Request<Body>) -> Result<Relayed, Status> {
+    pub async fn serve(
+        &self,
+        info: &RequestInfo,
+        options: &Value,
+        request: Request<Body>,
+    ) -> Result<Relayed, Status> {
         match &*info.subresource {
             "log" => self.logs(info, options).await.map(Relayed::from),
             "proxy" => self.proxy(info, request).await,
@@ -82,8 +139,12 @@ impl Workloads {
 
     /// The kubelet of a pod's node; `None` if the pod has no node yet.
     async fn kubelet_of(&self, pod: &Value) -> Result<Option<Endpoint>, Status> {
-        let Some(name) = pod["spec"]["nodeName"].as_str() else { return Ok(None) };
-        self.kubelets.endpoint(&fetch(&self.tables.nodes, "", name).await?).map(Some)
+        let Some(name) = pod["spec"]["nodeName"].as_str() else {
+            return Ok(None);
+        };
+        self.kubelets
+            .endpoint(&fetch(&self.tables.nodes, "", name).await?)
+            .map(Some)
     }
 
     async fn logs(&self, info: &RequestInfo, options: &Value) -> Result<Response<Body>, Status> {
@@ -92,25 +153,54 @@ impl Workloads {
         let mut request = Request::new(pintle_net::full(""));
         retarget(&mut request, &path_for("log", &pod, options)?)?;
         let mut response = Response::new(pintle_net::full(""));
-        response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("text/plain"));
+        response
+            .headers_mut()
+            .insert(CONTENT_TYPE, HeaderValue::from_static("text/plain"));
         // Kubernetes blames the pod for a node that is missing.
-        let blame_pod = |status: Status| if status.is_not_found() { status.about(info.group_resource(), &info.name) } else { status };
+        let blame_pod = |status: Status| {
+            if status.is_not_found() {
+                status.about(info.group_resource(), &info.name)
+            } else {
+                status
+            }
+        };
         let Some(kubelet) = self.kubelet_of(&pod).await.map_err(blame_pod)? else {
             *response.status_mut() = StatusCode::NO_CONTENT;
             return Ok(response);
         };
-        let client = if options["insecureSkipTLSVerifyBackend"].is_true() { &self.kubelets.unverified_client } else { &self.kubelets.client };
-        let reply = streamed(client.send(&kubelet, request).await.map_err(unreachable_kubelet)?);
+        let client = if options["insecureSkipTLSVerifyBackend"].is_true() {
+            &self.kubelets.unverified_client
+        } else {
+            &self.kubelets.client
+        };
+        let reply = streamed(
+            client
+                .send(&kubelet, request)
+                .await
+                .map_err(unreachable_kubelet)?,
+        );
         if !reply.status().is_success() {
-            return Err(refusal(reply).await.about(info.group_resource(), &info.name));
+            return Err(refusal(reply)
+                .await
+                .about(info.group_resource(), &info.name));
         }
         Ok(response.map(|_| reply.into_body()))
     }
 
-    async fn stream(&self, info: &RequestInfo, options: &Value, mut request: Request<Body>) -> Result<Relayed, Status> {
+    async fn stream(
+        &self,
+        info: &RequestInfo,
+        options: &Value,
+        mut request: Request<Body>,
+    ) -> Result<Relayed, Status> {
         let pod = fetch(&self.tables.pods, &info.namespace, &info.name).await?;
         retarget(&mut request, &path_for(&info.subresource, &pod, options)?)?;
-        let kubelet = self.kubelet_of(&pod).await?.ok_or_else(|| Status::bad_request(format_args!("pod {} does not have a host assigned", info.name)))?;
+        let kubelet = self.kubelet_of(&pod).await?.ok_or_else(|| {
+            Status::bad_request(format_args!(
+                "pod {} does not have a host assigned",
+                info.name
+            ))
+        })?;
         if upgrade_of(request.headers()).is_none() {
             return Err(Status::bad_request("Upgrade request required"));
         }
@@ -119,7 +209,11 @@ impl Workloads {
             PORT_FORWARD.serve(client, &kubelet, request, tunnel).await
         } else if !forwards_ports && COMMAND.is_wanted(request.headers()) {
             let wanted = channels::wanted_by(options);
-            COMMAND.serve(client, &kubelet, request, |socket, kubelet| channels::translate(socket, kubelet, wanted)).await
+            COMMAND
+                .serve(client, &kubelet, request, |socket, kubelet| {
+                    channels::translate(socket, kubelet, wanted)
+                })
+                .await
         } else {
             relay(client, &kubelet, request).await
         };
@@ -129,37 +223,82 @@ impl Workloads {
     async fn locate(&self, info: &RequestInfo) -> Result<(&Client, Endpoint), Status> {
         let target = Target::parse(&info.name)?;
         match &*info.resource {
-            "pods" => Ok((&self.anonymous, self.tables.pod(&info.namespace, &target).await?)),
-            "services" => Ok((&self.anonymous, self.tables.service(&info.namespace, &target).await?)),
+            "pods" => Ok((
+                &self.anonymous,
+                self.tables.pod(&info.namespace, &target).await?,
+            )),
+            "services" => Ok((
+                &self.anonymous,
+                self.tables.service(&info.namespace, &target).await?,
+            )),
             _ => {
-                let kubelet = resolve_proxyable(self.kubelets.endpoint(&fetch(&self.tables.nodes, "", target.name).await?)?).await?;
+                let kubelet = resolve_proxyable(
+                    self.kubelets
+                        .endpoint(&fetch(&self.tables.nodes, "", target.name).await?)?,
+                )
+                .await?;
                 // The server's credentials go to the kubelet's own port and nowhere else.
                 Ok(match target.port_number()? {
-                    Some(port) if port != kubelet.port => (&self.anonymous, target.at(&kubelet.host, Some(port))),
+                    Some(port) if port != kubelet.port => {
+                        (&self.anonymous, target.at(&kubelet.host, Some(port)))
+                    }
                     _ => (&self.kubelets.client, kubelet),
                 })
             }
         }
     }
 
-    async fn proxy(&self, info: &RequestInfo, mut request: Request<Body>) -> Result<Relayed, Status> {
+    async fn proxy(
+        &self,
+        info: &RequestInfo,
+        mut request: Request<Body>,
+    ) -> Result<Relayed, Status> {
         let (client, endpoint) = self.locate(info).await?;
         let escaped = |path: &str| utf8_percent_encode(path, ESCAPED_IN_PATHS).to_string();
-        let (prefix, rest) = (escaped(info.path.strip_suffix(&info.remainder).unwrap_or(&info.path)), escaped(&info.remainder));
-        let query = request.uri().query().map(|query| format!("?{query}")).unwrap_or_default();
+        let (prefix, rest) = (
+            escaped(
+                info.path
+                    .strip_suffix(&info.remainder)
+                    .unwrap_or(&info.path),
+            ),
+            escaped(&info.remainder),
+        );
+        let query = request
+            .uri()
+            .query()
+            .map(|query| format!("?{query}"))
+            .unwrap_or_default();
         let header = |text: String| HeaderValue::try_from(text).map_err(Status::bad_request);
         // Without the slash, a page's relative links would leave the proxy.
-        if rest.is_empty() && [Method::GET, Method::HEAD].contains(request.method()) && upgrade_of(request.headers()).is_none() {
+        if rest.is_empty()
+            && [Method::GET, Method::HEAD].contains(request.method())
+            && upgrade_of(request.headers()).is_none()
+        {
             let mut response = Response::new(pintle_net::full(""));
             *response.status_mut() = StatusCode::MOVED_PERMANENTLY;
-            response.headers_mut().insert(LOCATION, header(format!("{prefix}/{query}"))?);
+            response
+                .headers_mut()
+                .insert(LOCATION, header(format!("{prefix}/{query}"))?);
             return Ok(response.into());
         }
-        retarget(&mut request, &format!("{}{query}", if rest.is_empty() { "/" } else { &rest }))?;
-        request.headers_mut().insert("x-forwarded-uri", header(format!("{prefix}{rest}"))?);
-        let relayed = relay(client, &endpoint, request).await.map_err(|error| Status::unavailable(format_args!("error trying to reach service: {error}")))?;
-        let links = Links { prefix: &prefix, host: &endpoint.to_string() };
-        Ok(Relayed { response: links.rewrite(relayed.response).await?, ..relayed })
+        retarget(
+            &mut request,
+            &format!("{}{query}", if rest.is_empty() { "/" } else { &rest }),
+        )?;
+        request
+            .headers_mut()
+            .insert("x-forwarded-uri", header(format!("{prefix}{rest}"))?);
+        let relayed = relay(client, &endpoint, request).await.map_err(|error| {
+            Status::unavailable(format_args!("error trying to reach service: {error}"))
+        })?;
+        let links = Links {
+            prefix: &prefix,
+            host: &endpoint.to_string(),
+        };
+        Ok(Relayed {
+            response: links.rewrite(relayed.response).await?,
+            ..relayed
+        })
     }
 }
 
@@ -170,11 +309,19 @@ fn unreachable_kubelet(error: CallError) -> Status {
 /// A kubelet's refusal, as a Status.
 async fn refusal(reply: Response<Body>) -> Status {
     let code = reply.status();
-    let text = Limited::new(reply.into_body(), LONGEST_REFUSAL).collect().await.map(|body| body.to_bytes()).unwrap_or_default();
+    let text = Limited::new(reply.into_body(), LONGEST_REFUSAL)
+        .collect()
+        .await
+        .map(|body| body.to_bytes())
+        .unwrap_or_default();
     let text = String::from_utf8_lossy(&text);
     match code.as_u16() {
         400 => Status::bad_request(text.trim()),
-        401 | 403 | 404 => Status::new(code.as_u16(), &code.canonical_reason().unwrap_or_default().replace(' ', ""), format_args!("the kubelet refused: {}", text.trim())),
+        401 | 403 | 404 => Status::new(
+            code.as_u16(),
+            &code.canonical_reason().unwrap_or_default().replace(' ', ""),
+            format_args!("the kubelet refused: {}", text.trim()),
+        ),
         _ => Status::internal(format_args!("the kubelet answered {code}: {}", text.trim())),
     }
 }

@@ -22,15 +22,26 @@ impl Credentials {
     /// Reads a WebhookAdmissionConfiguration.
     pub fn from_settings(settings: &Value) -> Result<Self, String> {
         match settings["kubeConfigFile"].as_str().map(Path::new) {
-            Some(path) if path.is_relative() => Err(format!("kubeConfigFile {} must be an absolute path", path.display())),
-            Some(path) => Kubeconfig::read(path).map(|kubeconfig| Self(Some(kubeconfig.into()))).map_err(|error| error.to_string()),
+            Some(path) if path.is_relative() => Err(format!(
+                "kubeConfigFile {} must be an absolute path",
+                path.display()
+            )),
+            Some(path) => Kubeconfig::read(path)
+                .map(|kubeconfig| Self(Some(kubeconfig.into())))
+                .map_err(|error| error.to_string()),
             None => Ok(Self(None)),
         }
     }
 
     fn for_host(&self, host: &str, port: u16) -> Result<ClientOptions, String> {
-        let Some(kubeconfig) = &self.0 else { return Ok(ClientOptions::default()) };
-        for name in user_names(host, port).iter().map(String::as_str).chain(kubeconfig.current_user()) {
+        let Some(kubeconfig) = &self.0 else {
+            return Ok(ClientOptions::default());
+        };
+        for name in user_names(host, port)
+            .iter()
+            .map(String::as_str)
+            .chain(kubeconfig.current_user())
+        {
             if let Some(options) = kubeconfig.user(name).map_err(|error| error.to_string())? {
                 return Ok(options);
             }
@@ -41,9 +52,17 @@ impl Credentials {
 
 /// The names that a host's user may have, from the most exact.
 pub(crate) fn user_names(host: &str, port: u16) -> Vec<String> {
-    let spellings = [Some(format!("{host}:{port}")), (port == 443).then(|| host.into())].into_iter().flatten();
+    let spellings = [
+        Some(format!("{host}:{port}")),
+        (port == 443).then(|| host.into()),
+    ]
+    .into_iter()
+    .flatten();
     let widened = |name: String| {
-        let wildcards: Vec<_> = name.match_indices('.').map(|(at, _)| format!("*{}", name.split_at(at).1)).collect();
+        let wildcards: Vec<_> = name
+            .match_indices('.')
+            .map(|(at, _)| format!("*{}", name.split_at(at).1))
+            .collect();
         [name].into_iter().chain(wildcards)
     };
     spellings.flat_map(widened).chain(["*".into()]).collect()
@@ -52,10 +71,25 @@ pub(crate) fn user_names(host: &str, port: u16) -> Vec<String> {
 /// The path with its empty and dot segments resolved. envtest writes URLs with a doubled slash.
 pub(crate) fn clean_path(path: &str) -> String {
     let mut segments = Vec::new();
-    for segment in path.split('/').filter(|segment| !matches!(*segment, "" | ".")) {
-        if segment == ".." { drop(segments.pop()) } else { segments.push(segment) }
+    for segment in path
+        .split('/')
+        .filter(|segment| !matches!(*segment, "" | "."))
+    {
+        if segment == ".." {
+            segments.pop();
+        } else {
+            segments.push(segment);
+        }
     }
-    format!("/{}{}", segments.join("/"), if path.ends_with('/') && !segments.is_empty() { "/" } else { "" })
+    format!(
+        "/{}{}",
+        segments.join("/"),
+        if path.ends_with('/') && !segments.is_empty() {
+            "/"
+        } else {
+            ""
+        }
+    )
 }
 
 pub(crate) struct Caller {
@@ -75,27 +109,70 @@ struct Route {
 }
 
 impl Caller {
-    pub fn new(config: &Value, services: Services, credentials: Credentials, timeout: Duration) -> Self {
-        Self { config: config.clone(), services, credentials, timeout, route: OnceLock::new() }
+    pub fn new(
+        config: &Value,
+        services: Services,
+        credentials: Credentials,
+        timeout: Duration,
+    ) -> Self {
+        Self {
+            config: config.clone(),
+            services,
+            credentials,
+            timeout,
+            route: OnceLock::new(),
+        }
     }
 
     /// The URL or the Service's name, for errors.
     pub fn address(&self) -> String {
-        self.config["url"].as_str().map_or_else(|| host_name(&self.config["service"]), Into::into)
+        self.config["url"]
+            .as_str()
+            .map_or_else(|| host_name(&self.config["service"]), Into::into)
     }
 
     fn plan_route(&self) -> Result<Route, String> {
         let service = &self.config["service"];
-        let url = self.config["url"].as_str().map(Endpoint::from_url).transpose()?;
+        let url = self.config["url"]
+            .as_str()
+            .map(Endpoint::from_url)
+            .transpose()?;
         let (options, path) = match &url {
-            Some((endpoint, uri)) => (self.credentials.for_host(&endpoint.host, endpoint.port)?, uri.path()),
-            None => (self.credentials.for_host(&host_name(service), port_of(&service["port"]).unwrap_or(443))?, service["path"].text()),
+            Some((endpoint, uri)) => (
+                self.credentials.for_host(&endpoint.host, endpoint.port)?,
+                uri.path(),
+            ),
+            None => (
+                self.credentials.for_host(
+                    &host_name(service),
+                    port_of(&service["port"]).unwrap_or(443),
+                )?,
+                service["path"].text(),
+            ),
         };
-        let path = Uri::try_from(format!("{}?timeout={}s", clean_path(path), self.timeout.as_secs())).map_err(|error| error.to_string())?;
-        let trust = Trust::from_bundle(&BASE64_STANDARD.decode(self.config["caBundle"].text()).unwrap_or_default()).map_err(|problem| format!("caBundle: {problem}"))?;
+        let path = Uri::try_from(format!(
+            "{}?timeout={}s",
+            clean_path(path),
+            self.timeout.as_secs()
+        ))
+        .map_err(|error| error.to_string())?;
+        let trust = Trust::from_bundle(
+            &BASE64_STANDARD
+                .decode(self.config["caBundle"].text())
+                .unwrap_or_default(),
+        )
+        .map_err(|problem| format!("caBundle: {problem}"))?;
         // Behind a cluster IP, one HTTP/2 connection would send every call to the same pod.
-        let client = Client::new(ClientOptions { trust, http1_only: url.is_none(), ..options });
-        Ok(Route { client, endpoint: url.map(|(endpoint, _)| endpoint), path })
+        let client = Client::new(ClientOptions {
+            trust,
+            http1_only: url.is_none(),
+            ..options
+        });
+        Ok(Route {
+            client,
+            endpoint: url.map(|(endpoint, _)| endpoint),
+            path,
+        })
     }
 
     pub fn bad_reply(&self, problem: impl std::fmt::Display) -> CallError {
@@ -104,22 +181,54 @@ impl Caller {
 
     /// Posts a review, and returns the one that comes back.
     pub async fn call(&self, review: &Value) -> Result<Value, CallError> {
-        let route = self.route.get_or_init(|| self.plan_route()).as_ref().map_err(|problem| CallError::new(Stage::Tls, self.address(), problem))?;
-        let endpoint = route.endpoint.clone().map_or_else(|| self.services.resolve(&self.config["service"]), Ok)?;
-        let posted = route.client.post_json(&endpoint, route.path.clone(), json::to_vec(review).into(), self.timeout).await;
+        let route = self
+            .route
+            .get_or_init(|| self.plan_route())
+            .as_ref()
+            .map_err(|problem| CallError::new(Stage::Tls, self.address(), problem))?;
+        let endpoint = route
+            .endpoint
+            .clone()
+            .map_or_else(|| self.services.resolve(&self.config["service"]), Ok)?;
+        let posted = route
+            .client
+            .post_json(
+                &endpoint,
+                route.path.clone(),
+                json::to_vec(review).into(),
+                self.timeout,
+            )
+            .await;
         let reply = posted.map_err(|error| self.diagnose(error))?;
         if !reply.status.is_success() {
-            let said: String = String::from_utf8_lossy(&reply.body).chars().take(LONGEST_QUOTE).collect();
-            return Err(self.bad_reply(format_args!("it answered {}: {:?}", reply.status, said.trim())));
+            let said: String = String::from_utf8_lossy(&reply.body)
+                .chars()
+                .take(LONGEST_QUOTE)
+                .collect();
+            return Err(self.bad_reply(format_args!(
+                "it answered {}: {:?}",
+                reply.status,
+                said.trim()
+            )));
         }
-        json::parse(&reply.body).map_err(|error| self.bad_reply(format_args!("it is not JSON: {error}")))
+        json::parse(&reply.body)
+            .map_err(|error| self.bad_reply(format_args!("it is not JSON: {error}")))
     }
 
     /// A cluster IP that refuses or never answers usually has nothing behind it.
     fn diagnose(&self, error: CallError) -> CallError {
         let could_be_empty = matches!(error.stage, Stage::Connect | Stage::Timeout);
-        match self.config.get("service").filter(|_| could_be_empty).and_then(|service| self.services.obstacle(service)) {
-            Some((_, obstacle)) => CallError::new(Stage::Endpoints, error.address, format_args!("{obstacle}: {}", error.detail)),
+        match self
+            .config
+            .get("service")
+            .filter(|_| could_be_empty)
+            .and_then(|service| self.services.obstacle(service))
+        {
+            Some((_, obstacle)) => CallError::new(
+                Stage::Endpoints,
+                error.address,
+                format_args!("{obstacle}: {}", error.detail),
+            ),
             None => error,
         }
     }

@@ -33,7 +33,11 @@ pub trait Directory: Send + Sync {
     fn find_kind(&self, api_version: &str, kind: &str) -> Option<(Arc<Resource>, Table)>;
 
     /// Converts an object of any version of a resource to the version of this row.
-    fn convert<'a>(&'a self, object: Value, to: &'a Resource) -> BoxFuture<'a, Result<Value, Status>>;
+    fn convert<'a>(
+        &'a self,
+        object: Value,
+        to: &'a Resource,
+    ) -> BoxFuture<'a, Result<Value, Status>>;
 }
 
 /// Makes the admission plugins that this crate has.
@@ -49,9 +53,25 @@ pub struct Plugins {
 
 impl Plugins {
     /// The built-in tables must be open.
-    pub fn new(registry: &Registry, authorizer: Arc<dyn Authorizer>, directory: Arc<dyn Directory>, services: Services, metrics: &Metrics) -> Result<Self, Status> {
-        let (namespaces, metrics) = (registry.table("", "namespaces")?, admission::WebhookMetrics::new(metrics).into());
-        Ok(Self { registry: registry.clone(), namespaces, authorizer, directory, services, metrics })
+    pub fn new(
+        registry: &Registry,
+        authorizer: Arc<dyn Authorizer>,
+        directory: Arc<dyn Directory>,
+        services: Services,
+        metrics: &Metrics,
+    ) -> Result<Self, Status> {
+        let (namespaces, metrics) = (
+            registry.table("", "namespaces")?,
+            admission::WebhookMetrics::new(metrics).into(),
+        );
+        Ok(Self {
+            registry: registry.clone(),
+            namespaces,
+            authorizer,
+            directory,
+            services,
+            metrics,
+        })
     }
 
     /// The plugin of this name, with its settings from the admission configuration. `None` if the
@@ -59,15 +79,31 @@ impl Plugins {
     pub fn plugin(&self, name: &str, settings: &Value) -> Result<Option<Arc<dyn Plugin>>, String> {
         let table = |plural| self.registry.find(matching::REGISTRATION, plural);
         let (phase, configurations) = match name {
-            "MutatingAdmissionWebhook" => (admission::Phase::Mutating, table("mutatingwebhookconfigurations")),
-            "ValidatingAdmissionWebhook" => (admission::Phase::Validating, table("validatingwebhookconfigurations")),
+            "MutatingAdmissionWebhook" => (
+                admission::Phase::Mutating,
+                table("mutatingwebhookconfigurations"),
+            ),
+            "ValidatingAdmissionWebhook" => (
+                admission::Phase::Validating,
+                table("validatingwebhookconfigurations"),
+            ),
             "ValidatingAdmissionPolicy" => {
-                let tables = table("validatingadmissionpolicies").zip(table("validatingadmissionpolicybindings"));
-                return Ok(tables.map(|(policies, bindings)| Arc::new(policy::Policies::new(self.clone(), policies, bindings)) as _));
+                let tables = table("validatingadmissionpolicies")
+                    .zip(table("validatingadmissionpolicybindings"));
+                return Ok(tables.map(|(policies, bindings)| {
+                    Arc::new(policy::Policies::new(self.clone(), policies, bindings)) as _
+                }));
             }
             _ => return Ok(None),
         };
         let credentials = caller::Credentials::from_settings(settings)?;
-        Ok(configurations.map(|table| Arc::new(admission::Webhooks::new(self.clone(), phase, table, credentials)) as _))
+        Ok(configurations.map(|table| {
+            Arc::new(admission::Webhooks::new(
+                self.clone(),
+                phase,
+                table,
+                credentials,
+            )) as _
+        }))
     }
 }

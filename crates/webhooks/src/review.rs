@@ -20,17 +20,34 @@ pub(crate) struct Subject {
 }
 
 impl Subject {
-    pub async fn new(plugins: &Plugins, attributes: &Attributes<'_>, object: &Value, matched: &Arc<Resource>) -> Result<Self, Status> {
+    pub async fn new(
+        plugins: &Plugins,
+        attributes: &Attributes<'_>,
+        object: &Value,
+        matched: &Arc<Resource>,
+    ) -> Result<Self, Status> {
         // A Scale, say, is the same in every version of its parent.
-        let converts = attributes.exchanged.kind == attributes.resource.kind && attributes.operation != Operation::Connect;
-        let row = if converts { matched } else { attributes.exchanged };
+        let converts = attributes.exchanged.kind == attributes.resource.kind
+            && attributes.operation != Operation::Connect;
+        let row = if converts {
+            matched
+        } else {
+            attributes.exchanged
+        };
         let [mut object, mut old] = [object, attributes.old_or_null()].map(Value::clone);
-        for version in [&mut object, &mut old].into_iter().filter(|version| !version.is_null() && row.api_version != attributes.exchanged.api_version) {
-            *version = plugins.directory.convert(std::mem::take(version), row).await?;
+        for version in [&mut object, &mut old].into_iter().filter(|version| {
+            !version.is_null() && row.api_version != attributes.exchanged.api_version
+        }) {
+            *version = plugins
+                .directory
+                .convert(std::mem::take(version), row)
+                .await?;
         }
         let kind = |row: &Resource| match attributes.operation {
             Operation::Connect => value!({"group": "", "version": "v1", "kind": (object.kind())}),
-            _ => value!({"group": (row.group.as_str()), "version": (row.version.as_str()), "kind": (row.kind.as_str())}),
+            _ => {
+                value!({"group": (row.group.as_str()), "version": (row.version.as_str()), "kind": (row.kind.as_str())})
+            }
         };
         let resource = |row: &Resource| value!({"group": (row.group.as_str()), "version": (row.version.as_str()), "resource": (row.plural.as_str())});
         let mut request = value!({
@@ -43,24 +60,50 @@ impl Subject {
             "dryRun": (attributes.dry_run),
             "options": (attributes.options.clone())
         });
-        for (field, text) in [("subResource", attributes.subresource), ("requestSubResource", attributes.subresource), ("name", attributes.name), ("namespace", attributes.namespace)] {
+        for (field, text) in [
+            ("subResource", attributes.subresource),
+            ("requestSubResource", attributes.subresource),
+            ("name", attributes.name),
+            ("namespace", attributes.namespace),
+        ] {
             request.set_or_remove(field, text);
         }
-        Ok(Self { row: row.clone(), request, object, old })
+        Ok(Self {
+            row: row.clone(),
+            request,
+            object,
+            old,
+        })
     }
 
     /// An evaluation with `object`, `oldObject` and `request` bound.
     pub fn evaluation(&self, budget: u64) -> Evaluation<'_> {
-        Evaluation::new(budget).with("object", &self.object).with("oldObject", &self.old).with("request", &self.request)
+        Evaluation::new(budget)
+            .with("object", &self.object)
+            .with("oldObject", &self.old)
+            .with("request", &self.request)
     }
 }
 
 /// The `response` in a webhook's answer. From v1 on, the answer must repeat the review's type and uid.
 pub(crate) fn response_to<'a>(review: &Value, answer: &'a Value) -> Result<&'a Value, String> {
-    let response = answer.get("response").filter(|response| response.as_object().is_some()).ok_or("it has no response")?;
-    let repeated = [("apiVersion", review, answer), ("kind", review, answer), ("uid", &review["request"], response)];
-    match repeated.into_iter().find(|(field, sent, got)| sent[*field] != got[*field]) {
-        Some((field, sent, got)) if review.api_version().ends_with("/v1") => Err(format!("its {field} is {}, not {}", got[field], sent[field])),
+    let response = answer
+        .get("response")
+        .filter(|response| response.as_object().is_some())
+        .ok_or("it has no response")?;
+    let repeated = [
+        ("apiVersion", review, answer),
+        ("kind", review, answer),
+        ("uid", &review["request"], response),
+    ];
+    match repeated
+        .into_iter()
+        .find(|(field, sent, got)| sent[*field] != got[*field])
+    {
+        Some((field, sent, got)) if review.api_version().ends_with("/v1") => Err(format!(
+            "its {field} is {}, not {}",
+            got[field], sent[field]
+        )),
         _ => Ok(response),
     }
 }

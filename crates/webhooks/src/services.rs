@@ -26,8 +26,16 @@ struct Backends {
 impl Services {
     /// The built-in tables must be open.
     pub fn new(registry: &Registry, routes_to_endpoints: bool) -> Result<Self, Status> {
-        let (services, endpoints) = (registry.table("", "services")?, registry.table("", "endpoints")?);
-        Ok(Self { services, endpoints, slices: registry.table("discovery.k8s.io", "endpointslices")?, routes_to_endpoints })
+        let (services, endpoints) = (
+            registry.table("", "services")?,
+            registry.table("", "endpoints")?,
+        );
+        Ok(Self {
+            services,
+            endpoints,
+            slices: registry.table("discovery.k8s.io", "endpointslices")?,
+            routes_to_endpoints,
+        })
     }
 
     /// The tables that answers depend on.
@@ -37,16 +45,28 @@ impl Services {
 
     /// The address for a ServiceReference, with `NAME.NAMESPACE.svc` as its TLS name.
     pub fn resolve(&self, reference: &Value) -> Result<Endpoint, CallError> {
-        let (name, port) = (host_name(reference), port_of(&reference["port"]).unwrap_or(443));
-        let fail = |stage, detail: &str| CallError::new(stage, format_args!("{name}:{port}"), detail);
-        let service = self.service(reference).ok_or_else(|| fail(Stage::Service, &format!("service {:?} not found", reference["name"].text())))?;
+        let (name, port) = (
+            host_name(reference),
+            port_of(&reference["port"]).unwrap_or(443),
+        );
+        let fail =
+            |stage, detail: &str| CallError::new(stage, format_args!("{name}:{port}"), detail);
+        let service = self.service(reference).ok_or_else(|| {
+            fail(
+                Stage::Service,
+                &format!("service {:?} not found", reference["name"].text()),
+            )
+        })?;
         let spec = &service["spec"];
         let (host, port) = if spec["type"] == "ExternalName" {
             (spec["externalName"].text().into(), port)
         } else {
-            let declared = declared_port(&service, port).ok_or_else(|| fail(Stage::Service, "the service has no such port"))?;
+            let declared = declared_port(&service, port)
+                .ok_or_else(|| fail(Stage::Service, "the service has no such port"))?;
             if self.routes_to_endpoints {
-                fastrand::choice(self.backends(&service, declared).ready).ok_or_else(|| fail(Stage::Endpoints, "no endpoints available for the service"))?
+                fastrand::choice(self.backends(&service, declared).ready).ok_or_else(|| {
+                    fail(Stage::Endpoints, "no endpoints available for the service")
+                })?
             } else if matches!(spec["clusterIP"].text(), "" | "None") {
                 return Err(fail(Stage::Service, "the service has no cluster IP"));
             } else {
@@ -58,16 +78,31 @@ impl Services {
 
     /// Why calls to a ServiceReference cannot work, as far as the stored objects tell: a reason and a sentence.
     pub fn obstacle(&self, reference: &Value) -> Option<(&'static str, String)> {
-        let about = |problem: &str| format!("service/{} in {:?} {problem}", reference["name"].text(), reference["namespace"].text());
-        let Some(service) = self.service(reference) else { return Some(("ServiceNotFound", about("is not present"))) };
+        let about = |problem: &str| {
+            format!(
+                "service/{} in {:?} {problem}",
+                reference["name"].text(),
+                reference["namespace"].text()
+            )
+        };
+        let Some(service) = self.service(reference) else {
+            return Some(("ServiceNotFound", about("is not present")));
+        };
         if service["spec"]["type"] == "ExternalName" {
             return None;
         }
         let port = port_of(&reference["port"]).unwrap_or(443);
         match declared_port(&service, port).map(|declared| self.backends(&service, declared)) {
-            None => Some(("ServicePortError", about(&format!("is not listening on port {port}")))),
-            Some(Backends { are_listed: false, .. }) => Some(("EndpointsNotFound", about("has no endpoints"))),
-            Some(Backends { ready, .. }) if ready.is_empty() => Some(("MissingEndpoints", about("has no ready endpoints"))),
+            None => Some((
+                "ServicePortError",
+                about(&format!("is not listening on port {port}")),
+            )),
+            Some(Backends {
+                are_listed: false, ..
+            }) => Some(("EndpointsNotFound", about("has no endpoints"))),
+            Some(Backends { ready, .. }) if ready.is_empty() => {
+                Some(("MissingEndpoints", about("has no ready endpoints")))
+            }
             Some(_) => None,
         }
     }
@@ -75,28 +110,61 @@ impl Services {
     /// The revisions of the objects behind a ServiceReference, for telling when it has changed.
     pub fn state(&self, reference: &Value) -> Vec<Revision> {
         let (namespace, name) = (reference["namespace"].text(), reference["name"].text());
-        let named = [&self.services, &self.endpoints].into_iter().filter_map(|table| table.stored(namespace, name));
-        named.chain(self.slices_of(namespace, name)).map(|object| object.revision()).collect()
+        let named = [&self.services, &self.endpoints]
+            .into_iter()
+            .filter_map(|table| table.stored(namespace, name));
+        named
+            .chain(self.slices_of(namespace, name))
+            .map(|object| object.revision())
+            .collect()
     }
 
     fn slices_of(&self, namespace: &str, name: &str) -> Vec<Arc<Object>> {
-        let belongs = |slice: &&Arc<Object>| self.slices.collection().attributes(slice).label("kubernetes.io/service-name") == Some(name);
-        self.slices.snapshot().in_namespace(namespace).filter(belongs).cloned().collect()
+        let belongs = |slice: &&Arc<Object>| {
+            self.slices
+                .collection()
+                .attributes(slice)
+                .label("kubernetes.io/service-name")
+                == Some(name)
+        };
+        self.slices
+            .snapshot()
+            .in_namespace(namespace)
+            .filter(belongs)
+            .cloned()
+            .collect()
     }
 
     fn service(&self, reference: &Value) -> Option<Value> {
-        self.services.consult(reference["namespace"].text(), reference["name"].text()).ok().flatten()
+        self.services
+            .consult(reference["namespace"].text(), reference["name"].text())
+            .ok()
+            .flatten()
     }
 
     /// Reads the Service's EndpointSlices, or its Endpoints if it has none.
     fn backends(&self, service: &Value, declared: &Value) -> Backends {
-        let port_in = |holder: &Value| holder["ports"].items().iter().find(|port| port["name"].text() == declared["name"].text()).and_then(|port| port_of(&port["port"]));
-        let mut backends = Backends { are_listed: false, ready: Vec::new() };
+        let port_in = |holder: &Value| {
+            holder["ports"]
+                .items()
+                .iter()
+                .find(|port| port["name"].text() == declared["name"].text())
+                .and_then(|port| port_of(&port["port"]))
+        };
+        let mut backends = Backends {
+            are_listed: false,
+            ready: Vec::new(),
+        };
         for stored in self.slices_of(service.namespace(), service.name()) {
             if let Ok(slice) = self.slices.decode_and_keep(&stored) {
-                let ready = slice["endpoints"].items().iter().filter(|endpoint| endpoint["conditions"]["ready"].as_bool() != Some(false));
+                let ready = slice["endpoints"]
+                    .items()
+                    .iter()
+                    .filter(|endpoint| endpoint["conditions"]["ready"].as_bool() != Some(false));
                 backends.are_listed = true;
-                backends.ready.extend(ready.filter_map(|endpoint| Some((endpoint["addresses"][0].as_str()?.into(), port_in(slice)?))));
+                backends.ready.extend(ready.filter_map(|endpoint| {
+                    Some((endpoint["addresses"][0].as_str()?.into(), port_in(slice)?))
+                }));
             }
         }
         if !backends.are_listed
@@ -104,7 +172,11 @@ impl Services {
         {
             backends.are_listed = true;
             for subset in endpoints["subsets"].items() {
-                backends.ready.extend(subset["addresses"].items().iter().filter_map(|address| Some((address["ip"].text().into(), port_in(subset)?))));
+                backends.ready.extend(
+                    subset["addresses"].items().iter().filter_map(|address| {
+                        Some((address["ip"].text().into(), port_in(subset)?))
+                    }),
+                );
             }
         }
         backends
@@ -112,7 +184,11 @@ impl Services {
 }
 
 pub(crate) fn host_name(reference: &Value) -> String {
-    format!("{}.{}.svc", reference["name"].text(), reference["namespace"].text())
+    format!(
+        "{}.{}.svc",
+        reference["name"].text(),
+        reference["namespace"].text()
+    )
 }
 
 pub(crate) fn port_of(value: &Value) -> Option<u16> {
@@ -120,5 +196,8 @@ pub(crate) fn port_of(value: &Value) -> Option<u16> {
 }
 
 fn declared_port(service: &Value, number: u16) -> Option<&Value> {
-    service["spec"]["ports"].items().iter().find(|port| port_of(&port["port"]) == Some(number))
+    service["spec"]["ports"]
+        .items()
+        .iter()
+        .find(|port| port_of(&port["port"]) == Some(number))
 }

@@ -10,7 +10,11 @@ pub(super) const APPROVAL_ANNOTATION: &str = "api-approved.kubernetes.io";
 
 /// The condition of this type in a status; null if there is none.
 pub fn condition<'a>(status: &'a Value, kind: &str) -> &'a Value {
-    status["conditions"].items().iter().find(|condition| condition["type"] == kind).unwrap_or(&pintle_value::NULL)
+    status["conditions"]
+        .items()
+        .iter()
+        .find(|condition| condition["type"] == kind)
+        .unwrap_or(&pintle_value::NULL)
 }
 
 /// Whether the CRD's resource is served.
@@ -20,11 +24,21 @@ pub fn is_established(crd: &Value) -> bool {
 
 /// Sets a condition in a status. Its time changes only when its truth does.
 pub fn set_condition(status: &mut Value, kind: &str, holds: bool, reason: &str, message: &str) {
-    let (truth, earlier) = (if holds { "True" } else { "False" }, condition(status, kind));
-    let since = if earlier["status"] == truth { earlier["lastTransitionTime"].clone() } else { Time::now().to_rfc3339().into() };
+    let (truth, earlier) = (
+        if holds { "True" } else { "False" },
+        condition(status, kind),
+    );
+    let since = if earlier["status"] == truth {
+        earlier["lastTransitionTime"].clone()
+    } else {
+        Time::now().to_rfc3339().into()
+    };
     let updated = value!({"type": kind, "status": truth, "lastTransitionTime": since, "reason": reason, "message": message});
     let conditions = status.at("conditions").items_mut();
-    match conditions.iter_mut().find(|condition| condition["type"] == kind) {
+    match conditions
+        .iter_mut()
+        .find(|condition| condition["type"] == kind)
+    {
         Some(condition) => *condition = updated,
         None => conditions.push(updated),
     }
@@ -41,12 +55,18 @@ pub(super) enum Approval {
 /// What the annotation says, if the CRD is in one of the groups that the Kubernetes project reserves.
 pub(super) fn approval(crd: &Value) -> Option<Approval> {
     let group = crd["spec"]["group"].text();
-    let is_within = |domain| group.strip_suffix(domain).is_some_and(|rest| rest.is_empty() || rest.ends_with('.'));
-    (is_within("k8s.io") || is_within("kubernetes.io")).then(|| match crd.annotation(APPROVAL_ANNOTATION).unwrap_or("") {
-        "" => Approval::Missing,
-        text if text.starts_with("unapproved") => Approval::Waived,
-        text if Url::parse(text).is_ok_and(|url| !url.host.is_empty()) => Approval::Approved,
-        _ => Approval::Invalid,
+    let is_within = |domain| {
+        group
+            .strip_suffix(domain)
+            .is_some_and(|rest| rest.is_empty() || rest.ends_with('.'))
+    };
+    (is_within("k8s.io") || is_within("kubernetes.io")).then(|| {
+        match crd.annotation(APPROVAL_ANNOTATION).unwrap_or("") {
+            "" => Approval::Missing,
+            text if text.starts_with("unapproved") => Approval::Waived,
+            text if Url::parse(text).is_ok_and(|url| !url.host.is_empty()) => Approval::Approved,
+            _ => Approval::Invalid,
+        }
     })
 }
 
@@ -55,34 +75,75 @@ pub fn settled_status(crd: &Value, taken: &[Value]) -> Value {
     let mut status = crd["status"].clone();
     let conflict = accept_names(&crd["spec"]["names"], status.at("acceptedNames"), taken);
     match &conflict {
-        Some((reason, name)) => set_condition(&mut status, "NamesAccepted", false, reason, &format!("{name:?} is already in use")),
-        None => set_condition(&mut status, "NamesAccepted", true, "NoConflicts", "no conflicts found"),
+        Some((reason, name)) => set_condition(
+            &mut status,
+            "NamesAccepted",
+            false,
+            reason,
+            &format!("{name:?} is already in use"),
+        ),
+        None => set_condition(
+            &mut status,
+            "NamesAccepted",
+            true,
+            "NoConflicts",
+            "no conflicts found",
+        ),
     }
     match conflict {
         _ if is_established(crd) => {}
-        Some(_) => set_condition(&mut status, "Established", false, "NotAccepted", "not all names are accepted"),
-        None => set_condition(&mut status, "Established", true, "InitialNamesAccepted", "the initial names have been accepted"),
+        Some(_) => set_condition(
+            &mut status,
+            "Established",
+            false,
+            "NotAccepted",
+            "not all names are accepted",
+        ),
+        None => set_condition(
+            &mut status,
+            "Established",
+            true,
+            "InitialNamesAccepted",
+            "the initial names have been accepted",
+        ),
     }
     if let Some(approval) = approval(crd) {
         let (reason, verdict) = match approval {
             Approval::Approved => ("ApprovedAnnotation", "names the approval"),
             Approval::Waived => ("UnapprovedAnnotation", "says that the API is not approved"),
             Approval::Missing => ("MissingAnnotation", "is missing"),
-            Approval::Invalid => ("InvalidAnnotation", "is neither a URL nor a text that starts with \"unapproved\""),
+            Approval::Invalid => (
+                "InvalidAnnotation",
+                "is neither a URL nor a text that starts with \"unapproved\"",
+            ),
         };
         let message = format!("the annotation {APPROVAL_ANNOTATION} {verdict}");
-        set_condition(&mut status, "KubernetesAPIApprovalPolicyConformant", approval == Approval::Approved, reason, &message);
+        set_condition(
+            &mut status,
+            "KubernetesAPIApprovalPolicyConformant",
+            approval == Approval::Approved,
+            reason,
+            &message,
+        );
     }
     status
 }
 
 /// A name, or each of a list of names.
 fn each_name(names: &Value) -> impl Iterator<Item = &str> {
-    names.as_str().into_iter().chain(names.texts()).filter(|name| !name.is_empty())
+    names
+        .as_str()
+        .into_iter()
+        .chain(names.texts())
+        .filter(|name| !name.is_empty())
 }
 
 /// Accepts each wanted name that is free. Returns the last conflict's reason, and the name.
-fn accept_names<'a>(wanted: &'a Value, accepted: &mut Value, taken: &[Value]) -> Option<(&'static str, &'a str)> {
+fn accept_names<'a>(
+    wanted: &'a Value,
+    accepted: &mut Value,
+    taken: &[Value],
+) -> Option<(&'static str, &'a str)> {
     const RESOURCES: &[&str] = &["plural", "singular", "shortNames"];
     const KINDS: &[&str] = &["kind", "listKind"];
     let mut conflict = None;
@@ -93,8 +154,14 @@ fn accept_names<'a>(wanted: &'a Value, accepted: &mut Value, taken: &[Value]) ->
         ("kind", KINDS, "KindConflict"),
         ("listKind", KINDS, "ListKindConflict"),
     ] {
-        let is_held = |name: &str, by: &Value, field: &str| each_name(&by[field]).any(|held| held == name);
-        let is_taken = |name: &&str| !is_held(name, accepted, field) && taken.iter().any(|other| rivals.iter().any(|rival| is_held(name, other, rival)));
+        let is_held =
+            |name: &str, by: &Value, field: &str| each_name(&by[field]).any(|held| held == name);
+        let is_taken = |name: &&str| {
+            !is_held(name, accepted, field)
+                && taken
+                    .iter()
+                    .any(|other| rivals.iter().any(|rival| is_held(name, other, rival)))
+        };
         match each_name(&wanted[field]).find(is_taken) {
             Some(name) => conflict = Some((reason, name)),
             None => accepted.copy_field(field, wanted),

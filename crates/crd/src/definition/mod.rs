@@ -11,7 +11,10 @@ use std::sync::Arc;
 
 use pintle_api::{Type, apiextensions_v1, apiextensions_v1beta1};
 use pintle_kinds::meta::validate_metadata;
-use pintle_kinds::{ColumnDefinition, Dependents, Encoding, Resource, Rules, Storage, Subresource, Write, storage_version_hash};
+use pintle_kinds::{
+    ColumnDefinition, Dependents, Encoding, Resource, Rules, Storage, Subresource, Write,
+    storage_version_hash,
+};
 use pintle_request::Notes;
 use pintle_schema::Schema;
 use pintle_value::{FieldErrors, Status, Value, names, value};
@@ -37,8 +40,21 @@ pub fn definitions() -> Resource {
         is_custom: false,
         short_names: vec!["crd".into(), "crds".into()],
         categories: vec!["api-extensions".into()],
-        verbs: &["create", "delete", "deletecollection", "get", "list", "patch", "update", "watch"],
-        subresources: vec![Subresource { name: "status", verbs: &["get", "patch", "update"], exchanges: None }],
+        verbs: &[
+            "create",
+            "delete",
+            "deletecollection",
+            "get",
+            "list",
+            "patch",
+            "update",
+            "watch",
+        ],
+        subresources: vec![Subresource {
+            name: "status",
+            verbs: &["get", "patch", "update"],
+            exchanges: None,
+        }],
         storage: Some(Storage {
             prefix: "apiextensions.k8s.io/customresourcedefinitions".into(),
             api_version: V1BETA1.into(),
@@ -76,7 +92,11 @@ impl Rules for DefinitionRules {
         }
         let service = &spec["conversion"]["webhook"]["clientConfig"]["service"];
         if !service.is_null() && service["port"].is_null() {
-            spec.at("conversion").at("webhook").at("clientConfig").at("service").set("port", 443);
+            spec.at("conversion")
+                .at("webhook")
+                .at("clientConfig")
+                .at("service")
+                .set("port", 443);
         }
         if crd["status"]["storedVersions"].is_zero() {
             note_storage_version(crd);
@@ -105,28 +125,45 @@ impl Rules for DefinitionRules {
         if write.subresource == "status" {
             return validation::validate_status(crd, errors);
         }
-        validation::validate(&to_v1beta1(crd.clone()), write.old.cloned().map(to_v1beta1).as_ref(), errors);
+        validation::validate(
+            &to_v1beta1(crd.clone()),
+            write.old.cloned().map(to_v1beta1).as_ref(),
+            errors,
+        );
     }
 
     fn warn(&self, write: Write<'_>, crd: &Value, notes: &Notes) {
         if write.old.is_some_and(|old| old["spec"] == crd["spec"]) {
             return;
         }
-        for format in unknown_formats(crd).difference(&write.old.map(unknown_formats).unwrap_or_default()) {
+        for format in
+            unknown_formats(crd).difference(&write.old.map(unknown_formats).unwrap_or_default())
+        {
             notes.warn(format!("unrecognized format {format:?}"));
         }
     }
 
     fn reset_fields(&self, subresource: &str) -> &[&'static str] {
-        if subresource == "status" { &["metadata", "spec"] } else { &["status"] }
+        if subresource == "status" {
+            &["metadata", "spec"]
+        } else {
+            &["status"]
+        }
     }
 
     fn convert(&self, crd: Value, api_version: &str) -> Result<Value, Status> {
-        Ok(if api_version == V1BETA1 { to_v1beta1(crd) } else { to_v1(crd) })
+        Ok(if api_version == V1BETA1 {
+            to_v1beta1(crd)
+        } else {
+            to_v1(crd)
+        })
     }
 
     fn columns(&self) -> Vec<ColumnDefinition> {
-        vec![name_column(), column("Created At", "date", "When the definition was created.")]
+        vec![
+            name_column(),
+            column("Created At", "date", "When the definition was created."),
+        ]
     }
 
     fn row(&self, crd: &Value) -> Value {
@@ -134,22 +171,44 @@ impl Rules for DefinitionRules {
     }
 
     fn begin_deletion(&self, crd: &mut Value) {
-        if !crd.finalizers().any(|finalizer| finalizer == CLEANUP_FINALIZER) {
-            crd.metadata_mut().at("finalizers").items_mut().push(CLEANUP_FINALIZER.into());
+        if !crd
+            .finalizers()
+            .any(|finalizer| finalizer == CLEANUP_FINALIZER)
+        {
+            crd.metadata_mut()
+                .at("finalizers")
+                .items_mut()
+                .push(CLEANUP_FINALIZER.into());
         }
-        set_condition(crd.at("status"), "Terminating", true, "InstanceDeletionPending", "the deletion of its objects is about to begin");
+        set_condition(
+            crd.at("status"),
+            "Terminating",
+            true,
+            "InstanceDeletionPending",
+            "the deletion of its objects is about to begin",
+        );
     }
 }
 
 fn note_storage_version(crd: &mut Value) {
-    let storage = crd["spec"]["versions"].items().iter().find(|version| version["storage"].is_true()).map(|version| version["name"].clone());
-    if let Some(name) = storage.filter(|name| !crd["status"]["storedVersions"].items().contains(name)) {
+    let storage = crd["spec"]["versions"]
+        .items()
+        .iter()
+        .find(|version| version["storage"].is_true())
+        .map(|version| version["name"].clone());
+    if let Some(name) =
+        storage.filter(|name| !crd["status"]["storedVersions"].items().contains(name))
+    {
         crd.at("status").at("storedVersions").items_mut().push(name);
     }
 }
 
 fn unknown_formats(crd: &Value) -> BTreeSet<&str> {
-    let mut pending: Vec<_> = crd["spec"]["versions"].items().iter().map(|version| &version["schema"]["openAPIV3Schema"]).collect();
+    let mut pending: Vec<_> = crd["spec"]["versions"]
+        .items()
+        .iter()
+        .map(|version| &version["schema"]["openAPIV3Schema"])
+        .collect();
     let mut unknown = BTreeSet::new();
     while let Some(schema) = pending.pop() {
         for (keyword, value) in schema.fields().iter() {

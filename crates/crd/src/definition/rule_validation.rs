@@ -9,20 +9,51 @@ use crate::structural::{Checks, Node, Place, Range, Rule};
 
 const RULE_LIMIT: u64 = 10_000_000;
 const SCHEMA_LIMIT: u64 = 100_000_000;
-const REASONS: &[&str] = &["FieldValueDuplicate", "FieldValueForbidden", "FieldValueInvalid", "FieldValueRequired"];
+const REASONS: &[&str] = &[
+    "FieldValueDuplicate",
+    "FieldValueForbidden",
+    "FieldValueInvalid",
+    "FieldValueRequired",
+];
 
-pub(super) fn validate_rules(root: &Node, old_spec: Option<&Value>, at: Place<'_>, errors: &mut FieldErrors) {
-    let mut walk = Walk { old_spec, total_cost: 0, errors };
-    walk.node(root, Scope { occurrences: Some(1), has_old_self: true }, at);
+pub(super) fn validate_rules(
+    root: &Node,
+    old_spec: Option<&Value>,
+    at: Place<'_>,
+    errors: &mut FieldErrors,
+) {
+    let mut walk = Walk {
+        old_spec,
+        total_cost: 0,
+        errors,
+    };
+    walk.node(
+        root,
+        Scope {
+            occurrences: Some(1),
+            has_old_self: true,
+        },
+        at,
+    );
     if walk.total_cost > SCHEMA_LIMIT {
-        let excess = over_budget("estimated rule cost total for entire OpenAPIv3 schema", walk.total_cost, SCHEMA_LIMIT);
+        let excess = over_budget(
+            "estimated rule cost total for entire OpenAPIv3 schema",
+            walk.total_cost,
+            SCHEMA_LIMIT,
+        );
         errors.forbidden(at, excess);
     }
 }
 
 fn over_budget(what: &str, cost: u64, limit: u64) -> String {
-    let factor = if cost / limit >= 100 { "more than 100".into() } else { format!("{:.2}", cost as f64 / limit as f64) };
-    format!("{what} exceeds budget by factor of {factor}x: simplify, or bound the arrays, maps and strings with maxItems, maxProperties and maxLength")
+    let factor = if cost / limit >= 100 {
+        "more than 100".into()
+    } else {
+        format!("{:.2}", cost as f64 / limit as f64)
+    };
+    format!(
+        "{what} exceeds budget by factor of {factor}x: simplify, or bound the arrays, maps and strings with maxItems, maxProperties and maxLength"
+    )
 }
 
 #[derive(Clone, Copy)]
@@ -50,23 +81,45 @@ impl Walk<'_> {
                 self.wording(&rule.source, node, list.index(index));
                 match &set.shape {
                     Some(shape) => self.expressions(rule, shape, scope, list.index(index)),
-                    None => self.errors.invalid(list.index(index).field("rule"), rule.source["rule"].clone(), "a rule needs a schema whose values have a type"),
+                    None => self.errors.invalid(
+                        list.index(index).field("rule"),
+                        rule.source["rule"].clone(),
+                        "a rule needs a schema whose values have a type",
+                    ),
                 }
             }
         }
         let times = |range: fn(&Checks) -> Range| {
-            let most = node.checks.as_deref().map(|checks| range(checks).most).filter(|most| *most != usize::MAX)?;
+            let most = node
+                .checks
+                .as_deref()
+                .map(|checks| range(checks).most)
+                .filter(|most| *most != usize::MAX)?;
             Some(scope.occurrences?.saturating_mul(most as u64))
         };
         for (name, property) in &node.properties {
             self.node(property, scope, at.field("properties").key(name));
         }
         if let Some(values) = node.values() {
-            self.node(values, Scope { occurrences: times(|checks| checks.property_count), ..scope }, at.field("additionalProperties"));
+            self.node(
+                values,
+                Scope {
+                    occurrences: times(|checks| checks.property_count),
+                    ..scope
+                },
+                at.field("additionalProperties"),
+            );
         }
         if let Some(items) = &node.items {
             let has_old_self = scope.has_old_self && matches!(items.identity, Identity::Keys(_));
-            self.node(&items.node, Scope { occurrences: times(|checks| checks.item_count), has_old_self }, at.field("items"));
+            self.node(
+                &items.node,
+                Scope {
+                    occurrences: times(|checks| checks.item_count),
+                    has_old_self,
+                },
+                at.field("items"),
+            );
         }
     }
 
@@ -74,54 +127,101 @@ impl Walk<'_> {
         let has_lines = |field: &str| source[field].text().trim().contains(['\n', '\r']);
         match source["message"].as_str() {
             Some(message) if message.trim().is_empty() || has_lines("message") => {
-                self.errors.invalid(at.field("message"), message, "must be one line that is not blank");
+                self.errors.invalid(
+                    at.field("message"),
+                    message,
+                    "must be one line that is not blank",
+                );
             }
-            None if has_lines("rule") => self.errors.required(at.field("message"), "message must be specified if rule contains line breaks"),
+            None if has_lines("rule") => self.errors.required(
+                at.field("message"),
+                "message must be specified if rule contains line breaks",
+            ),
             _ => {}
         }
-        if let Some(reason) = source["reason"].as_str().filter(|reason| !REASONS.contains(reason)) {
-            self.errors.not_supported(at.field("reason"), reason, REASONS);
+        if let Some(reason) = source["reason"]
+            .as_str()
+            .filter(|reason| !REASONS.contains(reason))
+        {
+            self.errors
+                .not_supported(at.field("reason"), reason, REASONS);
         }
         if let Err(why) = node.resolve(source["fieldPath"].text()) {
-            self.errors.invalid(at.field("fieldPath"), source["fieldPath"].clone(), format_args!("must be a valid path: {why}"));
+            self.errors.invalid(
+                at.field("fieldPath"),
+                source["fieldPath"].clone(),
+                format_args!("must be a valid path: {why}"),
+            );
         }
     }
 
     fn expressions(&mut self, rule: &Rule, shape: &Arc<Shape>, scope: Scope, at: Place<'_>) {
-        let occurrences = scope.occurrences.unwrap_or_else(|| shape.most_in_a_request());
-        let Some(condition) = self.compile(rule, "rule", shape, occurrences, at) else { return };
+        let occurrences = scope
+            .occurrences
+            .unwrap_or_else(|| shape.most_in_a_request());
+        let Some(condition) = self.compile(rule, "rule", shape, occurrences, at) else {
+            return;
+        };
         if condition.reads("oldSelf") && !scope.has_old_self {
             let why = "oldSelf cannot be used on the uncorrelatable portion of the schema: every list above it must be of type map";
-            self.errors.invalid(at.field("rule"), rule.source["rule"].clone(), why);
+            self.errors
+                .invalid(at.field("rule"), rule.source["rule"].clone(), why);
         }
-        if let Some(optional) = rule.source.get("optionalOldSelf").filter(|_| !condition.reads("oldSelf")) {
-            self.errors.invalid(at.field("optionalOldSelf"), optional.clone(), "may not be set if oldSelf is not used in rule");
+        if let Some(optional) = rule
+            .source
+            .get("optionalOldSelf")
+            .filter(|_| !condition.reads("oldSelf"))
+        {
+            self.errors.invalid(
+                at.field("optionalOldSelf"),
+                optional.clone(),
+                "may not be set if oldSelf is not used in rule",
+            );
         }
         if rule.source.get("messageExpression").is_some() {
             self.compile(rule, "messageExpression", shape, 1, at);
         }
     }
 
-    fn compile(&mut self, rule: &Rule, field: &str, shape: &Arc<Shape>, occurrences: u64, at: Place<'_>) -> Option<Program> {
+    fn compile(
+        &mut self,
+        rule: &Rule,
+        field: &str,
+        shape: &Arc<Shape>,
+        occurrences: u64,
+        at: Place<'_>,
+    ) -> Option<Program> {
         let (text, at) = (rule.source[field].text(), at.field(field));
         if text.trim().is_empty() {
             self.errors.required(at, "must not be blank");
             return None;
         }
-        let compiled = rule.compile(field, shape, false).or_else(|error| match self.old_spec {
-            Some(old) if mentions(old, text) => rule.compile(field, shape, true),
-            _ => Err(error),
-        });
-        let program = compiled.map_err(|error| self.errors.invalid(at, text, error)).ok()?;
+        let compiled = rule
+            .compile(field, shape, false)
+            .or_else(|error| match self.old_spec {
+                Some(old) if mentions(old, text) => rule.compile(field, shape, true),
+                _ => Err(error),
+            });
+        let program = compiled
+            .map_err(|error| self.errors.invalid(at, text, error))
+            .ok()?;
         let cost = program.estimated_cost().saturating_mul(occurrences);
         self.total_cost = self.total_cost.saturating_add(cost);
         if cost > RULE_LIMIT {
-            self.errors.forbidden(at, over_budget(&format!("estimated {field} cost"), cost, RULE_LIMIT));
+            self.errors.forbidden(
+                at,
+                over_budget(&format!("estimated {field} cost"), cost, RULE_LIMIT),
+            );
         }
         Some(program)
     }
 }
 
 fn mentions(value: &Value, text: &str) -> bool {
-    *value == *text || value.items().iter().chain(value.fields().values()).any(|inner| mentions(inner, text))
+    *value == *text
+        || value
+            .items()
+            .iter()
+            .chain(value.fields().values())
+            .any(|inner| mentions(inner, text))
 }

@@ -8,14 +8,39 @@ use super::rule_validation::validate_rules;
 use crate::structural::{Node, Pass, Place, is_resource_field};
 
 const TYPES: &[&str] = &["array", "boolean", "integer", "number", "object", "string"];
-const UNSUPPORTED: &[&str] = &["$ref", "$schema", "additionalItems", "definitions", "dependencies", "id", "patternProperties", "uniqueItems"];
+const UNSUPPORTED: &[&str] = &[
+    "$ref",
+    "$schema",
+    "additionalItems",
+    "definitions",
+    "dependencies",
+    "id",
+    "patternProperties",
+    "uniqueItems",
+];
 /// With these at the root, the status could not be validated apart from the rest.
 const ENTANGLING: &[&str] = &[
-    "additionalProperties", "allOf", "anyOf", "default", "enum", "maxProperties", "minProperties", "not", "oneOf",
-    "x-kubernetes-embedded-resource", "x-kubernetes-map-type",
+    "additionalProperties",
+    "allOf",
+    "anyOf",
+    "default",
+    "enum",
+    "maxProperties",
+    "minProperties",
+    "not",
+    "oneOf",
+    "x-kubernetes-embedded-resource",
+    "x-kubernetes-map-type",
 ];
 /// Within `allOf`, `anyOf`, `oneOf` and `not`, these and all extensions are forbidden.
-const STRUCTURAL: &[&str] = &["additionalProperties", "default", "description", "nullable", "title", "type"];
+const STRUCTURAL: &[&str] = &[
+    "additionalProperties",
+    "default",
+    "description",
+    "nullable",
+    "title",
+    "type",
+];
 const LIST_TYPE: &str = "x-kubernetes-list-type";
 const LIST_KEYS: &str = "x-kubernetes-list-map-keys";
 const MAP_TYPE: &str = "x-kubernetes-map-type";
@@ -24,18 +49,35 @@ const INT_OR_STRING: &str = "x-kubernetes-int-or-string";
 const PRESERVE: &str = "x-kubernetes-preserve-unknown-fields";
 
 /// `old_spec` is that of the CRD being replaced, whose expressions may use the newest functions.
-pub(super) fn validate_schema(schema: &Value, has_status: bool, old_spec: Option<&Value>, at: Place<'_>, errors: &mut FieldErrors) {
+pub(super) fn validate_schema(
+    schema: &Value,
+    has_status: bool,
+    old_spec: Option<&Value>,
+    at: Place<'_>,
+    errors: &mut FieldErrors,
+) {
     if schema.is_null() {
         return errors.required(at, "schemas are required");
     }
     let before = errors.len();
-    if let Some(keyword) = ENTANGLING.iter().find(|keyword| has_status && schema.get(keyword).is_some()) {
-        errors.invalid(at, *keyword, "may not be used at the root of the schema if the status subresource is enabled");
+    if let Some(keyword) = ENTANGLING
+        .iter()
+        .find(|keyword| has_status && schema.get(keyword).is_some())
+    {
+        errors.invalid(
+            at,
+            *keyword,
+            "may not be used at the root of the schema if the status subresource is enabled",
+        );
     }
     if schema["nullable"].is_true() {
         errors.forbidden(at.field("nullable"), "nullable cannot be true at the root");
     }
-    Walk { errors, patterns: HashSet::new() }.node(schema, Level::Root, at);
+    Walk {
+        errors,
+        patterns: HashSet::new(),
+    }
+    .node(schema, Level::Root, at);
     if errors.len() == before {
         let root = Node::root(schema);
         validate_rules(&root, old_spec, at, errors);
@@ -65,16 +107,26 @@ impl<'a> Walk<'a, '_> {
         self.list_type(schema, at);
         self.branches(schema, schema, level == Level::Root, true, at);
         if level == Level::RootMetadata && schema.get("default").is_some() {
-            self.errors.forbidden(at.field("default"), "must not be set in the top-level apiVersion, kind or metadata");
+            self.errors.forbidden(
+                at.field("default"),
+                "must not be set in the top-level apiVersion, kind or metadata",
+            );
         }
         let is_embedded = schema[EMBEDDED].is_true();
         if is_embedded && matches!(level, Level::RootMetadata | Level::EmbeddedMetadata) {
-            self.errors.forbidden(at.field(EMBEDDED), "must not be used inside of resource meta");
+            self.errors.forbidden(
+                at.field(EMBEDDED),
+                "must not be used inside of resource meta",
+            );
         }
         if is_embedded || level == Level::Root {
             self.resource(schema, level == Level::Root, at);
         }
-        let below = if level == Level::Root { Level::Inner } else { level };
+        let below = if level == Level::Root {
+            Level::Inner
+        } else {
+            level
+        };
         for (name, property) in schema["properties"].fields().iter() {
             let level = match level {
                 Level::Root if is_resource_field(name) => Level::RootMetadata,
@@ -83,36 +135,69 @@ impl<'a> Walk<'a, '_> {
             };
             self.node(property, level, at.field("properties").key(name));
         }
-        if schema.get("properties").is_some() && schema.get("additionalProperties").is_some_and(|additional| !additional.is_true()) {
-            self.errors.forbidden(at.field("additionalProperties"), "additionalProperties and properties are mutually exclusive");
+        if schema.get("properties").is_some()
+            && schema
+                .get("additionalProperties")
+                .is_some_and(|additional| !additional.is_true())
+        {
+            self.errors.forbidden(
+                at.field("additionalProperties"),
+                "additionalProperties and properties are mutually exclusive",
+            );
         }
-        for keyword in ["additionalProperties", "items"].into_iter().filter(|keyword| schema[*keyword].as_object().is_some()) {
+        for keyword in ["additionalProperties", "items"]
+            .into_iter()
+            .filter(|keyword| schema[*keyword].as_object().is_some())
+        {
             self.node(&schema[keyword], below, at.field(keyword));
         }
     }
 
     /// What holds in and out of branches alike.
     fn keywords(&mut self, schema: &'a Value, at: Place<'_>) {
-        for keyword in schema.fields().keys().filter(|keyword| UNSUPPORTED.contains(keyword)) {
-            self.errors.forbidden(at.field(keyword), format_args!("{keyword} is not supported"));
+        for keyword in schema
+            .fields()
+            .keys()
+            .filter(|keyword| UNSUPPORTED.contains(keyword))
+        {
+            self.errors.forbidden(
+                at.field(keyword),
+                format_args!("{keyword} is not supported"),
+            );
         }
         if schema["items"].as_array().is_some() {
-            self.errors.forbidden(at.field("items"), "items must be a schema object and not an array");
+            self.errors.forbidden(
+                at.field("items"),
+                "items must be a schema object and not an array",
+            );
         }
         if schema[PRESERVE].as_bool() == Some(false) {
-            self.errors.invalid(at.field(PRESERVE), false, "must be true or undefined");
+            self.errors
+                .invalid(at.field(PRESERVE), false, "must be true or undefined");
         }
-        if let Some(pattern) = schema["pattern"].as_str().filter(|pattern| self.patterns.insert(pattern))
+        if let Some(pattern) = schema["pattern"]
+            .as_str()
+            .filter(|pattern| self.patterns.insert(pattern))
             && let Err(error) = go_regex::compile(pattern)
         {
-            self.errors.invalid(at.field("pattern"), pattern, format_args!("must be a valid regular expression: {error}"));
+            self.errors.invalid(
+                at.field("pattern"),
+                pattern,
+                format_args!("must be a valid regular expression: {error}"),
+            );
         }
     }
 
     fn require_type(&mut self, schema: &Value, wanted: &str, because: &str, at: Place<'_>) {
         match schema["type"].text() {
-            "" => self.errors.required(at.field("type"), format_args!("must be {wanted} {because}")),
-            other if other != wanted => self.errors.invalid(at.field("type"), other, format_args!("must be {wanted} {because}")),
+            "" => self
+                .errors
+                .required(at.field("type"), format_args!("must be {wanted} {because}")),
+            other if other != wanted => self.errors.invalid(
+                at.field("type"),
+                other,
+                format_args!("must be {wanted} {because}"),
+            ),
             _ => {}
         }
     }
@@ -121,96 +206,214 @@ impl<'a> Walk<'a, '_> {
         match schema["type"].text() {
             "" if schema[INT_OR_STRING].is_true() || schema[PRESERVE].is_true() => {}
             _ if level == Level::Root => self.require_type(schema, "object", "at the root", at),
-            "" => self.errors.required(at.field("type"), "must not be empty for specified fields and items"),
-            "array" if schema.get("items").is_none() => self.errors.required(at.field("items"), "must be specified"),
-            other if !TYPES.contains(&other) => self.errors.not_supported(at.field("type"), other, TYPES),
+            "" => self.errors.required(
+                at.field("type"),
+                "must not be empty for specified fields and items",
+            ),
+            "array" if schema.get("items").is_none() => {
+                self.errors.required(at.field("items"), "must be specified")
+            }
+            other if !TYPES.contains(&other) => {
+                self.errors.not_supported(at.field("type"), other, TYPES)
+            }
             _ => {}
         }
-        for (extension, wanted) in [(EMBEDDED, "object"), (MAP_TYPE, "object"), (LIST_TYPE, "array")] {
+        for (extension, wanted) in [
+            (EMBEDDED, "object"),
+            (MAP_TYPE, "object"),
+            (LIST_TYPE, "array"),
+        ] {
             if schema.get(extension).is_some() {
                 self.require_type(schema, wanted, &format!("if {extension} is specified"), at);
             }
         }
-        for (extension, choices) in [(MAP_TYPE, &["atomic", "granular"][..]), (LIST_TYPE, &["atomic", "set", "map"])] {
-            if let Some(other) = schema[extension].as_str().filter(|given| !choices.contains(given)) {
-                self.errors.not_supported(at.field(extension), other, choices);
+        for (extension, choices) in [
+            (MAP_TYPE, &["atomic", "granular"][..]),
+            (LIST_TYPE, &["atomic", "set", "map"]),
+        ] {
+            if let Some(other) = schema[extension]
+                .as_str()
+                .filter(|given| !choices.contains(given))
+            {
+                self.errors
+                    .not_supported(at.field(extension), other, choices);
             }
         }
-        for extension in [PRESERVE, EMBEDDED].into_iter().filter(|extension| schema[INT_OR_STRING].is_true() && schema[*extension].is_true()) {
-            self.errors.invalid(at.field(extension), true, "must be false if x-kubernetes-int-or-string is true");
+        for extension in [PRESERVE, EMBEDDED]
+            .into_iter()
+            .filter(|extension| schema[INT_OR_STRING].is_true() && schema[*extension].is_true())
+        {
+            self.errors.invalid(
+                at.field(extension),
+                true,
+                "must be false if x-kubernetes-int-or-string is true",
+            );
         }
     }
 
     fn resource(&mut self, schema: &Value, is_root: bool, at: Place<'_>) {
         let properties = at.field("properties");
         if schema.get("additionalProperties").is_some() {
-            self.errors.forbidden(at.field("additionalProperties"), "must not be used at the root or in an embedded resource");
+            self.errors.forbidden(
+                at.field("additionalProperties"),
+                "must not be used at the root or in an embedded resource",
+            );
         }
-        if schema[EMBEDDED].is_true() && !schema[PRESERVE].is_true() && schema.get("properties").is_none() {
-            self.errors.required(properties, "an embedded resource needs properties or x-kubernetes-preserve-unknown-fields");
+        if schema[EMBEDDED].is_true()
+            && !schema[PRESERVE].is_true()
+            && schema.get("properties").is_none()
+        {
+            self.errors.required(
+                properties,
+                "an embedded resource needs properties or x-kubernetes-preserve-unknown-fields",
+            );
         }
-        for (name, wanted) in [("apiVersion", "string"), ("kind", "string"), ("metadata", "object")] {
-            if let Some(property) = schema["properties"].get(name).filter(|property| property["type"] != wanted) {
-                self.errors.invalid(properties.key(name).field("type"), property["type"].text(), format_args!("must be {wanted}"));
+        for (name, wanted) in [
+            ("apiVersion", "string"),
+            ("kind", "string"),
+            ("metadata", "object"),
+        ] {
+            if let Some(property) = schema["properties"]
+                .get(name)
+                .filter(|property| property["type"] != wanted)
+            {
+                self.errors.invalid(
+                    properties.key(name).field("type"),
+                    property["type"].text(),
+                    format_args!("must be {wanted}"),
+                );
             }
         }
         let metadata = &schema["properties"]["metadata"];
-        let says_more = metadata.fields().keys().any(|keyword| !matches!(keyword, "type" | "default" | "properties" | "example" | "externalDocs"))
-            || metadata["properties"].fields().keys().any(|name| !matches!(name, "name" | "generateName"));
+        let says_more = metadata.fields().keys().any(|keyword| {
+            !matches!(
+                keyword,
+                "type" | "default" | "properties" | "example" | "externalDocs"
+            )
+        }) || metadata["properties"]
+            .fields()
+            .keys()
+            .any(|name| !matches!(name, "name" | "generateName"));
         if is_root && says_more {
-            self.errors.forbidden(properties.key("metadata"), "must not specify anything other than name and generateName");
+            self.errors.forbidden(
+                properties.key("metadata"),
+                "must not specify anything other than name and generateName",
+            );
         }
     }
 
     fn list_type(&mut self, schema: &Value, at: Place<'_>) {
-        let (list_type, items, items_at) = (schema[LIST_TYPE].text(), &schema["items"], at.field("items"));
+        let (list_type, items, items_at) = (
+            schema[LIST_TYPE].text(),
+            &schema["items"],
+            at.field("items"),
+        );
         if schema.get(LIST_KEYS).is_some() && list_type != "map" {
-            self.errors.invalid(at.field(LIST_TYPE), list_type, "must be map if x-kubernetes-list-map-keys is non-empty");
+            self.errors.invalid(
+                at.field(LIST_TYPE),
+                list_type,
+                "must be map if x-kubernetes-list-map-keys is non-empty",
+            );
         }
         if matches!(list_type, "set" | "map") && items["nullable"].is_true() {
-            self.errors.forbidden(items_at.field("nullable"), "the items of a set or map list cannot be nullable");
+            self.errors.forbidden(
+                items_at.field("nullable"),
+                "the items of a set or map list cannot be nullable",
+            );
         }
         let granular = match (list_type, items["type"].text()) {
             ("map", _) => return self.list_keys(schema, at),
             ("set", "object") if items[MAP_TYPE] != "atomic" => MAP_TYPE,
-            ("set", "array") if items[LIST_TYPE].as_str().is_some_and(|inner| inner != "atomic") => LIST_TYPE,
+            ("set", "array")
+                if items[LIST_TYPE]
+                    .as_str()
+                    .is_some_and(|inner| inner != "atomic") =>
+            {
+                LIST_TYPE
+            }
             _ => return,
         };
-        self.errors.invalid(items_at.field(granular), items[granular].clone(), "must be atomic as item of a list with x-kubernetes-list-type=set");
+        self.errors.invalid(
+            items_at.field(granular),
+            items[granular].clone(),
+            "must be atomic as item of a list with x-kubernetes-list-type=set",
+        );
     }
 
     fn list_keys(&mut self, schema: &Value, at: Place<'_>) {
         let (keys, items, items_at) = (&schema[LIST_KEYS], &schema["items"], at.field("items"));
         if keys.is_zero() {
-            self.errors.required(at.field(LIST_KEYS), "must not be empty if x-kubernetes-list-type is map");
+            self.errors.required(
+                at.field(LIST_KEYS),
+                "must not be empty if x-kubernetes-list-type is map",
+            );
         }
-        self.require_type(items, "object", "if the array's x-kubernetes-list-type is map", items_at);
+        self.require_type(
+            items,
+            "object",
+            "if the array's x-kubernetes-list-type is map",
+            items_at,
+        );
         let (mut seen, properties) = (HashSet::new(), items_at.field("properties"));
         for key in keys.texts() {
             let Some(property) = items["properties"].get(key).filter(|_| seen.insert(key)) else {
-                self.errors.invalid(at.field(LIST_KEYS), keys.clone(), "entries must be distinct names of item properties");
+                self.errors.invalid(
+                    at.field(LIST_KEYS),
+                    keys.clone(),
+                    "entries must be distinct names of item properties",
+                );
                 continue;
             };
             let at = properties.key(key);
             if matches!(property["type"].text(), "array" | "object") {
-                self.errors.invalid(at.field("type"), property["type"].clone(), "a key of a map list must be a scalar");
+                self.errors.invalid(
+                    at.field("type"),
+                    property["type"].clone(),
+                    "a key of a map list must be a scalar",
+                );
             }
-            if property.get("default").is_none() && !items["required"].texts().any(|required| required == key) {
-                self.errors.required(at.field("default"), "a key of a map list must have a default or be a required property");
+            if property.get("default").is_none()
+                && !items["required"].texts().any(|required| required == key)
+            {
+                self.errors.required(
+                    at.field("default"),
+                    "a key of a map list must have a default or be a required property",
+                );
             }
             if property["nullable"].is_true() {
-                self.errors.forbidden(at.field("nullable"), "a key of a map list cannot be nullable");
+                self.errors.forbidden(
+                    at.field("nullable"),
+                    "a key of a map list cannot be nullable",
+                );
             }
         }
     }
 
     /// `outer` is the schema that the branches add to. Kubernetes insists that it declares all they mention only at the root.
-    fn branches(&mut self, schema: &'a Value, outer: &Value, must_declare: bool, may_name_types: bool, at: Place<'_>) {
-        let names_types = may_name_types && schema["anyOf"][0].get("type").is_some() && schema["anyOf"] == value!([{"type": "integer"}, {"type": "string"}]);
-        for keyword in ["allOf", "anyOf", "oneOf"].into_iter().filter(|keyword| !(names_types && *keyword == "anyOf")) {
+    fn branches(
+        &mut self,
+        schema: &'a Value,
+        outer: &Value,
+        must_declare: bool,
+        may_name_types: bool,
+        at: Place<'_>,
+    ) {
+        let names_types = may_name_types
+            && schema["anyOf"][0].get("type").is_some()
+            && schema["anyOf"] == value!([{"type": "integer"}, {"type": "string"}]);
+        for keyword in ["allOf", "anyOf", "oneOf"]
+            .into_iter()
+            .filter(|keyword| !(names_types && *keyword == "anyOf"))
+        {
             for (index, branch) in schema[keyword].items().iter().enumerate() {
                 let is_leading = std::ptr::eq(schema, outer) && (keyword, index) == ("allOf", 0);
-                self.branch(branch, outer, must_declare, is_leading, at.field(keyword).index(index));
+                self.branch(
+                    branch,
+                    outer,
+                    must_declare,
+                    is_leading,
+                    at.field(keyword).index(index),
+                );
             }
         }
         if let Some(branch) = schema.get("not") {
@@ -218,29 +421,69 @@ impl<'a> Walk<'a, '_> {
         }
     }
 
-    fn branch(&mut self, branch: &'a Value, outer: &Value, must_declare: bool, may_name_types: bool, at: Place<'_>) {
+    fn branch(
+        &mut self,
+        branch: &'a Value,
+        outer: &Value,
+        must_declare: bool,
+        may_name_types: bool,
+        at: Place<'_>,
+    ) {
         if must_declare && outer.is_null() {
-            return self.errors.required(at, "must also be specified outside of allOf, anyOf, oneOf and not");
+            return self.errors.required(
+                at,
+                "must also be specified outside of allOf, anyOf, oneOf and not",
+            );
         }
         self.keywords(branch, at);
-        for keyword in branch.fields().keys().filter(|keyword| STRUCTURAL.contains(keyword) || keyword.starts_with("x-kubernetes-")) {
-            self.errors.forbidden(at.field(keyword), "must be undefined within allOf, anyOf, oneOf and not, to be structural");
+        for keyword in branch
+            .fields()
+            .keys()
+            .filter(|keyword| STRUCTURAL.contains(keyword) || keyword.starts_with("x-kubernetes-"))
+        {
+            self.errors.forbidden(
+                at.field(keyword),
+                "must be undefined within allOf, anyOf, oneOf and not, to be structural",
+            );
         }
         self.branches(branch, outer, must_declare, may_name_types, at);
         let properties = at.field("properties");
         for (name, property) in branch["properties"].fields().iter() {
             if name == "metadata" {
-                self.errors.forbidden(properties.key(name), "must not be specified in a nested context");
+                self.errors.forbidden(
+                    properties.key(name),
+                    "must not be specified in a nested context",
+                );
             }
-            self.branch(property, outer["properties"].get(name).unwrap_or(&outer["additionalProperties"]), must_declare, false, properties.key(name));
+            self.branch(
+                property,
+                outer["properties"]
+                    .get(name)
+                    .unwrap_or(&outer["additionalProperties"]),
+                must_declare,
+                false,
+                properties.key(name),
+            );
         }
         if branch["items"].as_object().is_some() {
-            self.branch(&branch["items"], &outer["items"], must_declare, false, at.field("items"));
+            self.branch(
+                &branch["items"],
+                &outer["items"],
+                must_declare,
+                false,
+                at.field("items"),
+            );
         }
     }
 }
 
-fn validate_defaults(schema: &Value, node: &Node, in_metadata: bool, at: Place<'_>, errors: &mut FieldErrors) {
+fn validate_defaults(
+    schema: &Value,
+    node: &Node,
+    in_metadata: bool,
+    at: Place<'_>,
+    errors: &mut FieldErrors,
+) {
     if let Some(default) = &node.default {
         let (at, before, mut unknown) = (at.field("default"), errors.len(), Vec::new());
         let mut written = schema["default"].expanded().into_owned();
@@ -248,7 +491,11 @@ fn validate_defaults(schema: &Value, node: &Node, in_metadata: bool, at: Place<'
             Err(error) => errors.invalid(at, written, error),
             // Unknown fields of embedded metadata are dropped when the default is used.
             Ok(()) if !in_metadata && unknown.iter().any(|path| !path.contains("metadata.")) => {
-                errors.invalid(at, written, format_args!("must not have unknown fields: {}", unknown.join(", ")));
+                errors.invalid(
+                    at,
+                    written,
+                    format_args!("must not have unknown fields: {}", unknown.join(", ")),
+                );
             }
             Ok(()) => node.validate(default, None, at, errors),
         }
@@ -263,9 +510,21 @@ fn validate_defaults(schema: &Value, node: &Node, in_metadata: bool, at: Place<'
     }
     for (name, property) in &node.properties {
         let in_metadata = in_metadata || (node.is_resource && is_resource_field(name));
-        validate_defaults(&schema["properties"][name.as_str()], property, in_metadata, at.field("properties").key(name), errors);
+        validate_defaults(
+            &schema["properties"][name.as_str()],
+            property,
+            in_metadata,
+            at.field("properties").key(name),
+            errors,
+        );
     }
     if let Some(items) = &node.items {
-        validate_defaults(&schema["items"], &items.node, in_metadata, at.field("items"), errors);
+        validate_defaults(
+            &schema["items"],
+            &items.node,
+            in_metadata,
+            at.field("items"),
+            errors,
+        );
     }
 }

@@ -11,23 +11,61 @@ use super::schema_validation::validate_schema;
 use crate::structural::{Node, Place, Type};
 
 const COLUMN_TYPES: &[&str] = &["boolean", "date", "integer", "number", "string"];
-const COLUMN_FORMATS: &[&str] = &["byte", "date", "date-time", "double", "float", "int32", "int64", "password"];
+const COLUMN_FORMATS: &[&str] = &[
+    "byte",
+    "date",
+    "date-time",
+    "double",
+    "float",
+    "int32",
+    "int64",
+    "password",
+];
 const MAX_SELECTABLE_FIELDS: usize = 8;
 const SPEC: Place<'static> = Place::Field(&Place::Root, "spec");
 const STATUS: Place<'static> = Place::Field(&Place::Root, "status");
 
 pub(super) fn validate(crd: &Value, old: Option<&Value>, errors: &mut FieldErrors) {
     let spec = &crd["spec"];
-    if crd.name() != format!("{}.{}", spec["names"]["plural"].text(), spec["group"].text()) && old.is_none() && !crd.name().is_empty() {
-        errors.invalid("metadata.name", crd.name(), "must be spec.names.plural+\".\"+spec.group");
+    if crd.name()
+        != format!(
+            "{}.{}",
+            spec["names"]["plural"].text(),
+            spec["group"].text()
+        )
+        && old.is_none()
+        && !crd.name().is_empty()
+    {
+        errors.invalid(
+            "metadata.name",
+            crd.name(),
+            "must be spec.names.plural+\".\"+spec.group",
+        );
     }
     match spec["group"].text() {
         "" => errors.required(SPEC.field("group"), ""),
-        group if !group.contains('.') => errors.invalid(SPEC.field("group"), group, "should be a domain with at least one dot"),
-        group => check(group, names::dns_subdomain(group), SPEC.field("group"), errors),
+        group if !group.contains('.') => errors.invalid(
+            SPEC.field("group"),
+            group,
+            "should be a domain with at least one dot",
+        ),
+        group => check(
+            group,
+            names::dns_subdomain(group),
+            SPEC.field("group"),
+            errors,
+        ),
     }
-    require_one_of(&spec["scope"], &["Cluster", "Namespaced"], SPEC.field("scope"), errors);
-    for required in ["plural", "singular", "kind", "listKind"].into_iter().filter(|name| spec["names"][*name].is_zero()) {
+    require_one_of(
+        &spec["scope"],
+        &["Cluster", "Namespaced"],
+        SPEC.field("scope"),
+        errors,
+    );
+    for required in ["plural", "singular", "kind", "listKind"]
+        .into_iter()
+        .filter(|name| spec["names"][*name].is_zero())
+    {
         errors.required(SPEC.field("names").field(required), "");
     }
     validate_names(&spec["names"], SPEC.field("names"), errors);
@@ -36,13 +74,24 @@ pub(super) fn validate(crd: &Value, old: Option<&Value>, errors: &mut FieldError
     validate_status(crd, errors);
     validate_stored_versions(crd, errors);
     validate_approval(crd, old, errors);
-    if spec["preserveUnknownFields"].is_true() && !old.is_some_and(|old| old["spec"]["preserveUnknownFields"].is_true()) {
-        errors.invalid(SPEC.field("preserveUnknownFields"), true, "cannot be true: set x-kubernetes-preserve-unknown-fields in the schema instead");
+    if spec["preserveUnknownFields"].is_true()
+        && !old.is_some_and(|old| old["spec"]["preserveUnknownFields"].is_true())
+    {
+        errors.invalid(
+            SPEC.field("preserveUnknownFields"),
+            true,
+            "cannot be true: set x-kubernetes-preserve-unknown-fields in the schema instead",
+        );
     }
     if let Some(old) = old {
-        let fixed_once_served = if is_established(old) { &["scope", "names.kind"][..] } else { &[] };
+        let fixed_once_served = if is_established(old) {
+            &["scope", "names.kind"][..]
+        } else {
+            &[]
+        };
         for field in ["group", "names.plural"].iter().chain(fixed_once_served) {
-            let [before, after] = [&old["spec"], spec].map(|spec| field.split('.').fold(spec, |value, step| &value[step]));
+            let [before, after] = [&old["spec"], spec]
+                .map(|spec| field.split('.').fold(spec, |value, step| &value[step]));
             if before != after {
                 errors.invalid(SPEC.field(field), after.clone(), "field is immutable");
             }
@@ -51,7 +100,11 @@ pub(super) fn validate(crd: &Value, old: Option<&Value>, errors: &mut FieldError
 }
 
 pub(super) fn validate_status(crd: &Value, errors: &mut FieldErrors) {
-    validate_names(&crd["status"]["acceptedNames"], STATUS.field("acceptedNames"), errors);
+    validate_names(
+        &crd["status"]["acceptedNames"],
+        STATUS.field("acceptedNames"),
+        errors,
+    );
 }
 
 fn check(text: &str, verdict: names::Verdict, at: Place<'_>, errors: &mut FieldErrors) {
@@ -73,13 +126,19 @@ fn require_one_of(value: &Value, choices: &[&str], at: Place<'_>, errors: &mut F
 }
 
 fn validate_names(names: &Value, at: Place<'_>, errors: &mut FieldErrors) {
-    let given = |field: &'static str| Some((field, names[field].text())).filter(|(_, name)| !name.is_empty());
+    let given = |field: &'static str| {
+        Some((field, names[field].text())).filter(|(_, name)| !name.is_empty())
+    };
     for (field, name) in ["plural", "singular"].into_iter().filter_map(given) {
         check_label(name, at.field(field), errors);
     }
     for (field, name) in ["kind", "listKind"].into_iter().filter_map(given) {
         if let Err(rule) = names::dns1035_label(&name.to_ascii_lowercase()) {
-            errors.invalid(at.field(field), name, format_args!("may have mixed case, but otherwise {rule}"));
+            errors.invalid(
+                at.field(field),
+                name,
+                format_args!("may have mixed case, but otherwise {rule}"),
+            );
         }
     }
     for field in ["shortNames", "categories"] {
@@ -88,7 +147,11 @@ fn validate_names(names: &Value, at: Place<'_>, errors: &mut FieldErrors) {
         }
     }
     if given("kind").is_some() && names["kind"] == names["listKind"] {
-        errors.invalid(at.field("listKind"), names["listKind"].clone(), "kind and listKind may not be the same");
+        errors.invalid(
+            at.field("listKind"),
+            names["listKind"].clone(),
+            "kind and listKind may not be the same",
+        );
     }
 }
 
@@ -102,7 +165,9 @@ fn schema_of<'a>(spec: &'a Value, version: &'a Value) -> &'a Value {
 }
 
 fn has_status(spec: &Value, version: &Value) -> bool {
-    part(spec, version, "subresources", "subresources").get("status").is_some()
+    part(spec, version, "subresources", "subresources")
+        .get("status")
+        .is_some()
 }
 
 fn validate_versions(spec: &Value, old: Option<&Value>, errors: &mut FieldErrors) {
@@ -110,8 +175,14 @@ fn validate_versions(spec: &Value, old: Option<&Value>, errors: &mut FieldErrors
     // What is stored already was accepted once, perhaps under other limits, and is not judged again.
     let is_stored = |version: &Value| {
         old.is_some_and(|old| {
-            let same = |earlier: &Value| schema_of(old, earlier) == schema_of(spec, version) && (has_status(old, earlier) || !has_status(spec, version));
-            old["versions"].items().iter().any(|earlier| earlier["name"] == version["name"] && same(earlier))
+            let same = |earlier: &Value| {
+                schema_of(old, earlier) == schema_of(spec, version)
+                    && (has_status(old, earlier) || !has_status(spec, version))
+            };
+            old["versions"]
+                .items()
+                .iter()
+                .any(|earlier| earlier["name"] == version["name"] && same(earlier))
         })
     };
     for (index, version) in versions.iter().enumerate() {
@@ -119,33 +190,72 @@ fn validate_versions(spec: &Value, old: Option<&Value>, errors: &mut FieldErrors
         check_label(version["name"].text(), at.field("name"), errors);
         validate_deprecation(version, at.field("deprecationWarning"), errors);
         if !is_stored(version) && spec["validation"]["openAPIV3Schema"].is_null() {
-            validate_schema(schema_of(spec, version), has_status(spec, version), old, at.field("schema").field("openAPIV3Schema"), errors);
+            validate_schema(
+                schema_of(spec, version),
+                has_status(spec, version),
+                old,
+                at.field("schema").field("openAPIV3Schema"),
+                errors,
+            );
         }
         validate_presentation(version, schema_of(spec, version), at, errors);
     }
-    if let Some(schema) = spec["validation"].get("openAPIV3Schema").filter(|_| !versions.iter().all(is_stored)) {
+    if let Some(schema) = spec["validation"]
+        .get("openAPIV3Schema")
+        .filter(|_| !versions.iter().all(is_stored))
+    {
         let has_status = versions.iter().any(|version| has_status(spec, version));
-        validate_schema(schema, has_status, old, SPEC.field("validation").field("openAPIV3Schema"), errors);
+        validate_schema(
+            schema,
+            has_status,
+            old,
+            SPEC.field("validation").field("openAPIV3Schema"),
+            errors,
+        );
     }
     validate_presentation(spec, schema_of(spec, &spec["versions"][0]), SPEC, errors);
     if let Some(first) = spec["version"].as_str() {
         check_label(first, SPEC.field("version"), errors);
     }
-    let all_names = || versions.iter().map(|version| version["name"].clone()).collect::<Value>();
+    let all_names = || {
+        versions
+            .iter()
+            .map(|version| version["name"].clone())
+            .collect::<Value>()
+    };
     if all_names().texts().collect::<HashSet<_>>().len() < versions.len() {
         errors.invalid(list, all_names(), "must contain unique version names");
     }
-    if versions.iter().filter(|version| version["storage"].is_true()).count() != 1 {
-        errors.invalid(list, all_names(), "must have exactly one version marked as storage version");
+    if versions
+        .iter()
+        .filter(|version| version["storage"].is_true())
+        .count()
+        != 1
+    {
+        errors.invalid(
+            list,
+            all_names(),
+            "must have exactly one version marked as storage version",
+        );
     }
 }
 
 fn validate_deprecation(version: &Value, at: Place<'_>, errors: &mut FieldErrors) {
-    let Some(warning) = version["deprecationWarning"].as_str() else { return };
+    let Some(warning) = version["deprecationWarning"].as_str() else {
+        return;
+    };
     if !version["deprecated"].is_true() {
         errors.invalid(at, warning, "can only be set for deprecated versions");
-    } else if !(1..=256).contains(&warning.len()) || warning.chars().any(|c| c.is_control() || (c.is_whitespace() && c != ' ')) {
-        errors.invalid(at, warning, "must be 1 to 256 bytes of printable characters");
+    } else if !(1..=256).contains(&warning.len())
+        || warning
+            .chars()
+            .any(|c| c.is_control() || (c.is_whitespace() && c != ' '))
+    {
+        errors.invalid(
+            at,
+            warning,
+            "must be 1 to 256 bytes of printable characters",
+        );
     }
 }
 
@@ -154,38 +264,78 @@ fn validate_presentation(holder: &Value, schema: &Value, at: Place<'_>, errors: 
     if let Some(scale) = holder["subresources"].get("scale") {
         let subresources = at.field("subresources");
         let at = subresources.field("scale");
-        for (field, roots) in [("specReplicasPath", &[".spec."][..]), ("statusReplicasPath", &[".status."]), ("labelSelectorPath", &[".spec.", ".status."])] {
+        for (field, roots) in [
+            ("specReplicasPath", &[".spec."][..]),
+            ("statusReplicasPath", &[".status."]),
+            ("labelSelectorPath", &[".spec.", ".status."]),
+        ] {
             match scale[field].text() {
                 "" if field == "labelSelectorPath" => {}
                 "" => errors.required(at.field(field), ""),
                 path if roots.iter().any(|root| path.starts_with(root)) => {}
-                path => errors.invalid(at.field(field), path, format_args!("must be a JSON path that starts with {}", roots.join(" or "))),
+                path => errors.invalid(
+                    at.field(field),
+                    path,
+                    format_args!(
+                        "must be a JSON path that starts with {}",
+                        roots.join(" or ")
+                    ),
+                ),
             }
         }
     }
-    for (index, column) in holder["additionalPrinterColumns"].items().iter().enumerate() {
-        validate_column(column, at.field("additionalPrinterColumns").index(index), errors);
+    for (index, column) in holder["additionalPrinterColumns"]
+        .items()
+        .iter()
+        .enumerate()
+    {
+        validate_column(
+            column,
+            at.field("additionalPrinterColumns").index(index),
+            errors,
+        );
     }
     if let fields @ [_, ..] = holder["selectableFields"].items() {
-        validate_selectable_fields(fields, &Node::root(schema), at.field("selectableFields"), errors);
+        validate_selectable_fields(
+            fields,
+            &Node::root(schema),
+            at.field("selectableFields"),
+            errors,
+        );
     }
 }
 
 fn validate_column(column: &Value, at: Place<'_>, errors: &mut FieldErrors) {
-    for missing in ["name", "type", "JSONPath"].into_iter().filter(|field| column[*field].is_zero()) {
+    for missing in ["name", "type", "JSONPath"]
+        .into_iter()
+        .filter(|field| column[*field].is_zero())
+    {
         errors.required(at.field(missing), "");
     }
     for (field, choices) in [("type", COLUMN_TYPES), ("format", COLUMN_FORMATS)] {
         if !column[field].is_zero() && !choices.contains(&column[field].text()) {
-            errors.invalid(at.field(field), column[field].clone(), format_args!("must be one of {}", choices.join(",")));
+            errors.invalid(
+                at.field(field),
+                column[field].clone(),
+                format_args!("must be one of {}", choices.join(",")),
+            );
         }
     }
     if !column["JSONPath"].is_zero() && !column["JSONPath"].text().starts_with('.') {
-        errors.invalid(at.field("JSONPath"), column["JSONPath"].clone(), "must be a JSON path that starts with a dot");
+        errors.invalid(
+            at.field("JSONPath"),
+            column["JSONPath"].clone(),
+            "must be a JSON path that starts with a dot",
+        );
     }
 }
 
-fn validate_selectable_fields(fields: &[Value], root: &Node, list: Place<'_>, errors: &mut FieldErrors) {
+fn validate_selectable_fields(
+    fields: &[Value],
+    root: &Node,
+    list: Place<'_>,
+    errors: &mut FieldErrors,
+) {
     let mut seen = HashSet::new();
     for (index, field) in fields.iter().enumerate() {
         let (path, item) = (field["jsonPath"].text(), list.index(index));
@@ -194,9 +344,15 @@ fn validate_selectable_fields(fields: &[Value], root: &Node, list: Place<'_>, er
             _ if path.is_empty() => errors.required(at, ""),
             _ if path.contains('[') => errors.invalid(at, path, "may not use brackets"),
             Err(why) => errors.invalid(at, path, format_args!("is an invalid path: {why}")),
-            Ok(_) if path.split('.').nth(1) == Some("metadata") => errors.invalid(at, path, "must not point to fields in metadata"),
+            Ok(_) if path.split('.').nth(1) == Some("metadata") => {
+                errors.invalid(at, path, "must not point to fields in metadata")
+            }
             Ok((node, _)) if !matches!(node.ty, Type::String | Type::Boolean | Type::Integer) => {
-                errors.invalid(at, path, "must point to a field of type string, boolean or integer");
+                errors.invalid(
+                    at,
+                    path,
+                    "must point to a field of type string, boolean or integer",
+                );
             }
             Ok(_) if !seen.insert(path) => errors.duplicate(at, path),
             Ok(_) => {}
@@ -209,13 +365,28 @@ fn validate_selectable_fields(fields: &[Value], root: &Node, list: Place<'_>, er
 
 fn validate_conversion(spec: &Value, old: Option<&Value>, errors: &mut FieldErrors) {
     let (conversion, at) = (&spec["conversion"], SPEC.field("conversion"));
-    require_one_of(&conversion["strategy"], &["None", "Webhook"], at.field("strategy"), errors);
+    require_one_of(
+        &conversion["strategy"],
+        &["None", "Webhook"],
+        at.field("strategy"),
+        errors,
+    );
     if conversion["strategy"] != "None" && spec["preserveUnknownFields"].is_true() {
-        errors.invalid(at.field("strategy"), conversion["strategy"].clone(), "must be None if spec.preserveUnknownFields is true");
+        errors.invalid(
+            at.field("strategy"),
+            conversion["strategy"].clone(),
+            "must be None if spec.preserveUnknownFields is true",
+        );
     }
     if conversion["strategy"] != "Webhook" {
-        for field in ["webhookClientConfig", "conversionReviewVersions"].into_iter().filter(|field| conversion.get(field).is_some()) {
-            errors.forbidden(at.field(field), "should not be set when strategy is not set to Webhook");
+        for field in ["webhookClientConfig", "conversionReviewVersions"]
+            .into_iter()
+            .filter(|field| conversion.get(field).is_some())
+        {
+            errors.forbidden(
+                at.field(field),
+                "should not be set when strategy is not set to Webhook",
+            );
         }
         return;
     }
@@ -225,42 +396,80 @@ fn validate_conversion(spec: &Value, old: Option<&Value>, errors: &mut FieldErro
         None => errors.required(client, "required when strategy is set to Webhook"),
     }
     // A placeholder is fine until the real bundle has been injected, but a working bundle may not be broken.
-    if has_broken_bundle(spec) && old.is_some_and(|old| is_established(old) && !has_broken_bundle(&old["spec"])) {
-        errors.invalid(client.field("caBundle"), "", "must hold certificates in PEM form");
+    if has_broken_bundle(spec)
+        && old.is_some_and(|old| is_established(old) && !has_broken_bundle(&old["spec"]))
+    {
+        errors.invalid(
+            client.field("caBundle"),
+            "",
+            "must hold certificates in PEM form",
+        );
     }
-    let (reviews, list) = (&conversion["conversionReviewVersions"], at.field("conversionReviewVersions"));
+    let (reviews, list) = (
+        &conversion["conversionReviewVersions"],
+        at.field("conversionReviewVersions"),
+    );
     let mut seen = HashSet::new();
     for (index, review) in reviews.texts().enumerate() {
-        let verdict = if seen.insert(review) { names::dns1035_label(review) } else { Err("duplicate version") };
+        let verdict = if seen.insert(review) {
+            names::dns1035_label(review)
+        } else {
+            Err("duplicate version")
+        };
         check(review, verdict, list.index(index), errors);
     }
     if seen.is_empty() {
         errors.required(list, "");
     } else if !seen.contains("v1") && !seen.contains("v1beta1") {
-        errors.invalid(list, reviews.clone(), "must include at least one of v1, v1beta1");
+        errors.invalid(
+            list,
+            reviews.clone(),
+            "must include at least one of v1, v1beta1",
+        );
     }
 }
 
 fn has_broken_bundle(spec: &Value) -> bool {
-    let bundle = BASE64_STANDARD.decode(spec["conversion"]["webhookClientConfig"]["caBundle"].text()).unwrap_or_default();
+    let bundle = BASE64_STANDARD
+        .decode(spec["conversion"]["webhookClientConfig"]["caBundle"].text())
+        .unwrap_or_default();
     !bundle.is_empty() && pintle_kinds::check_certificates(&bundle).is_err()
 }
 
 fn validate_stored_versions(crd: &Value, errors: &mut FieldErrors) {
-    let (stored, versions, at) = (&crd["status"]["storedVersions"], crd["spec"]["versions"].items(), STATUS.field("storedVersions"));
+    let (stored, versions, at) = (
+        &crd["status"]["storedVersions"],
+        crd["spec"]["versions"].items(),
+        STATUS.field("storedVersions"),
+    );
     if stored.is_zero() {
         return errors.invalid(at, stored.clone(), "must have at least one stored version");
     }
-    for version in versions.iter().filter(|version| version["storage"].is_true() && !stored.items().contains(&version["name"])) {
-        errors.invalid(at, stored.clone(), format_args!("must have the storage version {}", version["name"].text()));
+    for version in versions.iter().filter(|version| {
+        version["storage"].is_true() && !stored.items().contains(&version["name"])
+    }) {
+        errors.invalid(
+            at,
+            stored.clone(),
+            format_args!("must have the storage version {}", version["name"].text()),
+        );
     }
-    for (index, name) in stored.texts().enumerate().filter(|(_, name)| !versions.iter().any(|version| version["name"] == *name)) {
+    for (index, name) in stored
+        .texts()
+        .enumerate()
+        .filter(|(_, name)| !versions.iter().any(|version| version["name"] == *name))
+    {
         errors.invalid(at.index(index), name, "must appear in spec.versions until its objects are migrated and it is removed from status.storedVersions");
     }
 }
 
 fn validate_approval(crd: &Value, old: Option<&Value>, errors: &mut FieldErrors) {
-    let at = || Place::Root.field("metadata.annotations").key(APPROVAL_ANNOTATION).path();
+    let at = || {
+        Place::Root
+            .field("metadata.annotations")
+            .key(APPROVAL_ANNOTATION)
+            .path()
+    };
     let rule = "a group under k8s.io or kubernetes.io needs this annotation, with the URL of its approval or a reason that starts with \"unapproved\"";
     match approval(crd) {
         state if old.is_some_and(|old| approval(old) == state) => {}

@@ -35,12 +35,21 @@ impl Definition {
     pub fn new(crd: &Value, source: Source) -> Arc<Self> {
         let mut outline = crd.clone();
         let versions = outline.at("spec").at("versions").items_mut();
-        versions.iter_mut().for_each(|version| drop(version.remove("schema")));
+        versions
+            .iter_mut()
+            .for_each(|version| drop(version.remove("schema")));
         let compiled = versions.iter().map(|_| OnceLock::new()).collect();
         outline.metadata_mut().remove("managedFields");
         // It repeats the whole CRD.
-        outline.metadata_mut().at("annotations").remove("kubectl.kubernetes.io/last-applied-configuration");
-        Arc::new(Self { outline, source, compiled })
+        outline
+            .metadata_mut()
+            .at("annotations")
+            .remove("kubectl.kubernetes.io/last-applied-configuration");
+        Arc::new(Self {
+            outline,
+            source,
+            compiled,
+        })
     }
 
     /// The CRD without its schemas and other bulk.
@@ -58,21 +67,33 @@ impl Definition {
     }
 
     fn api_version(&self, version: &Value) -> Str {
-        format_str!("{}/{}", self.outline["spec"]["group"].text(), version["name"].text())
+        format_str!(
+            "{}/{}",
+            self.outline["spec"]["group"].text(),
+            version["name"].text()
+        )
     }
 
     fn storage_index(&self) -> usize {
-        self.versions().iter().position(|version| version["storage"].is_true()).unwrap_or(0)
+        self.versions()
+            .iter()
+            .position(|version| version["storage"].is_true())
+            .unwrap_or(0)
     }
 
     /// The names of the versions that are served.
     pub fn served_versions(&self) -> impl Iterator<Item = &str> {
-        self.versions().iter().filter(|version| version["served"].is_true()).map(|version| version["name"].text())
+        self.versions()
+            .iter()
+            .filter(|version| version["served"].is_true())
+            .map(|version| version["name"].text())
     }
 
     /// A row for each version, served or not.
     pub fn resources(self: &Arc<Self>) -> Vec<Resource> {
-        (0..self.versions().len()).map(|index| self.resource(index)).collect()
+        (0..self.versions().len())
+            .map(|index| self.resource(index))
+            .collect()
     }
 
     /// The row of the storage version, which need not be served.
@@ -81,10 +102,19 @@ impl Definition {
     }
 
     fn resource(self: &Arc<Self>, index: usize) -> Resource {
-        let (spec, names) = (&self.outline["spec"], &self.outline["status"]["acceptedNames"]);
-        let (version, name) = (&spec["versions"][index], |field: &str| Str::from(names[field].text()));
+        let (spec, names) = (
+            &self.outline["spec"],
+            &self.outline["status"]["acceptedNames"],
+        );
+        let (version, name) = (&spec["versions"][index], |field: &str| {
+            Str::from(names[field].text())
+        });
         let stored = &spec["versions"][self.storage_index()];
-        let subresources = [("scale", Some(("autoscaling/v1", "Scale"))), ("status", None)].into_iter();
+        let subresources = [
+            ("scale", Some(("autoscaling/v1", "Scale"))),
+            ("status", None),
+        ]
+        .into_iter();
         Resource {
             group: spec["group"].text().into(),
             version: version["name"].text().into(),
@@ -97,14 +127,35 @@ impl Definition {
             is_custom: true,
             short_names: names["shortNames"].texts().map(Str::from).collect(),
             categories: names["categories"].texts().map(Str::from).collect(),
-            verbs: &["delete", "deletecollection", "get", "list", "patch", "create", "update", "watch"],
+            verbs: &[
+                "delete",
+                "deletecollection",
+                "get",
+                "list",
+                "patch",
+                "create",
+                "update",
+                "watch",
+            ],
             subresources: subresources
                 .filter(|(name, _)| version["subresources"].get(name).is_some())
-                .map(|(name, exchanges)| Subresource { name, verbs: &["get", "patch", "update"], exchanges })
+                .map(|(name, exchanges)| Subresource {
+                    name,
+                    verbs: &["get", "patch", "update"],
+                    exchanges,
+                })
                 .collect(),
             storage: Some(Storage {
-                prefix: format_str!("{}/{}", spec["group"].text(), spec["names"]["plural"].text()),
-                version_hash: storage_version_hash(spec["group"].text(), stored["name"].text(), &name("kind")),
+                prefix: format_str!(
+                    "{}/{}",
+                    spec["group"].text(),
+                    spec["names"]["plural"].text()
+                ),
+                version_hash: storage_version_hash(
+                    spec["group"].text(),
+                    stored["name"].text(),
+                    &name("kind"),
+                ),
                 api_version: self.api_version(stored),
                 encoding: Encoding::CustomJson,
                 expires: false,
@@ -113,7 +164,9 @@ impl Definition {
             updates_unconditionally: false,
             returns_deleted_object: false,
             dependents: Dependents::Deleted,
-            deprecation: version["deprecated"].is_true().then(|| self.deprecation(version)),
+            deprecation: version["deprecated"]
+                .is_true()
+                .then(|| self.deprecation(version)),
             rules: Arc::new(CustomRules::new(self.clone(), index)),
         }
     }
@@ -123,18 +176,37 @@ impl Definition {
             return own.into();
         }
         let kind = self.outline["spec"]["names"]["kind"].text();
-        let by_priority = |a: &&Value, b: &&Value| compare_versions(a["name"].text(), b["name"].text());
-        let current = self.versions().iter().filter(|other| other["served"].is_true() && !other["deprecated"].is_true());
-        let successor = current.min_by(by_priority).filter(|best| by_priority(best, &version).is_lt());
-        let advice = successor.map(|best| format!("; use {} {kind}", self.api_version(best))).unwrap_or_default();
+        let by_priority =
+            |a: &&Value, b: &&Value| compare_versions(a["name"].text(), b["name"].text());
+        let current = self
+            .versions()
+            .iter()
+            .filter(|other| other["served"].is_true() && !other["deprecated"].is_true());
+        let successor = current
+            .min_by(by_priority)
+            .filter(|best| by_priority(best, &version).is_lt());
+        let advice = successor
+            .map(|best| format!("; use {} {kind}", self.api_version(best)))
+            .unwrap_or_default();
         format!("{} {kind} is deprecated{advice}", self.api_version(version))
     }
 
     fn compiled(&self, index: usize) -> &Compiled {
         self.compiled[index].get_or_init(|| {
-            let (crd, anything) = (self.load(), value!({"type": "object", "x-kubernetes-preserve-unknown-fields": true}));
-            let root = Node::root(crd["spec"]["versions"][index]["schema"].get("openAPIV3Schema").unwrap_or(&anything));
-            let schema = if self.keeps_everything() { Node::root(&anything).merge_schema(true) } else { root.merge_schema(false) };
+            let (crd, anything) = (
+                self.load(),
+                value!({"type": "object", "x-kubernetes-preserve-unknown-fields": true}),
+            );
+            let root = Node::root(
+                crd["spec"]["versions"][index]["schema"]
+                    .get("openAPIV3Schema")
+                    .unwrap_or(&anything),
+            );
+            let schema = if self.keeps_everything() {
+                Node::root(&anything).merge_schema(true)
+            } else {
+                root.merge_schema(false)
+            };
             Compiled { root, schema }
         })
     }
@@ -147,16 +219,25 @@ impl Definition {
     fn prune(&self, index: usize, object: &mut Value) -> Result<Vec<String>, DecodeError> {
         let mut unknown = Vec::new();
         if self.keeps_everything() {
-            Node { is_resource: true, preserves_unknown: true, ..Node::default() }.prune(object, Place::Root, &mut unknown)?;
+            Node {
+                is_resource: true,
+                preserves_unknown: true,
+                ..Node::default()
+            }
+            .prune(object, Place::Root, &mut unknown)?;
         } else {
-            self.compiled(index).root.prune(object, Place::Root, &mut unknown)?;
+            self.compiled(index)
+                .root
+                .prune(object, Place::Root, &mut unknown)?;
         }
         Ok(unknown)
     }
 
     fn index_of(&self, object: &Value) -> Option<usize> {
         let (_, name) = object.api_version().split_once('/')?;
-        self.versions().iter().position(|version| version["name"] == name)
+        self.versions()
+            .iter()
+            .position(|version| version["name"] == name)
     }
 
     /// Prunes and defaults an object by the present schema of its own version, as every read and conversion starts by doing.
@@ -181,7 +262,12 @@ impl Definition {
 /// Orders version names by priority, the preferred first: `v2`, `v1`, `v2beta1`, `v1alpha1`, then any others by name.
 pub fn compare_versions(a: &str, b: &str) -> Ordering {
     let rank = |version: &str| {
-        let number = |digits: &str| digits.parse::<u64>().ok().filter(|_| !digits.starts_with('+'));
+        let number = |digits: &str| {
+            digits
+                .parse::<u64>()
+                .ok()
+                .filter(|_| !digits.starts_with('+'))
+        };
         let rest = version.strip_prefix('v')?;
         match (rest.split_once("beta"), rest.split_once("alpha")) {
             (Some((major, minor)), _) => Some((1, number(major)?, number(minor)?)),

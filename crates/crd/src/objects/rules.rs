@@ -8,8 +8,8 @@ use pintle_request::Notes;
 use pintle_schema::{DecodeError, Schema};
 use pintle_value::{ErrorKind, FieldErrors, Path, Status, Str, Value, format_str, names};
 
-use super::table::Table;
 use super::Definition;
+use super::table::Table;
 use crate::structural::{Node, Pass, Place};
 
 /// The rules of one version of a custom resource.
@@ -22,14 +22,24 @@ pub(super) struct CustomRules {
 
 /// The value at a dotted path such as `.spec.replicas`.
 fn at_path<'a>(object: &'a Value, path: &str) -> &'a Value {
-    path.trim_start_matches('.').split('.').fold(object, |value, step| &value[step])
+    path.trim_start_matches('.')
+        .split('.')
+        .fold(object, |value, step| &value[step])
 }
 
 impl CustomRules {
     pub fn new(definition: Arc<Definition>, index: usize) -> Self {
         let fields = definition.outline["spec"]["versions"][index]["selectableFields"].items();
-        let selectable_fields = fields.iter().map(|field| field["jsonPath"].text().trim_start_matches('.').into()).collect();
-        Self { definition, index, selectable_fields, table: OnceLock::new() }
+        let selectable_fields = fields
+            .iter()
+            .map(|field| field["jsonPath"].text().trim_start_matches('.').into())
+            .collect();
+        Self {
+            definition,
+            index,
+            selectable_fields,
+            table: OnceLock::new(),
+        }
     }
 
     fn version(&self) -> &Value {
@@ -41,7 +51,8 @@ impl CustomRules {
     }
 
     fn table(&self) -> &Table {
-        self.table.get_or_init(|| Table::new(self.version()["additionalPrinterColumns"].items()))
+        self.table
+            .get_or_init(|| Table::new(self.version()["additionalPrinterColumns"].items()))
     }
 
     fn has_status(&self) -> bool {
@@ -50,22 +61,50 @@ impl CustomRules {
 
     fn validate_type(&self, object: &Value, errors: &mut FieldErrors) {
         let api_version = self.definition.api_version(self.version());
-        for (field, wanted) in [("kind", self.definition.outline["status"]["acceptedNames"]["kind"].text()), ("apiVersion", &api_version)] {
+        for (field, wanted) in [
+            (
+                "kind",
+                self.definition.outline["status"]["acceptedNames"]["kind"].text(),
+            ),
+            ("apiVersion", &api_version),
+        ] {
             if object[field] != wanted {
-                errors.invalid(field, object[field].text(), format_args!("must be {wanted}"));
+                errors.invalid(
+                    field,
+                    object[field].text(),
+                    format_args!("must be {wanted}"),
+                );
             }
         }
     }
 
     fn validate_scale(&self, object: &Value, status_only: bool, errors: &mut FieldErrors) {
         let scale = &self.version()["subresources"]["scale"];
-        let given = |field: &str| scale[field].as_str().map(|path| (path, at_path(object, path))).filter(|(_, value)| !value.is_null());
-        for (path, replicas) in ["statusReplicasPath"].into_iter().chain((!status_only).then_some("specReplicasPath")).filter_map(given) {
-            if !replicas.as_i64().is_some_and(|count| (0..=i32::MAX.into()).contains(&count)) {
-                errors.invalid(path, replicas.clone(), "should be a non-negative integer of 32 bits");
+        let given = |field: &str| {
+            scale[field]
+                .as_str()
+                .map(|path| (path, at_path(object, path)))
+                .filter(|(_, value)| !value.is_null())
+        };
+        for (path, replicas) in ["statusReplicasPath"]
+            .into_iter()
+            .chain((!status_only).then_some("specReplicasPath"))
+            .filter_map(given)
+        {
+            if !replicas
+                .as_i64()
+                .is_some_and(|count| (0..=i32::MAX.into()).contains(&count))
+            {
+                errors.invalid(
+                    path,
+                    replicas.clone(),
+                    "should be a non-negative integer of 32 bits",
+                );
             }
         }
-        if let Some((path, selector)) = given("labelSelectorPath").filter(|(_, selector)| selector.as_str().is_none()) {
+        if let Some((path, selector)) =
+            given("labelSelectorPath").filter(|(_, selector)| selector.as_str().is_none())
+        {
             errors.invalid(path, selector.clone(), "should be a string");
         }
     }
@@ -74,7 +113,8 @@ impl CustomRules {
     fn validate_lists(&self, object: &Value, old: Option<&Value>, errors: &mut FieldErrors) {
         let repeats = |object| {
             let mut found = FieldErrors::new();
-            self.root().find_repeated_items(object, Place::Root, &mut found);
+            self.root()
+                .find_repeated_items(object, Place::Root, &mut found);
             found
         };
         let found = repeats(object);
@@ -86,7 +126,14 @@ impl CustomRules {
 
 /// Rules may assume the types and bounds that their schema declares, so they do not run on an object that breaks those.
 fn blocks_rules(kind: ErrorKind) -> bool {
-    matches!(kind, ErrorKind::NotSupported | ErrorKind::Required | ErrorKind::TooLong | ErrorKind::TooMany | ErrorKind::TypeInvalid)
+    matches!(
+        kind,
+        ErrorKind::NotSupported
+            | ErrorKind::Required
+            | ErrorKind::TooLong
+            | ErrorKind::TooMany
+            | ErrorKind::TypeInvalid
+    )
 }
 
 impl Rules for CustomRules {
@@ -107,15 +154,24 @@ impl Rules for CustomRules {
             Some(old) if write.subresource == "status" => {
                 let sent = std::mem::replace(object, old.clone());
                 object.copy_field("status", &sent);
-                object.metadata_mut().copy_field("managedFields", sent.metadata());
+                object
+                    .metadata_mut()
+                    .copy_field("managedFields", sent.metadata());
             }
             Some(old) => {
                 if self.has_status() {
                     object.copy_field("status", old);
                 }
                 let is_content = |(name, _): &(&str, &Value)| *name != "metadata";
-                if !object.fields().iter().filter(is_content).eq(old.fields().iter().filter(is_content)) {
-                    object.metadata_mut().set("generation", old.generation() + 1);
+                if !object
+                    .fields()
+                    .iter()
+                    .filter(is_content)
+                    .eq(old.fields().iter().filter(is_content))
+                {
+                    object
+                        .metadata_mut()
+                        .set("generation", old.generation() + 1);
                 }
             }
             None => {
@@ -133,16 +189,31 @@ impl Rules for CustomRules {
             return;
         }
         let (root, status_only) = (self.root(), write.subresource == "status");
-        validate_metadata(object, write.old, self.definition.outline["spec"]["scope"] == "Namespaced", names::dns_subdomain, errors);
+        validate_metadata(
+            object,
+            write.old,
+            self.definition.outline["spec"]["scope"] == "Namespaced",
+            names::dns_subdomain,
+            errors,
+        );
         if !status_only {
             root.validate(object, write.old, Place::Root, errors);
         } else if let Some((schema, status)) = root.property("status").zip(object.get("status")) {
-            schema.validate(status, write.old.and_then(|old| old.get("status")), Place::Root.field("status"), errors);
+            schema.validate(
+                status,
+                write.old.and_then(|old| old.get("status")),
+                Place::Root.field("status"),
+                errors,
+            );
         }
         self.validate_scale(object, status_only, errors);
         self.validate_lists(object, write.old, errors);
         if root.holds.rules && errors.iter().any(|error| blocks_rules(error.kind)) {
-            errors.invalid(Path::root(), Value::Null, "some validation rules were not checked because the object was invalid");
+            errors.invalid(
+                Path::root(),
+                Value::Null,
+                "some validation rules were not checked because the object was invalid",
+            );
         } else {
             root.run_rules(object, write.old, Pass::Binding, Place::Root, errors);
         }
@@ -150,10 +221,24 @@ impl Rules for CustomRules {
 
     fn warn(&self, write: Write<'_>, object: &Value, notes: &Notes) {
         let mut forgiven = FieldErrors::new();
-        self.root().run_rules(object, write.old, Pass::Forgiven, Place::Root, &mut forgiven);
-        forgiven.iter().for_each(|fault| notes.warn(fault.to_string()));
-        let is_new = |name: &&str| !write.old.is_some_and(|old| old.finalizers().any(|held| held == *name));
-        let is_bare = |name: &&str| !name.contains('/') && !matches!(*name, "orphan" | "foregroundDeletion" | "kubernetes");
+        self.root().run_rules(
+            object,
+            write.old,
+            Pass::Forgiven,
+            Place::Root,
+            &mut forgiven,
+        );
+        forgiven
+            .iter()
+            .for_each(|fault| notes.warn(fault.to_string()));
+        let is_new = |name: &&str| {
+            !write
+                .old
+                .is_some_and(|old| old.finalizers().any(|held| held == *name))
+        };
+        let is_bare = |name: &&str| {
+            !name.contains('/') && !matches!(*name, "orphan" | "foregroundDeletion" | "kubernetes")
+        };
         for name in object.finalizers().filter(is_bare).filter(is_new) {
             notes.warn(format!("metadata.finalizers: {name:?}: prefer a domain-qualified finalizer name, such as example.com/name, to avoid conflicts"));
         }
@@ -178,7 +263,12 @@ impl Rules for CustomRules {
 
     fn scale_paths(&self) -> [&str; 3] {
         let scale = &self.version()["subresources"]["scale"];
-        ["specReplicasPath", "statusReplicasPath", "labelSelectorPath"].map(|field| scale[field].text().trim_start_matches('.'))
+        [
+            "specReplicasPath",
+            "statusReplicasPath",
+            "labelSelectorPath",
+        ]
+        .map(|field| scale[field].text().trim_start_matches('.'))
     }
 
     fn selectable_fields(&self) -> &[Str] {

@@ -6,11 +6,28 @@ use std::sync::{Arc, OnceLock};
 use pintle_cel::{Identity, Shape};
 use pintle_value::{Str, Value};
 
-use super::{Additional, Bound, Checks, Holds, Items, Node, Pattern, Place, Range, RuleSet, Type, formats};
+use super::{
+    Additional, Bound, Checks, Holds, Items, Node, Pattern, Place, Range, RuleSet, Type, formats,
+};
 
 const CHECKS: &[&str] = &[
-    "allOf", "anyOf", "enum", "format", "maxItems", "maxLength", "maxProperties", "maximum", "minItems", "minLength",
-    "minProperties", "minimum", "multipleOf", "not", "oneOf", "pattern", "required",
+    "allOf",
+    "anyOf",
+    "enum",
+    "format",
+    "maxItems",
+    "maxLength",
+    "maxProperties",
+    "maximum",
+    "minItems",
+    "minLength",
+    "minProperties",
+    "minimum",
+    "multipleOf",
+    "not",
+    "oneOf",
+    "pattern",
+    "required",
 ];
 
 impl Node {
@@ -27,7 +44,12 @@ struct Builder {
 
 impl Builder {
     /// The node, and its shape for CEL if `in_rule_scope` or its own rules call for one and it has a type.
-    fn node(&mut self, schema: &Value, is_root: bool, in_rule_scope: bool) -> (Node, Option<Arc<Shape>>) {
+    fn node(
+        &mut self,
+        schema: &Value,
+        is_root: bool,
+        in_rule_scope: bool,
+    ) -> (Node, Option<Arc<Shape>>) {
         let rules = schema["x-kubernetes-validations"].items();
         let in_rule_scope = in_rule_scope || !rules.is_empty();
         let mut node = Node {
@@ -39,7 +61,10 @@ impl Builder {
             checks: self.checks(schema),
             ..Node::default()
         };
-        let mut holds = Holds { rules: !rules.is_empty(), ..Holds::default() };
+        let mut holds = Holds {
+            rules: !rules.is_empty(),
+            ..Holds::default()
+        };
         let mut child = |schema: &Value| {
             let (child, shape) = self.node(schema, false, in_rule_scope);
             holds.defaults |= child.holds.defaults || child.default.is_some();
@@ -69,12 +94,22 @@ impl Builder {
             element = shape;
             let identity = identity_of(schema);
             holds.unique_lists |= !matches!(identity, Identity::Position);
-            node.items = Some(Items { node: items, identity }.into());
+            node.items = Some(
+                Items {
+                    node: items,
+                    identity,
+                }
+                .into(),
+            );
         }
         node.holds = holds;
         node.default = default_of(schema, &node);
 
-        let shape = if in_rule_scope { shape_of(schema, &node, fields, element) } else { None };
+        let shape = if in_rule_scope {
+            shape_of(schema, &node, fields, element)
+        } else {
+            None
+        };
         if !rules.is_empty() {
             node.rules = Some(RuleSet::new(rules, shape.clone(), &node).into());
         }
@@ -82,22 +117,43 @@ impl Builder {
     }
 
     fn checks(&mut self, schema: &Value) -> Option<Box<Checks>> {
-        if !schema.fields().keys().any(|keyword| CHECKS.contains(&keyword)) {
+        if !schema
+            .fields()
+            .keys()
+            .any(|keyword| CHECKS.contains(&keyword))
+        {
             return None;
         }
-        let bound = |keyword: &str, exclusive: &str| Some(Bound { value: schema[keyword].as_f64()?, exclusive: schema[exclusive].is_true() });
+        let bound = |keyword: &str, exclusive: &str| {
+            Some(Bound {
+                value: schema[keyword].as_f64()?,
+                exclusive: schema[exclusive].is_true(),
+            })
+        };
         let range = |least, most| Range {
             least: count(schema, least).unwrap_or(0) as usize,
             most: count(schema, most).map_or(usize::MAX, |most| most as usize),
         };
-        let mut branches = |keyword: &str| schema[keyword].items().iter().map(|branch| self.node(branch, false, false).0).collect();
+        let mut branches = |keyword: &str| {
+            schema[keyword]
+                .items()
+                .iter()
+                .map(|branch| self.node(branch, false, false).0)
+                .collect()
+        };
         Some(Box::new(Checks {
             all_of: branches("allOf"),
             any_of: branches("anyOf"),
             one_of: branches("oneOf"),
-            not: schema.get("not").map(|branch| self.node(branch, false, false).0.into()),
+            not: schema
+                .get("not")
+                .map(|branch| self.node(branch, false, false).0.into()),
             required: schema["required"].texts().map(Str::from).collect(),
-            enumeration: schema["enum"].items().iter().map(|value| value.expanded().into_owned()).collect(),
+            enumeration: schema["enum"]
+                .items()
+                .iter()
+                .map(|value| value.expanded().into_owned())
+                .collect(),
             format: formats::named(schema["format"].text()),
             pattern: schema["pattern"].as_str().map(|text| self.pattern(text)),
             minimum: bound("minimum", "exclusiveMinimum"),
@@ -110,13 +166,21 @@ impl Builder {
     }
 
     fn pattern(&mut self, text: &str) -> Arc<Pattern> {
-        let new = || Pattern { text: text.into(), compiled: OnceLock::new() }.into();
+        let new = || {
+            Pattern {
+                text: text.into(),
+                compiled: OnceLock::new(),
+            }
+            .into()
+        };
         self.patterns.entry(text.into()).or_insert_with(new).clone()
     }
 }
 
 fn count(schema: &Value, keyword: &str) -> Option<u64> {
-    schema[keyword].as_i64().map(|count| u64::try_from(count).unwrap_or(0))
+    schema[keyword]
+        .as_i64()
+        .map(|count| u64::try_from(count).unwrap_or(0))
 }
 
 fn type_of(schema: &Value) -> Type {
@@ -135,7 +199,12 @@ fn type_of(schema: &Value) -> Type {
 fn identity_of(schema: &Value) -> Identity {
     match schema["x-kubernetes-list-type"].text() {
         "set" => Identity::Value,
-        "map" => Identity::Keys(schema["x-kubernetes-list-map-keys"].texts().map(Str::from).collect()),
+        "map" => Identity::Keys(
+            schema["x-kubernetes-list-map-keys"]
+                .texts()
+                .map(Str::from)
+                .collect(),
+        ),
         _ => Identity::Position,
     }
 }
@@ -144,11 +213,23 @@ fn identity_of(schema: &Value) -> Identity {
 fn default_of(schema: &Value, node: &Node) -> Option<Box<Value>> {
     let written = schema["default"].expanded().into_owned();
     let mut pruned = written.clone();
-    let default = if node.prune(&mut pruned, Place::Root, &mut Vec::new()).is_ok() { pruned } else { written };
+    let default = if node
+        .prune(&mut pruned, Place::Root, &mut Vec::new())
+        .is_ok()
+    {
+        pruned
+    } else {
+        written
+    };
     (!default.is_null()).then(|| default.into())
 }
 
-fn shape_of(schema: &Value, node: &Node, mut fields: Vec<(Str, Arc<Shape>)>, element: Option<Arc<Shape>>) -> Option<Arc<Shape>> {
+fn shape_of(
+    schema: &Value,
+    node: &Node,
+    mut fields: Vec<(Str, Arc<Shape>)>,
+    element: Option<Arc<Shape>>,
+) -> Option<Arc<Shape>> {
     // A length counts characters, each of up to four bytes.
     let max_bytes = count(schema, "maxLength").map(|length| length.saturating_mul(4));
     Some(match (node.ty, schema["format"].text()) {
@@ -166,26 +247,46 @@ fn shape_of(schema: &Value, node: &Node, mut fields: Vec<(Str, Arc<Shape>)>, ele
             Shape::string(max_bytes.or(choices.map(|choice| choice.text().len() as u64).max()))
         }
         (Type::Array, _) => Shape::list(element?, identity_of(schema), count(schema, "maxItems")),
-        (Type::Object, _) if node.values().is_some() => Shape::map(element?, count(schema, "maxProperties")),
+        (Type::Object, _) if node.values().is_some() => {
+            Shape::map(element?, count(schema, "maxProperties"))
+        }
         (Type::Object, _) => {
             if node.is_resource {
                 add_resource_fields(&mut fields);
             }
-            let has_no_default = |name: &str| node.property(name).is_some_and(|property| property.default.is_none());
-            Shape::object(fields, |name| schema["required"].texts().any(|required| required == name) && has_no_default(name))
+            let has_no_default = |name: &str| {
+                node.property(name)
+                    .is_some_and(|property| property.default.is_none())
+            };
+            Shape::object(fields, |name| {
+                schema["required"].texts().any(|required| required == name) && has_no_default(name)
+            })
         }
     })
 }
 
 /// Rules can always read a resource's type and name. A schema that declares all of those keeps its own bounds.
 fn add_resource_fields(fields: &mut Vec<(Str, Arc<Shape>)>) {
-    let find = |name: &str| fields.iter().find(|(field, _)| field == name).map(|(_, shape)| shape);
-    let has_names = find("metadata").is_some_and(|metadata| metadata.field("name").and(metadata.field("generateName")).is_some());
+    let find = |name: &str| {
+        fields
+            .iter()
+            .find(|(field, _)| field == name)
+            .map(|(_, shape)| shape)
+    };
+    let has_names = find("metadata").is_some_and(|metadata| {
+        metadata
+            .field("name")
+            .and(metadata.field("generateName"))
+            .is_some()
+    });
     if has_names && find("apiVersion").and(find("kind")).is_some() {
         return;
     }
     let strings = |names: [&str; 2]| names.map(|name| (Str::from(name), Shape::string(None)));
     fields.retain(|(name, _)| !super::is_resource_field(name));
     fields.extend(strings(["apiVersion", "kind"]));
-    fields.push(("metadata".into(), Shape::object(strings(["name", "generateName"]), |_| false)));
+    fields.push((
+        "metadata".into(),
+        Shape::object(strings(["name", "generateName"]), |_| false),
+    ));
 }

@@ -21,10 +21,18 @@ static FORMATS: &[Format] = &[
     format("date-time", |text| formats::date_time(text).is_some()),
     format("duration", |text| formats::duration(text).is_some()),
     format("email", is_email),
-    format("hexcolor", |text| [3, 6].into_iter().any(|length| is_hex(text.strip_prefix('#').unwrap_or(text), length))),
+    format("hexcolor", |text| {
+        [3, 6]
+            .into_iter()
+            .any(|length| is_hex(text.strip_prefix('#').unwrap_or(text), length))
+    }),
     format("hostname", is_hostname),
-    format("ipv4", |text| ip::parse(text).is_some() && text.contains('.')),
-    format("ipv6", |text| ip::parse(text).is_some() && text.contains(':')),
+    format("ipv4", |text| {
+        ip::parse(text).is_some() && text.contains('.')
+    }),
+    format("ipv6", |text| {
+        ip::parse(text).is_some() && text.contains(':')
+    }),
     format("isbn", |text| is_isbn10(text) || is_isbn13(text)),
     format("isbn10", is_isbn10),
     format("isbn13", is_isbn13),
@@ -42,7 +50,9 @@ static FORMATS: &[Format] = &[
 /// Hyphens in a format's name do not count.
 pub(super) fn named(name: &str) -> Option<&'static Format> {
     let letters = |name| str::bytes(name).filter(|byte| *byte != b'-');
-    FORMATS.iter().find(|format| letters(format.name).eq(letters(name)))
+    FORMATS
+        .iter()
+        .find(|format| letters(format.name).eq(letters(name)))
 }
 
 pub(crate) fn is_known_format(name: &str) -> bool {
@@ -58,63 +68,130 @@ fn is_credit_card(text: &str) -> bool {
     let has_issuer = matches!(
         (digits.len(), digits.as_slice()),
         (13 | 16, [4, ..])
-            | (16, [5, 1..=5, ..] | [6, 0, 1, 1, ..] | [6, 5, ..] | [3, 5, ..])
+            | (
+                16,
+                [5, 1..=5, ..] | [6, 0, 1, 1, ..] | [6, 5, ..] | [3, 5, ..]
+            )
             | (15, [3, 4 | 7, ..] | [2, 1, 3, 1, ..] | [1, 8, 0, 0, ..])
             | (14, [3, 0, 0..=5, ..] | [3, 6 | 8, ..])
     );
-    let luhn = |(place, digit): (usize, &u32)| if place % 2 == 0 { *digit } else { digit * 2 / 10 + digit * 2 % 10 };
+    let luhn = |(place, digit): (usize, &u32)| {
+        if place % 2 == 0 {
+            *digit
+        } else {
+            digit * 2 / 10 + digit * 2 % 10
+        }
+    };
     has_issuer && digits.iter().rev().enumerate().map(luhn).sum::<u32>() % 10 == 0
 }
 
 /// An RFC 5322 address, alone or in angle brackets after a name.
 fn is_email(text: &str) -> bool {
     let text = text.trim();
-    let address = text.strip_suffix('>').and_then(|rest| rest.rsplit_once('<')).map_or(text, |(_, address)| address);
-    let is_atom = |atom: &str| !atom.is_empty() && atom.chars().all(|c| !c.is_control() && !" ()<>[]:;@\\,\"".contains(c));
+    let address = text
+        .strip_suffix('>')
+        .and_then(|rest| rest.rsplit_once('<'))
+        .map_or(text, |(_, address)| address);
+    let is_atom = |atom: &str| {
+        !atom.is_empty()
+            && atom
+                .chars()
+                .all(|c| !c.is_control() && !" ()<>[]:;@\\,\"".contains(c))
+    };
     let is_dotted = |part: &str| part.split('.').all(is_atom);
-    let is_enclosed = |part: &str, open, close| part.len() > 2 && part.starts_with(open) && part.ends_with(close);
+    let is_enclosed =
+        |part: &str, open, close| part.len() > 2 && part.starts_with(open) && part.ends_with(close);
     address.rsplit_once('@').is_some_and(|(local, domain)| {
-        (is_dotted(local) || is_enclosed(local, '"', '"')) && (is_dotted(domain) || is_enclosed(domain, '[', ']'))
+        (is_dotted(local) || is_enclosed(local, '"', '"'))
+            && (is_dotted(domain) || is_enclosed(domain, '[', ']'))
     })
 }
 
 fn is_hostname(text: &str) -> bool {
     let is_label = |label: &str| {
-        (1..=63).contains(&label.len()) && label.trim_matches('-') == label && label.chars().all(|c| c.is_alphanumeric() || c == '-')
+        (1..=63).contains(&label.len())
+            && label.trim_matches('-') == label
+            && label.chars().all(|c| c.is_alphanumeric() || c == '-')
     };
-    let is_top_level = |label: &str| label.chars().count() >= 2 && label.chars().all(char::is_alphabetic);
-    text.len() <= 255 && text.split('.').all(is_label) && text.rsplit_once('.').is_none_or(|(_, last)| is_top_level(last))
+    let is_top_level =
+        |label: &str| label.chars().count() >= 2 && label.chars().all(char::is_alphabetic);
+    text.len() <= 255
+        && text.split('.').all(is_label)
+        && text
+            .rsplit_once('.')
+            .is_none_or(|(_, last)| is_top_level(last))
 }
 
 /// The digits of an ISBN, of which a final `X` is ten.
 fn isbn_digits(text: &str) -> Option<Vec<u32>> {
-    let (text, ten) = text.strip_suffix('X').map_or((text, None), |rest| (rest, Some(Some(10))));
-    text.chars().filter(|c| *c != '-' && !c.is_whitespace()).map(|c| c.to_digit(10)).chain(ten).collect()
+    let (text, ten) = text
+        .strip_suffix('X')
+        .map_or((text, None), |rest| (rest, Some(Some(10))));
+    text.chars()
+        .filter(|c| *c != '-' && !c.is_whitespace())
+        .map(|c| c.to_digit(10))
+        .chain(ten)
+        .collect()
 }
 
 fn is_isbn10(text: &str) -> bool {
-    isbn_digits(text).is_some_and(|digits| digits.len() == 10 && digits.iter().zip(1..).map(|(digit, weight)| digit * weight).sum::<u32>() % 11 == 0)
+    isbn_digits(text).is_some_and(|digits| {
+        digits.len() == 10
+            && digits
+                .iter()
+                .zip(1..)
+                .map(|(digit, weight)| digit * weight)
+                .sum::<u32>()
+                % 11
+                == 0
+    })
 }
 
 fn is_isbn13(text: &str) -> bool {
-    let checks_out = |digits: &[u32]| digits.iter().zip([1, 3].into_iter().cycle()).map(|(digit, weight)| digit * weight).sum::<u32>() % 10 == 0;
-    !text.ends_with('X') && isbn_digits(text).is_some_and(|digits| digits.len() == 13 && checks_out(&digits))
+    let checks_out = |digits: &[u32]| {
+        digits
+            .iter()
+            .zip([1, 3].into_iter().cycle())
+            .map(|(digit, weight)| digit * weight)
+            .sum::<u32>()
+            % 10
+            == 0
+    };
+    !text.ends_with('X')
+        && isbn_digits(text).is_some_and(|digits| digits.len() == 13 && checks_out(&digits))
 }
 
 /// 6, 8 or 20 bytes, in pairs of digits between colons or hyphens, or in fours between dots.
 fn is_mac(text: &str) -> bool {
-    [(':', 2), ('-', 2), ('.', 4)].into_iter().any(|(separator, digits)| {
-        text.split(separator).all(|group| is_hex(group, digits)) && matches!(text.split(separator).count() * digits, 12 | 16 | 40)
-    })
+    [(':', 2), ('-', 2), ('.', 4)]
+        .into_iter()
+        .any(|(separator, digits)| {
+            text.split(separator).all(|group| is_hex(group, digits))
+                && matches!(text.split(separator).count() * digits, 12 | 16 | 40)
+        })
 }
 
 fn is_rgb_color(text: &str) -> bool {
-    let is_level = |level: &str| level.parse::<u8>().is_ok_and(|number| number.to_string() == level);
-    let levels = text.strip_prefix("rgb(").and_then(|rest| rest.strip_suffix(')'));
-    levels.is_some_and(|levels| levels.split(',').count() == 3 && levels.split(',').map(str::trim).all(is_level))
+    let is_level = |level: &str| {
+        level
+            .parse::<u8>()
+            .is_ok_and(|number| number.to_string() == level)
+    };
+    let levels = text
+        .strip_prefix("rgb(")
+        .and_then(|rest| rest.strip_suffix(')'));
+    levels.is_some_and(|levels| {
+        levels.split(',').count() == 3 && levels.split(',').map(str::trim).all(is_level)
+    })
 }
 
 fn is_social_security_number(text: &str) -> bool {
-    let fits = |(index, byte): (usize, u8)| if matches!(index, 3 | 6) { b"- ".contains(&byte) } else { byte.is_ascii_digit() };
+    let fits = |(index, byte): (usize, u8)| {
+        if matches!(index, 3 | 6) {
+            b"- ".contains(&byte)
+        } else {
+            byte.is_ascii_digit()
+        }
+    };
     text.len() == 11 && text.bytes().enumerate().all(fits)
 }

@@ -16,7 +16,11 @@ pub(super) struct Keyed<'a> {
 impl<'a> Keyed<'a> {
     /// The old item that has this one's key.
     pub fn counterpart(&self, item: &Value) -> Option<&'a Value> {
-        if self.items.is_empty() { None } else { self.items.get(&fingerprint(item, self.keys)).copied() }
+        if self.items.is_empty() {
+            None
+        } else {
+            self.items.get(&fingerprint(item, self.keys)).copied()
+        }
     }
 }
 
@@ -33,8 +37,19 @@ impl Items {
     /// Only the items of a keyed list can be paired with their earlier selves.
     pub(super) fn by_key<'a>(&'a self, old: Option<&'a Value>) -> Keyed<'a> {
         match (&self.identity, old) {
-            (Identity::Keys(keys), Some(old)) => Keyed { keys, items: old.items().iter().rev().map(|item| (fingerprint(item, keys), item)).collect() },
-            _ => Keyed { keys: &[], items: HashMap::new() },
+            (Identity::Keys(keys), Some(old)) => Keyed {
+                keys,
+                items: old
+                    .items()
+                    .iter()
+                    .rev()
+                    .map(|item| (fingerprint(item, keys), item))
+                    .collect(),
+            },
+            _ => Keyed {
+                keys: &[],
+                items: HashMap::new(),
+            },
         }
     }
 
@@ -47,11 +62,23 @@ impl Items {
                 Identity::Value => json::to_vec(item),
                 _ => return,
             };
-            if *appearances.entry(identity).and_modify(|count| *count += 1).or_insert(1) == 2 {
-                errors.duplicate(at.index(index), match &self.identity {
-                    Identity::Keys(keys) => Value::Object(keys.iter().filter_map(|key| Some((key.clone(), item.get(key)?.clone()))).collect::<Map>()),
-                    _ => item.clone(),
-                });
+            if *appearances
+                .entry(identity)
+                .and_modify(|count| *count += 1)
+                .or_insert(1)
+                == 2
+            {
+                errors.duplicate(
+                    at.index(index),
+                    match &self.identity {
+                        Identity::Keys(keys) => Value::Object(
+                            keys.iter()
+                                .filter_map(|key| Some((key.clone(), item.get(key)?.clone())))
+                                .collect::<Map>(),
+                        ),
+                        _ => item.clone(),
+                    },
+                );
             }
         }
     }
@@ -75,7 +102,9 @@ impl Node {
                     items.find_repeats(list, at, errors);
                 }
                 for (index, item) in list.iter().enumerate() {
-                    items.node.find_repeated_items(item, at.index(index), errors);
+                    items
+                        .node
+                        .find_repeated_items(item, at.index(index), errors);
                 }
             }
             _ => {}

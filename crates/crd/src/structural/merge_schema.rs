@@ -31,10 +31,19 @@ impl Node {
                     Identity::Value => ListType::Set,
                     Identity::Keys(keys) => ListType::Map(keys.to_vec().into()),
                 };
-                Shape::List(List { items: items.node.merge_schema(keeps_unknown), list_type: Some(list_type), is_wrapped: false })
+                Shape::List(List {
+                    items: items.node.merge_schema(keeps_unknown),
+                    list_type: Some(list_type),
+                    is_wrapped: false,
+                })
             }
-            (Type::Object, _, Some(values)) => Shape::Dict(Dict { values: values.merge_schema(false), is_atomic: self.is_atomic }),
-            (Type::Any | Type::Array, ..) if !self.is_resource && self.properties.is_empty() => return Link::Static(&ANY),
+            (Type::Object, _, Some(values)) => Shape::Dict(Dict {
+                values: values.merge_schema(false),
+                is_atomic: self.is_atomic,
+            }),
+            (Type::Any | Type::Array, ..) if !self.is_resource && self.properties.is_empty() => {
+                return Link::Static(&ANY);
+            }
             _ => Shape::Struct(self.merge_struct(keeps_unknown)),
         };
         Schema::new(shape).into()
@@ -42,20 +51,43 @@ impl Node {
 
     /// The default as JSON, if this is a scalar and so might be the key of a list's item.
     fn key_default(&self) -> Str {
-        let scalar = self.default.as_deref().filter(|_| !matches!(self.ty, Type::Any | Type::Array | Type::Object));
-        scalar.map(|default| format_str!("{default}")).unwrap_or_default()
+        let scalar = self
+            .default
+            .as_deref()
+            .filter(|_| !matches!(self.ty, Type::Any | Type::Array | Type::Object));
+        scalar
+            .map(|default| format_str!("{default}"))
+            .unwrap_or_default()
     }
 
     fn merge_struct(&self, keeps_unknown: bool) -> Struct {
-        let declared = self.properties.iter().filter(|(name, _)| !(self.is_resource && is_resource_field(name)));
+        let declared = self
+            .properties
+            .iter()
+            .filter(|(name, _)| !(self.is_resource && is_resource_field(name)));
         let mut fields: Vec<_> = declared
-            .map(|(name, property)| Field { published_default: property.key_default(), ..Field::new(name.clone(), property.merge_schema(false)) })
+            .map(|(name, property)| Field {
+                published_default: property.key_default(),
+                ..Field::new(name.clone(), property.merge_schema(false))
+            })
             .collect();
         if self.is_resource {
-            let implied = [("apiVersion", &STRING), ("kind", &STRING), ("metadata", ObjectMeta::SCHEMA)];
-            fields.extend(implied.map(|(name, schema)| Field::new(name.into(), Link::Static(schema))));
+            let implied = [
+                ("apiVersion", &STRING),
+                ("kind", &STRING),
+                ("metadata", ObjectMeta::SCHEMA),
+            ];
+            fields.extend(
+                implied.map(|(name, schema)| Field::new(name.into(), Link::Static(schema))),
+            );
         }
-        let is_open = matches!(self.additional, Additional::Allowed(true)) || (fields.is_empty() && matches!(self.additional, Additional::Unspecified));
-        Struct { is_atomic: self.is_atomic, is_resource: self.is_resource, preserves_unknown: keeps_unknown || is_open, ..Struct::new(fields) }
+        let is_open = matches!(self.additional, Additional::Allowed(true))
+            || (fields.is_empty() && matches!(self.additional, Additional::Unspecified));
+        Struct {
+            is_atomic: self.is_atomic,
+            is_resource: self.is_resource,
+            preserves_unknown: keeps_unknown || is_open,
+            ..Struct::new(fields)
+        }
     }
 }

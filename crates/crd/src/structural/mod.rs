@@ -111,7 +111,9 @@ pub(crate) struct Pattern {
 
 impl Pattern {
     pub fn regex(&self) -> Result<&Regex, &RegexError> {
-        self.compiled.get_or_init(|| go_regex::compile(&self.text)).as_ref()
+        self.compiled
+            .get_or_init(|| go_regex::compile(&self.text))
+            .as_ref()
     }
 }
 
@@ -122,7 +124,10 @@ pub(crate) fn is_resource_field(name: &str) -> bool {
 
 impl Node {
     pub fn property(&self, name: &str) -> Option<&Node> {
-        let index = self.properties.binary_search_by(|(property, _)| property.as_str().cmp(name)).ok()?;
+        let index = self
+            .properties
+            .binary_search_by(|(property, _)| property.as_str().cmp(name))
+            .ok()?;
         self.properties.get(index).map(|(_, node)| node)
     }
 
@@ -145,15 +150,26 @@ impl Node {
         while !rest.is_empty() {
             let name;
             (name, rest) = if let Some(after) = rest.strip_prefix('.') {
-                let (name, after) = after.split_at(after.find(['.', '[', ']']).unwrap_or(after.len()));
+                let (name, after) =
+                    after.split_at(after.find(['.', '[', ']']).unwrap_or(after.len()));
                 (name.to_owned(), after)
-            } else if let Some((quoted, after)) = rest.strip_prefix("['").and_then(|rest| rest.split_once("']")) {
+            } else if let Some((quoted, after)) = rest
+                .strip_prefix("['")
+                .and_then(|rest| rest.split_once("']"))
+            {
                 (quoted.replace("\\'", "'").replace("\\\\", "\\"), after)
             } else {
                 return Err("each step must be .name or ['name']");
             };
-            spelling += &if node.property(&name).is_some() { format!(".{name}") } else { format!("[{name}]") };
-            node = node.child(&name).filter(|_| !name.is_empty()).ok_or("it does not refer to a field in the schema")?;
+            spelling += &if node.property(&name).is_some() {
+                format!(".{name}")
+            } else {
+                format!("[{name}]")
+            };
+            node = node
+                .child(&name)
+                .filter(|_| !name.is_empty())
+                .ok_or("it does not refer to a field in the schema")?;
         }
         Ok((node, spelling))
     }

@@ -9,33 +9,65 @@ use super::{Additional, Node, Place, is_resource_field};
 
 impl Node {
     /// Drops unknown fields, noting their paths, and nulls that are neither allowed nor replaced by a default.
-    pub fn prune(&self, value: &mut Value, at: Place<'_>, unknown: &mut Vec<String>) -> Result<(), DecodeError> {
+    pub fn prune(
+        &self,
+        value: &mut Value,
+        at: Place<'_>,
+        unknown: &mut Vec<String>,
+    ) -> Result<(), DecodeError> {
         self.prune_keeping(value, self.preserves_unknown, at, unknown)
     }
 
-    fn prune_keeping(&self, value: &mut Value, keep: bool, at: Place<'_>, unknown: &mut Vec<String>) -> Result<(), DecodeError> {
+    fn prune_keeping(
+        &self,
+        value: &mut Value,
+        keep: bool,
+        at: Place<'_>,
+        unknown: &mut Vec<String>,
+    ) -> Result<(), DecodeError> {
         match (&mut *value, &self.items) {
             (Value::Object(fields), _) => self.prune_fields(fields, keep, at, unknown),
-            (Value::Array(_), Some(items)) => value.items_mut().iter_mut().enumerate().try_for_each(|(index, item)| {
-                items.node.prune_keeping(item, keep || items.node.preserves_unknown, at.index(index), unknown)
-            }),
+            (Value::Array(_), Some(items)) => value
+                .items_mut()
+                .iter_mut()
+                .enumerate()
+                .try_for_each(|(index, item)| {
+                    items.node.prune_keeping(
+                        item,
+                        keep || items.node.preserves_unknown,
+                        at.index(index),
+                        unknown,
+                    )
+                }),
             (Value::Array(_), None) if !keep => {
                 let mut items = value.items_mut().iter_mut().enumerate();
-                items.try_for_each(|(index, item)| Node::default().prune(item, at.index(index), unknown))
+                items.try_for_each(|(index, item)| {
+                    Node::default().prune(item, at.index(index), unknown)
+                })
             }
             _ => Ok(()),
         }
     }
 
-    fn prune_fields(&self, fields: &mut Map, keep: bool, at: Place<'_>, unknown: &mut Vec<String>) -> Result<(), DecodeError> {
+    fn prune_fields(
+        &self,
+        fields: &mut Map,
+        keep: bool,
+        at: Place<'_>,
+        unknown: &mut Vec<String>,
+    ) -> Result<(), DecodeError> {
         let mut outcome = Ok(());
         fields.retain(|name, value| {
             let (at, child) = (at.field(name), self.child(name));
             let pruned = match child {
-                _ if self.is_resource && is_resource_field(name) => coerce_resource_field(name, value, at, unknown),
+                _ if self.is_resource && is_resource_field(name) => {
+                    coerce_resource_field(name, value, at, unknown)
+                }
                 Some(child) if value.is_null() => return child.nullable || child.default.is_some(),
                 Some(child) => child.prune(value, at, unknown),
-                None if matches!(self.additional, Additional::Allowed(_)) => Node::default().prune(value, at, unknown),
+                None if matches!(self.additional, Additional::Allowed(_)) => {
+                    Node::default().prune(value, at, unknown)
+                }
                 None => {
                     unknown.extend((!keep).then(|| at.path().to_string()));
                     return keep;
@@ -57,7 +89,11 @@ impl Node {
         match (&mut *value, &self.items) {
             (Value::Object(fields), _) => {
                 for (name, property) in &self.properties {
-                    if let Some(default) = property.default.as_deref().filter(|_| !fields.contains_key(name)) {
+                    if let Some(default) = property
+                        .default
+                        .as_deref()
+                        .filter(|_| !fields.contains_key(name))
+                    {
                         fields.insert(name, default.clone());
                     }
                 }
@@ -67,24 +103,44 @@ impl Node {
                     }
                 }
             }
-            (Value::Array(_), Some(items)) => value.items_mut().iter_mut().for_each(|item| items.node.default_in_place(item)),
+            (Value::Array(_), Some(items)) => value
+                .items_mut()
+                .iter_mut()
+                .for_each(|item| items.node.default_in_place(item)),
             _ => {}
         }
     }
 
     fn default_in_place(&self, value: &mut Value) {
-        if let Some(default) = self.default.as_deref().filter(|_| value.is_null() && !self.nullable) {
+        if let Some(default) = self
+            .default
+            .as_deref()
+            .filter(|_| value.is_null() && !self.nullable)
+        {
             *value = default.clone();
         }
         self.apply_defaults(value);
     }
 }
 
-fn coerce_resource_field(name: &str, value: &mut Value, at: Place<'_>, unknown: &mut Vec<String>) -> Result<(), DecodeError> {
+fn coerce_resource_field(
+    name: &str,
+    value: &mut Value,
+    at: Place<'_>,
+    unknown: &mut Vec<String>,
+) -> Result<(), DecodeError> {
     if name != "metadata" {
-        return value.as_str().map(drop).ok_or_else(|| DecodeError::new(format_args!("{} must be a string", at.path())));
+        return value
+            .as_str()
+            .map(drop)
+            .ok_or_else(|| DecodeError::new(format_args!("{} must be a string", at.path())));
     }
-    let dropped = pintle_schema::normalize(ObjectMeta::SCHEMA, value).map_err(|error| DecodeError::new(format_args!("{}: {error}", at.path())))?;
-    unknown.extend(dropped.iter().map(|field| at.field(field).path().to_string()));
+    let dropped = pintle_schema::normalize(ObjectMeta::SCHEMA, value)
+        .map_err(|error| DecodeError::new(format_args!("{}: {error}", at.path())))?;
+    unknown.extend(
+        dropped
+            .iter()
+            .map(|field| at.field(field).path().to_string()),
+    );
     Ok(())
 }

@@ -3,7 +3,9 @@
 use std::ops::ControlFlow;
 use std::sync::{Arc, OnceLock};
 
-use pintle_cel::{CompileError, Env, EvalError, Evaluation, Expect, Program, RUNTIME_BUDGET, Shape};
+use pintle_cel::{
+    CompileError, Env, EvalError, Evaluation, Expect, Program, RUNTIME_BUDGET, Shape,
+};
 use pintle_value::{ErrorKind, FieldErrors, Value};
 
 use super::{Node, Place};
@@ -29,12 +31,18 @@ pub(crate) struct Rule {
 impl RuleSet {
     pub(super) fn new(sources: &[Value], shape: Option<Arc<Shape>>, node: &Node) -> Self {
         let rule = |source: &Value| Rule {
-            field_suffix: node.resolve(source["fieldPath"].text()).map(|(_, spelling)| spelling).unwrap_or_default(),
+            field_suffix: node
+                .resolve(source["fieldPath"].text())
+                .map(|(_, spelling)| spelling)
+                .unwrap_or_default(),
             source: source.clone(),
             condition: OnceLock::new(),
             message: OnceLock::new(),
         };
-        Self { shape, rules: sources.iter().map(rule).collect() }
+        Self {
+            shape,
+            rules: sources.iter().map(rule).collect(),
+        }
     }
 }
 
@@ -44,15 +52,40 @@ impl Rule {
     }
 
     /// Compiles the `rule` or the `messageExpression`.
-    pub fn compile(&self, field: &str, shape: &Arc<Shape>, stored: bool) -> Result<Program, CompileError> {
-        let declare_old = if self.has_optional_old_self() { Env::with_optional_input } else { Env::with_input };
-        let env = declare_old(Env::default().stored(stored).with_input("self", shape.clone()), "oldSelf", shape.clone());
-        env.compile(self.source[field].text(), if field == "rule" { Expect::Bool } else { Expect::String })
+    pub fn compile(
+        &self,
+        field: &str,
+        shape: &Arc<Shape>,
+        stored: bool,
+    ) -> Result<Program, CompileError> {
+        let declare_old = if self.has_optional_old_self() {
+            Env::with_optional_input
+        } else {
+            Env::with_input
+        };
+        let env = declare_old(
+            Env::default()
+                .stored(stored)
+                .with_input("self", shape.clone()),
+            "oldSelf",
+            shape.clone(),
+        );
+        env.compile(
+            self.source[field].text(),
+            if field == "rule" {
+                Expect::Bool
+            } else {
+                Expect::String
+            },
+        )
     }
 
     /// The rule's `message`, or else its text.
     fn label(&self) -> &str {
-        self.source["message"].as_str().unwrap_or(self.source["rule"].text()).trim()
+        self.source["message"]
+            .as_str()
+            .unwrap_or(self.source["rule"].text())
+            .trim()
     }
 }
 
@@ -71,20 +104,46 @@ struct Run<'a, 'e> {
 
 impl Node {
     /// Runs the rules of this node and of all below it, against one budget.
-    pub fn run_rules(&self, value: &Value, old: Option<&Value>, pass: Pass, at: Place<'_>, errors: &mut FieldErrors) {
-        let _ = Run { pass, evaluation: Evaluation::new(RUNTIME_BUDGET), errors }.visit(self, value, old, false, at);
+    pub fn run_rules(
+        &self,
+        value: &Value,
+        old: Option<&Value>,
+        pass: Pass,
+        at: Place<'_>,
+        errors: &mut FieldErrors,
+    ) {
+        let _ = Run {
+            pass,
+            evaluation: Evaluation::new(RUNTIME_BUDGET),
+            errors,
+        }
+        .visit(self, value, old, false, at);
     }
 }
 
 impl<'a> Run<'a, '_> {
     /// Breaks when a limit is reached.
-    fn visit(&mut self, node: &'a Node, value: &'a Value, old: Option<&'a Value>, unchanged: bool, at: Place<'_>) -> ControlFlow<()> {
+    fn visit(
+        &mut self,
+        node: &'a Node,
+        value: &'a Value,
+        old: Option<&'a Value>,
+        unchanged: bool,
+        at: Place<'_>,
+    ) -> ControlFlow<()> {
         let old = old.filter(|old| !old.is_null());
-        if !node.holds.rules || value.is_null() || (self.pass == Pass::Forgiven && old.is_none() && !unchanged) {
+        if !node.holds.rules
+            || value.is_null()
+            || (self.pass == Pass::Forgiven && old.is_none() && !unchanged)
+        {
             return ControlFlow::Continue(());
         }
         let unchanged = unchanged || old == Some(value);
-        if let Some(RuleSet { shape: Some(shape), rules }) = node.rules.as_deref() {
+        if let Some(RuleSet {
+            shape: Some(shape),
+            rules,
+        }) = node.rules.as_deref()
+        {
             self.evaluation.bind("self", Some(value));
             self.evaluation.bind("oldSelf", old);
             for rule in rules {
@@ -102,26 +161,59 @@ impl<'a> Run<'a, '_> {
         if let Some(items) = node.items.as_ref().filter(|items| items.node.holds.rules) {
             let earlier = items.by_key(old);
             for (index, item) in value.items().iter().enumerate() {
-                self.visit(&items.node, item, earlier.counterpart(item), unchanged, at.index(index))?;
+                self.visit(
+                    &items.node,
+                    item,
+                    earlier.counterpart(item),
+                    unchanged,
+                    at.index(index),
+                )?;
             }
         }
         ControlFlow::Continue(())
     }
 
-    fn run(&mut self, rule: &'a Rule, shape: &Arc<Shape>, value: &Value, has_old: bool, unchanged: bool, at: Place<'_>) -> ControlFlow<()> {
-        let shown = if value.as_i64().is_some() { "integer" } else { value.type_name() };
-        let condition = rule.condition.get_or_init(|| rule.compile("rule", shape, true));
-        let is_transition = condition.as_ref().is_ok_and(|program| program.reads("oldSelf"));
-        let pass = if unchanged && !is_transition { Pass::Forgiven } else { Pass::Binding };
+    fn run(
+        &mut self,
+        rule: &'a Rule,
+        shape: &Arc<Shape>,
+        value: &Value,
+        has_old: bool,
+        unchanged: bool,
+        at: Place<'_>,
+    ) -> ControlFlow<()> {
+        let shown = if value.as_i64().is_some() {
+            "integer"
+        } else {
+            value.type_name()
+        };
+        let condition = rule
+            .condition
+            .get_or_init(|| rule.compile("rule", shape, true));
+        let is_transition = condition
+            .as_ref()
+            .is_ok_and(|program| program.reads("oldSelf"));
+        let pass = if unchanged && !is_transition {
+            Pass::Forgiven
+        } else {
+            Pass::Binding
+        };
         if pass != self.pass || (is_transition && !has_old && !rule.has_optional_old_self()) {
             return ControlFlow::Continue(());
         }
-        let outcome = condition.as_ref().map_err(|error| EvalError::Failed(error.to_string())).and_then(|program| self.evaluation.test(program));
+        let outcome = condition
+            .as_ref()
+            .map_err(|error| EvalError::Failed(error.to_string()))
+            .and_then(|program| self.evaluation.test(program));
         match outcome {
             Ok(true) => {}
             Ok(false) => self.refuse(rule, shape, shown, at),
             Err(error) => {
-                self.errors.invalid(at, shown, format_args!("{error} evaluating rule: {}", rule.label()));
+                self.errors.invalid(
+                    at,
+                    shown,
+                    format_args!("{error} evaluating rule: {}", rule.label()),
+                );
                 if !error.is_about_data() {
                     return ControlFlow::Break(());
                 }
@@ -131,10 +223,20 @@ impl<'a> Run<'a, '_> {
     }
 
     fn refuse(&mut self, rule: &'a Rule, shape: &Arc<Shape>, shown: &str, at: Place<'_>) {
-        let program = rule.message.get_or_init(|| rule.compile("messageExpression", shape, true).ok());
-        let computed = program.as_ref().and_then(|program| self.evaluation.value(program).ok()).unwrap_or_default();
+        let program = rule
+            .message
+            .get_or_init(|| rule.compile("messageExpression", shape, true).ok());
+        let computed = program
+            .as_ref()
+            .and_then(|program| self.evaluation.value(program).ok())
+            .unwrap_or_default();
         let message = match computed.text().trim() {
-            text if !text.is_empty() && text.len() <= LONGEST_MESSAGE && !text.contains(['\n', '\r']) => text.into(),
+            text if !text.is_empty()
+                && text.len() <= LONGEST_MESSAGE
+                && !text.contains(['\n', '\r']) =>
+            {
+                text.into()
+            }
             _ if rule.source.get("message").is_some() => rule.label().into(),
             _ => format!("failed rule: {}", rule.label()),
         };
@@ -145,6 +247,7 @@ impl<'a> Run<'a, '_> {
             "FieldValueDuplicate" => (ErrorKind::Duplicate, Some(shown.into())),
             _ => (ErrorKind::Invalid, Some(shown.into())),
         };
-        self.errors.add(kind, path.trim_start_matches('.'), value, message);
+        self.errors
+            .add(kind, path.trim_start_matches('.'), value, message);
     }
 }

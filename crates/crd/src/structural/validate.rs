@@ -14,7 +14,13 @@ const MAX_FAULTS: usize = 1000;
 
 impl Node {
     /// Reports the faults of a value. One that equals `old` has none: it was stored under an earlier schema.
-    pub fn validate(&self, value: &Value, old: Option<&Value>, at: Place<'_>, errors: &mut FieldErrors) {
+    pub fn validate(
+        &self,
+        value: &Value,
+        old: Option<&Value>,
+        at: Place<'_>,
+        errors: &mut FieldErrors,
+    ) {
         if old == Some(value) || errors.len() >= MAX_FAULTS {
             return;
         }
@@ -27,7 +33,9 @@ impl Node {
             (Value::Array(list), Some(items)) => {
                 let earlier = items.by_key(old);
                 for (index, item) in list.iter().enumerate() {
-                    items.node.validate(item, earlier.counterpart(item), at.index(index), errors);
+                    items
+                        .node
+                        .validate(item, earlier.counterpart(item), at.index(index), errors);
                 }
             }
             _ => {}
@@ -41,13 +49,19 @@ impl Node {
         let found = match value {
             Value::Null if self.nullable => return,
             Value::Int(_) => "integer",
-            Value::Float(number) if number.fract() == 0.0 && number.abs() <= LARGEST_EXACT_FLOAT => "integer",
+            Value::Float(number)
+                if number.fract() == 0.0 && number.abs() <= LARGEST_EXACT_FLOAT =>
+            {
+                "integer"
+            }
             Value::Float(_) => "number",
             Value::Bool(_) => "boolean",
             other => other.type_name(),
         };
         let wanted = match (self.ty, found) {
-            (Type::Any, _) | (Type::Number, "integer") | (Type::IntOrString, "integer" | "string") => return,
+            (Type::Any, _)
+            | (Type::Number, "integer")
+            | (Type::IntOrString, "integer" | "string") => return,
             (Type::Boolean, _) => "boolean",
             (Type::Integer, _) => "integer",
             (Type::Number, _) => "number",
@@ -57,16 +71,37 @@ impl Node {
             (Type::Object, _) => "object",
         };
         if wanted != found {
-            report(errors, ErrorKind::TypeInvalid, at, found, format_args!("must be of type {wanted}: {found:?}"));
+            report(
+                errors,
+                ErrorKind::TypeInvalid,
+                at,
+                found,
+                format_args!("must be of type {wanted}: {found:?}"),
+            );
         }
     }
 
-    fn validate_fields(&self, fields: &Map, old: Option<&Value>, at: Place<'_>, errors: &mut FieldErrors) {
+    fn validate_fields(
+        &self,
+        fields: &Map,
+        old: Option<&Value>,
+        at: Place<'_>,
+        errors: &mut FieldErrors,
+    ) {
         for (name, value) in fields.iter() {
             match self.child(name) {
-                Some(child) => child.validate(value, old.and_then(|old| old.get(name)), at.field(name), errors),
+                Some(child) => child.validate(
+                    value,
+                    old.and_then(|old| old.get(name)),
+                    at.field(name),
+                    errors,
+                ),
                 None if matches!(self.additional, Additional::Allowed(false)) => {
-                    errors.invalid(at, name, format_args!("{} in body is a forbidden property", at.field(name).path()));
+                    errors.invalid(
+                        at,
+                        name,
+                        format_args!("{} in body is a forbidden property", at.field(name).path()),
+                    );
                 }
                 None => {}
             }
@@ -81,15 +116,38 @@ impl Node {
 }
 
 /// Words a fault as `spec.x in body should ...`, which the tests of many operators look for.
-fn report(errors: &mut FieldErrors, kind: ErrorKind, at: Place<'_>, value: impl Into<Value>, problem: impl Display) {
-    errors.add(kind, at, Some(value.into()), format_args!("{} in body {problem}", at.path().as_str()));
+fn report(
+    errors: &mut FieldErrors,
+    kind: ErrorKind,
+    at: Place<'_>,
+    value: impl Into<Value>,
+    problem: impl Display,
+) {
+    errors.add(
+        kind,
+        at,
+        Some(value.into()),
+        format_args!("{} in body {problem}", at.path().as_str()),
+    );
 }
 
 impl Checks {
     fn validate(&self, value: &Value, at: Place<'_>, errors: &mut FieldErrors) {
         if !self.enumeration.is_empty() && !self.enumeration.contains(value) {
-            let choices: Vec<_> = self.enumeration.iter().map(|choice| choice.as_str().map_or_else(|| choice.to_string(), Into::into)).collect();
-            errors.not_supported(at, value.clone(), &choices.iter().map(String::as_str).collect::<Vec<_>>());
+            let choices: Vec<_> = self
+                .enumeration
+                .iter()
+                .map(|choice| {
+                    choice
+                        .as_str()
+                        .map_or_else(|| choice.to_string(), Into::into)
+                })
+                .collect();
+            errors.not_supported(
+                at,
+                value.clone(),
+                &choices.iter().map(String::as_str).collect::<Vec<_>>(),
+            );
         }
         match value {
             Value::Null => return,
@@ -97,8 +155,13 @@ impl Checks {
             Value::Int(_) | Value::Float(_) => self.validate_number(value, at, errors),
             Value::Array(items) => self.item_count.validate(items.len(), "items", at, errors),
             Value::Object(fields) => {
-                self.property_count.validate(fields.len(), "properties", at, errors);
-                for missing in self.required.iter().filter(|name| !fields.contains_key(name)) {
+                self.property_count
+                    .validate(fields.len(), "properties", at, errors);
+                for missing in self
+                    .required
+                    .iter()
+                    .filter(|name| !fields.contains_key(name))
+                {
                     errors.required(at.field(missing), "");
                 }
             }
@@ -112,48 +175,120 @@ impl Checks {
         if length > self.length.most {
             errors.too_long(at, self.length.most);
         } else if length < self.length.least {
-            report(errors, ErrorKind::Invalid, at, text, format_args!("should be at least {} chars long", self.length.least));
-        } else if let Some(pattern) = self.pattern.as_ref().filter(|pattern| !pattern.regex().is_ok_and(|regex| regex.is_match(text))) {
-            report(errors, ErrorKind::Invalid, at, text, format_args!("should match '{}'", pattern.text));
+            report(
+                errors,
+                ErrorKind::Invalid,
+                at,
+                text,
+                format_args!("should be at least {} chars long", self.length.least),
+            );
+        } else if let Some(pattern) = self
+            .pattern
+            .as_ref()
+            .filter(|pattern| !pattern.regex().is_ok_and(|regex| regex.is_match(text)))
+        {
+            report(
+                errors,
+                ErrorKind::Invalid,
+                at,
+                text,
+                format_args!("should match '{}'", pattern.text),
+            );
         }
         if let Some(format) = self.format.filter(|format| !(format.accepts)(text)) {
-            report(errors, ErrorKind::TypeInvalid, at, text, format_args!("must be of type {}: {text:?}", format.name));
+            report(
+                errors,
+                ErrorKind::TypeInvalid,
+                at,
+                text,
+                format_args!("must be of type {}: {text:?}", format.name),
+            );
         }
     }
 
     fn validate_number(&self, value: &Value, at: Place<'_>, errors: &mut FieldErrors) {
-        for (bound, side, word) in [(self.minimum, Ordering::Greater, "greater"), (self.maximum, Ordering::Less, "less")] {
-            let Some(Bound { value: limit, exclusive }) = bound else { continue };
+        for (bound, side, word) in [
+            (self.minimum, Ordering::Greater, "greater"),
+            (self.maximum, Ordering::Less, "less"),
+        ] {
+            let Some(Bound {
+                value: limit,
+                exclusive,
+            }) = bound
+            else {
+                continue;
+            };
             let order = compare(value, limit);
             if order != side && (exclusive || order.is_ne()) {
                 let or_equal = if exclusive { "" } else { " or equal to" };
-                report(errors, ErrorKind::Invalid, at, value.clone(), format_args!("should be {word} than{or_equal} {limit}"));
+                report(
+                    errors,
+                    ErrorKind::Invalid,
+                    at,
+                    value.clone(),
+                    format_args!("should be {word} than{or_equal} {limit}"),
+                );
             }
         }
-        if let Some(factor) = self.multiple_of.filter(|factor| !is_multiple(value, *factor)) {
-            report(errors, ErrorKind::Invalid, at, value.clone(), format_args!("should be a multiple of {factor}"));
+        if let Some(factor) = self
+            .multiple_of
+            .filter(|factor| !is_multiple(value, *factor))
+        {
+            report(
+                errors,
+                ErrorKind::Invalid,
+                at,
+                value.clone(),
+                format_args!("should be a multiple of {factor}"),
+            );
         }
     }
 
     /// Kubernetes blames a failed combination on no field, and adds the faults of the branch that came nearest.
     fn validate_branches(&self, value: &Value, at: Place<'_>, errors: &mut FieldErrors) {
         let mut refuse = |problem: &str, faults: Option<FieldErrors>| {
-            errors.invalid(Path::root(), "", format_args!("{:?} must {problem}", at.path().as_str()));
+            errors.invalid(
+                Path::root(),
+                "",
+                format_args!("{:?} must {problem}", at.path().as_str()),
+            );
             errors.extend(faults.into_iter().flatten());
         };
-        let nearest = |branches: &[Node]| branches.iter().map(|branch| branch.faults(value, at)).min_by_key(|faults| faults.len());
+        let nearest = |branches: &[Node]| {
+            branches
+                .iter()
+                .map(|branch| branch.faults(value, at))
+                .min_by_key(|faults| faults.len())
+        };
         let holds = |branch: &&Node| branch.faults(value, at).is_empty();
         if let Some(faults) = nearest(&self.any_of).filter(|faults| !faults.is_empty()) {
             refuse("validate at least one schema (anyOf)", Some(faults));
         }
-        let outcomes: Vec<_> = self.one_of.iter().map(|branch| branch.faults(value, at)).collect();
+        let outcomes: Vec<_> = self
+            .one_of
+            .iter()
+            .map(|branch| branch.faults(value, at))
+            .collect();
         match outcomes.iter().filter(|faults| faults.is_empty()).count() {
             _ if outcomes.is_empty() => {}
-            0 => refuse("validate one and only one schema (oneOf). Found none valid", outcomes.into_iter().min_by_key(|faults| faults.len())),
+            0 => refuse(
+                "validate one and only one schema (oneOf). Found none valid",
+                outcomes.into_iter().min_by_key(|faults| faults.len()),
+            ),
             1 => {}
-            several => refuse(&format!("validate one and only one schema (oneOf). Found {several} valid alternatives"), None),
+            several => refuse(
+                &format!(
+                    "validate one and only one schema (oneOf). Found {several} valid alternatives"
+                ),
+                None,
+            ),
         }
-        for faults in self.all_of.iter().map(|branch| branch.faults(value, at)).filter(|faults| !faults.is_empty()) {
+        for faults in self
+            .all_of
+            .iter()
+            .map(|branch| branch.faults(value, at))
+            .filter(|faults| !faults.is_empty())
+        {
             refuse("validate all the schemas (allOf)", Some(faults));
         }
         if self.not.as_deref().filter(holds).is_some() {
@@ -165,7 +300,13 @@ impl Checks {
 impl Range {
     fn validate(self, count: usize, of: &str, at: Place<'_>, errors: &mut FieldErrors) {
         if count < self.least {
-            report(errors, ErrorKind::Invalid, at, count as i64, format_args!("should have at least {} {of}", self.least));
+            report(
+                errors,
+                ErrorKind::Invalid,
+                at,
+                count as i64,
+                format_args!("should have at least {} {of}", self.least),
+            );
         } else if count > self.most {
             errors.too_many(at, count, self.most);
         }
@@ -175,7 +316,10 @@ impl Range {
 fn compare(number: &Value, limit: f64) -> Ordering {
     match number {
         Value::Int(whole) if limit.fract() == 0.0 => i128::from(*whole).cmp(&(limit as i128)),
-        _ => number.as_f64().and_then(|number| number.partial_cmp(&limit)).unwrap_or(Ordering::Equal),
+        _ => number
+            .as_f64()
+            .and_then(|number| number.partial_cmp(&limit))
+            .unwrap_or(Ordering::Equal),
     }
 }
 
@@ -184,7 +328,10 @@ fn is_multiple(number: &Value, factor: f64) -> bool {
         _ if factor <= 0.0 => false,
         Value::Int(whole) if factor.fract() == 0.0 => i128::from(*whole) % (factor as i128) == 0,
         // Decimal fractions are inexact in binary, and 0.3 must count as a multiple of 0.1.
-        _ => number.as_f64().map(|number| number / factor).is_some_and(|times| (times - times.round()).abs() <= 1e-9 * times.abs()),
+        _ => number
+            .as_f64()
+            .map(|number| number / factor)
+            .is_some_and(|times| (times - times.round()).abs() <= 1e-9 * times.abs()),
     }
 }
 
@@ -197,7 +344,9 @@ fn validate_embedded(resource: &Value, at: Place<'_>, errors: &mut FieldErrors) 
         let verdict = match value.text() {
             "" => Err("must not be empty"),
             kind if field == "kind" => names::dns1035_label(&kind.to_ascii_lowercase()),
-            version if version.matches('/').count() > 1 => Err("must be a version, or a group and a version"),
+            version if version.matches('/').count() > 1 => {
+                Err("must be a version, or a group and a version")
+            }
             _ => Ok(()),
         };
         if let Err(rule) = verdict {
@@ -210,7 +359,13 @@ fn validate_embedded(resource: &Value, at: Place<'_>, errors: &mut FieldErrors) 
             named.metadata_mut().set("name", "unnamed");
         }
         let mut faults = FieldErrors::new();
-        pintle_kinds::meta::validate_metadata(&named, None, !named.namespace().is_empty(), names::path_segment, &mut faults);
+        pintle_kinds::meta::validate_metadata(
+            &named,
+            None,
+            !named.namespace().is_empty(),
+            names::path_segment,
+            &mut faults,
+        );
         for mut fault in faults {
             fault.path = at.field(fault.path.as_str()).path();
             errors.push(fault);

@@ -29,16 +29,32 @@ pub(super) struct Hook {
 }
 
 impl Hook {
-    pub fn new(configuration: &str, spec: &Value, phase: Phase, services: &Services, credentials: &Credentials) -> Self {
-        let env = Env::admission(AdmissionInputs { authorizer: true, ..AdmissionInputs::default() }).stored(true);
-        let timeout = Duration::from_secs(spec["timeoutSeconds"].as_i64().unwrap_or(10).unsigned_abs());
+    pub fn new(
+        configuration: &str,
+        spec: &Value,
+        phase: Phase,
+        services: &Services,
+        credentials: &Credentials,
+    ) -> Self {
+        let env = Env::admission(AdmissionInputs {
+            authorizer: true,
+            ..AdmissionInputs::default()
+        })
+        .stored(true);
+        let timeout =
+            Duration::from_secs(spec["timeoutSeconds"].as_i64().unwrap_or(10).unsigned_abs());
         Self {
             configuration: configuration.into(),
             spec: spec.clone(),
             phase,
             criteria: Criteria::new(spec),
             conditions: Conditions::compile(&env, spec),
-            caller: Caller::new(&spec["clientConfig"], services.clone(), credentials.clone(), timeout),
+            caller: Caller::new(
+                &spec["clientConfig"],
+                services.clone(),
+                credentials.clone(),
+                timeout,
+            ),
             failures: FailureLog::default(),
         }
     }
@@ -60,59 +76,138 @@ impl Hook {
     }
 
     /// The request as this webhook would see it, if it is to be called.
-    pub async fn subject(&self, plugins: &Plugins, request: &Attributes<'_>, object: &Value) -> Result<Option<Subject>, Status> {
-        let Some(matched) = self.criteria.matches(plugins, request, object)? else { return Ok(None) };
+    pub async fn subject(
+        &self,
+        plugins: &Plugins,
+        request: &Attributes<'_>,
+        object: &Value,
+    ) -> Result<Option<Subject>, Status> {
+        let Some(matched) = self.criteria.matches(plugins, request, object)? else {
+            return Ok(None);
+        };
         let subject = Subject::new(plugins, request, object, &matched).await?;
-        let attempt = |decisions: &[_]| self.conditions.hold(subject.evaluation(MATCH_CONDITIONS_BUDGET).with_decisions(decisions));
+        let attempt = |decisions: &[_]| {
+            self.conditions.hold(
+                subject
+                    .evaluation(MATCH_CONDITIONS_BUDGET)
+                    .with_decisions(decisions),
+            )
+        };
         match with_decisions(&*plugins.authorizer, request.user, attempt).await {
-            Err(problem) if !self.fails_open() => Err(request.forbidden(object, format_args!("a match condition of webhook {:?} failed: {problem}", self.name()))),
+            Err(problem) if !self.fails_open() => Err(request.forbidden(
+                object,
+                format_args!(
+                    "a match condition of webhook {:?} failed: {problem}",
+                    self.name()
+                ),
+            )),
             verdict => Ok((verdict == Ok(true)).then_some(subject)),
         }
     }
 
     /// Calls the webhook, and returns its JSON patch if it has one. `position` names the call in audit annotations.
-    pub async fn ask(&self, plugins: &Plugins, request: &Attributes<'_>, subject: &Subject, position: &str) -> Result<Option<Value>, Status> {
+    pub async fn ask(
+        &self,
+        plugins: &Plugins,
+        request: &Attributes<'_>,
+        subject: &Subject,
+        position: &str,
+    ) -> Result<Option<Value>, Status> {
         if request.dry_run && !matches!(self.spec["sideEffects"].text(), "None" | "NoneOnDryRun") {
-            return Err(Status::bad_request(format_args!("admission webhook {:?} does not support dry run", self.name())));
+            return Err(Status::bad_request(format_args!(
+                "admission webhook {:?} does not support dry run",
+                self.name()
+            )));
         }
         let began = Instant::now();
         let answer = self.exchange(subject).await;
-        request.notes.spent(&format!("webhook {}", self.name()), began);
-        self.failures.note(self.name(), answer.as_ref().err(), self.fails_open(), began.elapsed());
+        request
+            .notes
+            .spent(&format!("webhook {}", self.name()), began);
+        self.failures.note(
+            self.name(),
+            answer.as_ref().err(),
+            self.fails_open(),
+            began.elapsed(),
+        );
         let (outcome, verdict) = match answer {
             Ok((response, patch)) => {
                 self.pass_on_notes(&response, request);
-                if response["allowed"].is_true() { (Outcome::Allowed, Ok(patch)) } else { (Outcome::Denied, Err(self.denial(&response["status"]))) }
+                if response["allowed"].is_true() {
+                    (Outcome::Allowed, Ok(patch))
+                } else {
+                    (Outcome::Denied, Err(self.denial(&response["status"])))
+                }
             }
             Err(_) if self.fails_open() => {
-                let phase = if self.phase == Phase::Mutating { "mutation" } else { "validating" };
-                request.notes.annotate(&format!("failed-open.{phase}.webhook.admission.k8s.io/{position}"), self.name());
+                let phase = if self.phase == Phase::Mutating {
+                    "mutation"
+                } else {
+                    "validating"
+                };
+                request.notes.annotate(
+                    &format!("failed-open.{phase}.webhook.admission.k8s.io/{position}"),
+                    self.name(),
+                );
                 (Outcome::FailedOpen, Ok(None))
             }
             Err(error) => {
                 let elapsed = began.elapsed().as_millis();
-                (Outcome::FailedClosed, Err(Status::internal(format_args!("failed calling webhook {:?}: after {elapsed} ms: {error}", self.name()))))
+                (
+                    Outcome::FailedClosed,
+                    Err(Status::internal(format_args!(
+                        "failed calling webhook {:?}: after {elapsed} ms: {error}",
+                        self.name()
+                    ))),
+                )
             }
         };
-        plugins.metrics.observe(self.name(), self.phase, request.operation, outcome, verdict.as_ref().err(), began.elapsed());
+        plugins.metrics.observe(
+            self.name(),
+            self.phase,
+            request.operation,
+            outcome,
+            verdict.as_ref().err(),
+            began.elapsed(),
+        );
         verdict
     }
 
     /// The AdmissionResponse, and its decoded patch.
     async fn exchange(&self, subject: &Subject) -> Result<(Value, Option<Value>), CallError> {
-        let version = self.spec["admissionReviewVersions"].texts().find(|version| matches!(*version, "v1" | "v1beta1"));
-        let version = version.ok_or_else(|| self.caller.bad_reply("it accepts no known version of AdmissionReview"))?;
+        let version = self.spec["admissionReviewVersions"]
+            .texts()
+            .find(|version| matches!(*version, "v1" | "v1beta1"));
+        let version = version.ok_or_else(|| {
+            self.caller
+                .bad_reply("it accepts no known version of AdmissionReview")
+        })?;
         let mut request = subject.request.clone();
-        request.fields_mut().extend([("uid", random::uid().into()), ("object", subject.object.clone()), ("oldObject", subject.old.clone())]);
+        request.fields_mut().extend([
+            ("uid", random::uid().into()),
+            ("object", subject.object.clone()),
+            ("oldObject", subject.old.clone()),
+        ]);
         let review = value!({"apiVersion": (format!("admission.k8s.io/{version}")), "kind": "AdmissionReview", "request": request});
         let answer = self.caller.call(&review).await?;
-        let read = response_to(&review, &answer).and_then(|response| Ok((response.clone(), read_patch(response, self.phase, version == "v1")?)));
+        let read = response_to(&review, &answer).and_then(|response| {
+            Ok((
+                response.clone(),
+                read_patch(response, self.phase, version == "v1")?,
+            ))
+        });
         read.map_err(|problem| self.caller.bad_reply(problem))
     }
 
     fn pass_on_notes(&self, response: &Value, request: &Attributes<'_>) {
-        response["warnings"].texts().for_each(|warning| request.notes.warn(warning));
-        for (key, text) in response["auditAnnotations"].fields().iter().map(|(key, text)| (format!("{}/{key}", self.name()), text)) {
+        response["warnings"]
+            .texts()
+            .for_each(|warning| request.notes.warn(warning));
+        for (key, text) in response["auditAnnotations"]
+            .fields()
+            .iter()
+            .map(|(key, text)| (format!("{}/{key}", self.name()), text))
+        {
             if names::qualified_name(&key).is_ok() {
                 request.notes.annotate(&key, text.text());
             }
@@ -121,24 +216,44 @@ impl Hook {
 
     fn denial(&self, given: &Value) -> Status {
         let mut status = Status::from_value(given);
-        status.code = if (400..600).contains(&status.code) { status.code } else { 400 };
+        status.code = if (400..600).contains(&status.code) {
+            status.code
+        } else {
+            400
+        };
         let denied = format!("admission webhook {:?} denied the request", self.name());
-        let explanation = if status.message.is_empty() { status.reason.as_str() } else { &status.message };
-        status.message = if explanation.is_empty() { format!("{denied} without explanation") } else { format!("{denied}: {explanation}") };
+        let explanation = if status.message.is_empty() {
+            status.reason.as_str()
+        } else {
+            &status.message
+        };
+        status.message = if explanation.is_empty() {
+            format!("{denied} without explanation")
+        } else {
+            format!("{denied}: {explanation}")
+        };
         status
     }
 }
 
 /// v1beta1 is lenient: a patch needs no type, and a validating webhook's is ignored.
 fn read_patch(response: &Value, phase: Phase, is_strict: bool) -> Result<Option<Value>, String> {
-    let patch = BASE64_STANDARD.decode(response["patch"].text()).map_err(|_| "its patch is not base64")?;
+    let patch = BASE64_STANDARD
+        .decode(response["patch"].text())
+        .map_err(|_| "its patch is not base64")?;
     match (phase, patch.is_empty(), response["patchType"].as_str()) {
         (_, true, None) => return Ok(None),
         (Phase::Mutating, false, Some("JSONPatch")) => {}
         (Phase::Mutating, false, _) if !is_strict => {}
         _ if !is_strict => return Ok(None),
         (Phase::Validating, ..) => return Err("a validating webhook may not return a patch".into()),
-        (Phase::Mutating, ..) => return Err("patch and patchType must come together, and the type must be JSONPatch".into()),
+        (Phase::Mutating, ..) => {
+            return Err(
+                "patch and patchType must come together, and the type must be JSONPatch".into(),
+            );
+        }
     }
-    json::parse(&patch).map(Some).map_err(|error| format!("its patch is not JSON: {error}"))
+    json::parse(&patch)
+        .map(Some)
+        .map_err(|error| format!("its patch is not JSON: {error}"))
 }

@@ -54,7 +54,12 @@ impl Webhooks {
         let configurations = Derived::new([table.clone()], move |last: Option<&Configurations>| {
             let read = |stored: &Arc<pintle_registry::Object>| {
                 // An unchanged configuration keeps its connections and compiled conditions.
-                let kept = last.into_iter().flatten().find(|(revision, hooks)| *revision == stored.revision() && hooks.first().is_some_and(|hook| hook.configuration == stored.name()));
+                let kept = last.into_iter().flatten().find(|(revision, hooks)| {
+                    *revision == stored.revision()
+                        && hooks
+                            .first()
+                            .is_some_and(|hook| hook.configuration == stored.name())
+                });
                 kept.cloned().or_else(|| {
                     let configuration = table.decode(stored).inspect_err(|error| tracing::error!(%error, "a webhook configuration is not in force")).ok()?;
                     let hooks = configuration["webhooks"].items().iter().map(|webhook| Hook::new(stored.name(), webhook, phase, &services, &credentials));
@@ -63,11 +68,24 @@ impl Webhooks {
             };
             table.snapshot().iter().filter_map(read).collect()
         });
-        Self { plugins, phase, configurations }
+        Self {
+            plugins,
+            phase,
+            configurations,
+        }
     }
 
-    async fn run_mutating(&self, request: &Attributes<'_>, object: &mut Value, round: &mut Round) -> Result<(), Status> {
-        let mut memory: Box<Reinvocation> = round.memory.take().and_then(|memory| memory.downcast().ok()).unwrap_or_default();
+    async fn run_mutating(
+        &self,
+        request: &Attributes<'_>,
+        object: &mut Value,
+        round: &mut Round,
+    ) -> Result<(), Status> {
+        let mut memory: Box<Reinvocation> = round
+            .memory
+            .take()
+            .and_then(|memory| memory.downcast().ok())
+            .unwrap_or_default();
         if round.is_second && memory.last_output != *object {
             memory.note_change();
         }
@@ -76,23 +94,33 @@ impl Webhooks {
             if round.is_second && !memory.due.contains(&hook.id()) {
                 continue;
             }
-            let Some(subject) = hook.subject(&self.plugins, request, object).await? else { continue };
+            let Some(subject) = hook.subject(&self.plugins, request, object).await? else {
+                continue;
+            };
             let position = format!("round_{}_index_{index}", u8::from(round.is_second));
             let answer = hook.ask(&self.plugins, request, &subject, &position).await;
             let changed = match &answer {
-                Ok(Some(patch)) => self.patched(hook, request, subject, patch).await?.filter(|patched| patched != object),
+                Ok(Some(patch)) => self
+                    .patched(hook, request, subject, patch)
+                    .await?
+                    .filter(|patched| patched != object),
                 _ => None,
             };
             if request.notes.is_audited() {
                 let summary = value!({"configuration": (hook.configuration.as_str()), "webhook": (hook.name()), "mutated": (changed.is_some())});
-                request.notes.annotate(&format!("mutation.webhook.admission.k8s.io/{position}"), summary);
+                request.notes.annotate(
+                    &format!("mutation.webhook.admission.k8s.io/{position}"),
+                    summary,
+                );
             }
             answer?;
             if let Some(changed) = changed {
                 (*object, round.wants_second) = (changed, true);
                 memory.note_change();
             }
-            memory.satisfied.extend(hook.wants_reinvocation().then(|| hook.id()));
+            memory
+                .satisfied
+                .extend(hook.wants_reinvocation().then(|| hook.id()));
         }
         // A clone shares the tree, and would make the next edit copy it.
         if round.wants_second && !round.is_second {
@@ -103,9 +131,22 @@ impl Webhooks {
     }
 
     /// The patched object, in the version of the request. `None` if the patch is empty.
-    async fn patched(&self, hook: &Hook, request: &Attributes<'_>, subject: Subject, patch: &Value) -> Result<Option<Value>, Status> {
-        let unusable = |problem: &dyn std::fmt::Display| Status::internal(format_args!("the patch of admission webhook {:?} cannot be applied: {problem}", hook.name()));
-        let Subject { row, mut object, .. } = subject;
+    async fn patched(
+        &self,
+        hook: &Hook,
+        request: &Attributes<'_>,
+        subject: Subject,
+        patch: &Value,
+    ) -> Result<Option<Value>, Status> {
+        let unusable = |problem: &dyn std::fmt::Display| {
+            Status::internal(format_args!(
+                "the patch of admission webhook {:?} cannot be applied: {problem}",
+                hook.name()
+            ))
+        };
+        let Subject {
+            row, mut object, ..
+        } = subject;
         if patch.is_zero() {
             return Ok(None);
         }
@@ -116,12 +157,22 @@ impl Webhooks {
         if request.operation == Operation::Connect {
             return Ok(Some(object));
         }
-        row.rules.coerce(&mut object).map_err(|error| unusable(&error))?;
+        row.rules
+            .coerce(&mut object)
+            .map_err(|error| unusable(&error))?;
         row.rules.default(&mut object);
         if row.api_version != request.exchanged.api_version {
-            object = self.plugins.directory.convert(object, request.exchanged).await?;
+            object = self
+                .plugins
+                .directory
+                .convert(object, request.exchanged)
+                .await?;
         }
-        request.exchanged.rules.coerce(&mut object).map_err(|error| unusable(&error))?;
+        request
+            .exchanged
+            .rules
+            .coerce(&mut object)
+            .map_err(|error| unusable(&error))?;
         Ok(Some(object))
     }
 
@@ -131,15 +182,24 @@ impl Webhooks {
         for (_, hook) in in_order(&configurations) {
             if let Some(subject) = hook.subject(&self.plugins, request, object).await? {
                 let position = format!("round_0_index_{}", calls.len());
-                calls.push(async move { hook.ask(&self.plugins, request, &subject, &position).await });
+                calls.push(
+                    async move { hook.ask(&self.plugins, request, &subject, &position).await },
+                );
             }
         }
-        join_all(calls).await.into_iter().try_for_each(|answer| answer.map(drop))
+        join_all(calls)
+            .await
+            .into_iter()
+            .try_for_each(|answer| answer.map(drop))
     }
 }
 
 fn in_order(configurations: &Configurations) -> Vec<(usize, &Hook)> {
-    configurations.iter().flat_map(|(_, hooks)| hooks.iter()).enumerate().collect()
+    configurations
+        .iter()
+        .flat_map(|(_, hooks)| hooks.iter())
+        .enumerate()
+        .collect()
 }
 
 impl Plugin for Webhooks {
@@ -148,11 +208,32 @@ impl Plugin for Webhooks {
         request.resource.group != REGISTRATION && !self.configurations.get().is_empty()
     }
 
-    fn mutate<'a>(&'a self, request: &'a Attributes<'a>, object: &'a mut Value, round: &'a mut Round) -> BoxFuture<'a, Result<(), Status>> {
-        Box::pin(async move { if self.phase == Phase::Mutating { self.run_mutating(request, object, round).await } else { Ok(()) } })
+    fn mutate<'a>(
+        &'a self,
+        request: &'a Attributes<'a>,
+        object: &'a mut Value,
+        round: &'a mut Round,
+    ) -> BoxFuture<'a, Result<(), Status>> {
+        Box::pin(async move {
+            if self.phase == Phase::Mutating {
+                self.run_mutating(request, object, round).await
+            } else {
+                Ok(())
+            }
+        })
     }
 
-    fn validate<'a>(&'a self, request: &'a Attributes<'a>, object: &'a Value) -> BoxFuture<'a, Result<(), Status>> {
-        Box::pin(async move { if self.phase == Phase::Validating { self.run_validating(request, object).await } else { Ok(()) } })
+    fn validate<'a>(
+        &'a self,
+        request: &'a Attributes<'a>,
+        object: &'a Value,
+    ) -> BoxFuture<'a, Result<(), Status>> {
+        Box::pin(async move {
+            if self.phase == Phase::Validating {
+                self.run_validating(request, object).await
+            } else {
+                Ok(())
+            }
+        })
     }
 }

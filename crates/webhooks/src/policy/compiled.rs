@@ -1,6 +1,9 @@
 //! One policy's expressions, and what they say about one request.
 
-use pintle_cel::{AccessCheck, AdmissionInputs, Decision, Env, Evaluation, Expect, MATCH_CONDITIONS_BUDGET, RUNTIME_BUDGET};
+use pintle_cel::{
+    AccessCheck, AdmissionInputs, Decision, Env, Evaluation, Expect, MATCH_CONDITIONS_BUDGET,
+    RUNTIME_BUDGET,
+};
 use pintle_value::{Str, Value};
 
 use crate::conditions::{Conditions, Expression, Question};
@@ -47,14 +50,24 @@ pub(crate) struct Failure {
 
 impl Failure {
     pub fn error(message: String) -> Self {
-        Self { message, reason: "Invalid".into(), index: 0, always_denies: false }
+        Self {
+            message,
+            reason: "Invalid".into(),
+            index: 0,
+            always_denies: false,
+        }
     }
 }
 
 impl Policy {
     pub fn compile(object: Value) -> Self {
         let spec = &object["spec"];
-        let mut env = Env::admission(AdmissionInputs { params: true, authorizer: true, variables: true }).stored(true);
+        let mut env = Env::admission(AdmissionInputs {
+            params: true,
+            authorizer: true,
+            variables: true,
+        })
+        .stored(true);
         for variable in spec["variables"].items() {
             // One that does not compile fails the expressions that use it.
             let _ = env.add_variable(variable["name"].text(), variable["expression"].text());
@@ -62,14 +75,25 @@ impl Policy {
         let validation = |spec: &Value| Validation {
             spec: spec.clone(),
             test: Expression::compile(&env, &spec["expression"], Expect::Bool),
-            message: spec.get("messageExpression").map(|source| Expression::compile(&env, source, Expect::String)),
+            message: spec
+                .get("messageExpression")
+                .map(|source| Expression::compile(&env, source, Expect::String)),
         };
-        let annotation = |spec: &Value| (spec["key"].text().into(), Expression::compile(&env, &spec["valueExpression"], Expect::StringOrNull));
+        let annotation = |spec: &Value| {
+            (
+                spec["key"].text().into(),
+                Expression::compile(&env, &spec["valueExpression"], Expect::StringOrNull),
+            )
+        };
         Self {
             criteria: Criteria::new(&spec["matchConstraints"]),
             conditions: Conditions::compile(&env, spec),
             validations: spec["validations"].items().iter().map(validation).collect(),
-            annotations: spec["auditAnnotations"].items().iter().map(annotation).collect(),
+            annotations: spec["auditAnnotations"]
+                .items()
+                .iter()
+                .map(annotation)
+                .collect(),
             object,
         }
     }
@@ -78,13 +102,29 @@ impl Policy {
         self.object["spec"]["failurePolicy"] == "Ignore"
     }
 
-    pub fn evaluate<'a>(&'a self, inputs: &Inputs<'a>, decisions: &'a [(AccessCheck, Decision)]) -> Result<Verdict, Question> {
-        let start = |budget| inputs.subject.evaluation(budget).with("params", inputs.params).with("namespaceObject", inputs.namespace).with_decisions(decisions);
+    pub fn evaluate<'a>(
+        &'a self,
+        inputs: &Inputs<'a>,
+        decisions: &'a [(AccessCheck, Decision)],
+    ) -> Result<Verdict, Question> {
+        let start = |budget| {
+            inputs
+                .subject
+                .evaluation(budget)
+                .with("params", inputs.params)
+                .with("namespaceObject", inputs.namespace)
+                .with_decisions(decisions)
+        };
         let error = |problem| (!self.fails_open()).then(|| Failure::error(problem));
         let mut verdict = Verdict::default();
         match self.conditions.hold(start(MATCH_CONDITIONS_BUDGET))? {
             Ok(true) => {}
-            outcome => return Ok(Verdict { failures: outcome.err().and_then(error).into_iter().collect(), ..verdict }),
+            outcome => {
+                return Ok(Verdict {
+                    failures: outcome.err().and_then(error).into_iter().collect(),
+                    ..verdict
+                });
+            }
         }
         let mut evaluation = start(RUNTIME_BUDGET);
         for (index, validation) in self.validations.iter().enumerate() {
@@ -93,15 +133,29 @@ impl Policy {
                 Ok(_) => Some(validation.failure(&mut evaluation)?),
                 Err(problem) => error(problem),
             };
-            verdict.failures.extend(failure.map(|failure| Failure { index, ..failure }));
+            verdict
+                .failures
+                .extend(failure.map(|failure| Failure { index, ..failure }));
         }
         for (key, expression) in &self.annotations {
             match expression.evaluate(&mut evaluation)? {
                 Ok(value) => {
                     let text = value.text().trim();
-                    verdict.annotations.extend((!text.is_empty()).then(|| (key.clone(), text.split_at(text.floor_char_boundary(LONGEST_ANNOTATION)).0.into())));
+                    verdict.annotations.extend((!text.is_empty()).then(|| {
+                        (
+                            key.clone(),
+                            text.split_at(text.floor_char_boundary(LONGEST_ANNOTATION))
+                                .0
+                                .into(),
+                        )
+                    }));
                 }
-                Err(problem) => verdict.failures.extend(error(problem).map(|failure| Failure { always_denies: true, ..failure })),
+                Err(problem) => verdict
+                    .failures
+                    .extend(error(problem).map(|failure| Failure {
+                        always_denies: true,
+                        ..failure
+                    })),
             }
         }
         Ok(verdict)
@@ -110,12 +164,25 @@ impl Policy {
 
 impl Validation {
     fn failure<'a>(&'a self, evaluation: &mut Evaluation<'a>) -> Result<Failure, Question> {
-        let computed = self.message.as_ref().map(|message| message.evaluate(evaluation)).transpose()?.and_then(Result::ok).unwrap_or_default();
+        let computed = self
+            .message
+            .as_ref()
+            .map(|message| message.evaluate(evaluation))
+            .transpose()?
+            .and_then(Result::ok)
+            .unwrap_or_default();
         let message = match (computed.text().trim(), self.spec["message"].text().trim()) {
-            (text, _) if !text.is_empty() && text.len() <= LONGEST_MESSAGE && !text.contains('\n') => text.into(),
+            (text, _)
+                if !text.is_empty() && text.len() <= LONGEST_MESSAGE && !text.contains('\n') =>
+            {
+                text.into()
+            }
             (_, "") => format!("failed expression: {}", self.test.source),
             (_, fixed) => fixed.into(),
         };
-        Ok(Failure { reason: self.spec["reason"].as_str().unwrap_or("Invalid").into(), ..Failure::error(message) })
+        Ok(Failure {
+            reason: self.spec["reason"].as_str().unwrap_or("Invalid").into(),
+            ..Failure::error(message)
+        })
     }
 }

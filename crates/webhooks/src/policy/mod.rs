@@ -35,20 +35,35 @@ struct Binding {
 
 impl Policies {
     pub fn new(plugins: Plugins, policies: Table, bindings: Table) -> Self {
-        let bound = Derived::new([policies.clone(), bindings.clone()], move |last: Option<&Vec<Bound>>| {
-            let mut by_policy = BTreeMap::<_, Vec<_>>::new();
-            for object in readable(&bindings) {
-                let mut criteria = Criteria::new(&object["spec"]["matchResources"]);
-                criteria.matches_by_default = true;
-                by_policy.entry(object["spec"]["policyName"].text().to_owned()).or_default().push(Binding { object, criteria });
-            }
-            let bind = |object: Value| {
-                let bindings = by_policy.remove(object.name())?;
-                let kept = last.into_iter().flatten().find(|bound| bound.policy.object.name() == object.name() && bound.policy.object["spec"] == object["spec"]);
-                Some(Bound { policy: kept.map_or_else(|| Policy::compile(object).into(), |bound| bound.policy.clone()), bindings })
-            };
-            readable(&policies).into_iter().filter_map(bind).collect()
-        });
+        let bound = Derived::new(
+            [policies.clone(), bindings.clone()],
+            move |last: Option<&Vec<Bound>>| {
+                let mut by_policy = BTreeMap::<_, Vec<_>>::new();
+                for object in readable(&bindings) {
+                    let mut criteria = Criteria::new(&object["spec"]["matchResources"]);
+                    criteria.matches_by_default = true;
+                    by_policy
+                        .entry(object["spec"]["policyName"].text().to_owned())
+                        .or_default()
+                        .push(Binding { object, criteria });
+                }
+                let bind = |object: Value| {
+                    let bindings = by_policy.remove(object.name())?;
+                    let kept = last.into_iter().flatten().find(|bound| {
+                        bound.policy.object.name() == object.name()
+                            && bound.policy.object["spec"] == object["spec"]
+                    });
+                    Some(Bound {
+                        policy: kept.map_or_else(
+                            || Policy::compile(object).into(),
+                            |bound| bound.policy.clone(),
+                        ),
+                        bindings,
+                    })
+                };
+                readable(&policies).into_iter().filter_map(bind).collect()
+            },
+        );
         Self { plugins, bound }
     }
 
@@ -58,39 +73,83 @@ impl Policies {
         for bound in self.bound.get().iter() {
             let mut annotations = BTreeMap::new();
             for binding in &bound.bindings {
-                let denial = match self.judge(&bound.policy, binding, request, object, &mut annotations).await {
+                let denial = match self
+                    .judge(&bound.policy, binding, request, object, &mut annotations)
+                    .await
+                {
                     Ok(denial) => denial,
                     Err(_) if bound.policy.fails_open() => None,
-                    Err(problem) => Some(Failure::error(format!("failed to configure binding: {}", problem.message))),
+                    Err(problem) => Some(Failure::error(format!(
+                        "failed to configure binding: {}",
+                        problem.message
+                    ))),
                 };
-                first_denial = first_denial.or_else(|| denial.map(|failure| refusal(&bound.policy, binding, &failure, request, object)));
+                first_denial = first_denial.or_else(|| {
+                    denial.map(|failure| refusal(&bound.policy, binding, &failure, request, object))
+                });
             }
             for (key, values) in annotations {
-                request.notes.annotate(&format!("{}/{key}", bound.policy.object.name()), Vec::from_iter(values).join(", "));
+                request.notes.annotate(
+                    &format!("{}/{key}", bound.policy.object.name()),
+                    Vec::from_iter(values).join(", "),
+                );
             }
         }
         first_denial.map_or(Ok(()), Err)
     }
 
     /// Acts on one binding, and returns the failure for which it denies the request.
-    async fn judge(&self, policy: &Policy, binding: &Binding, request: &Attributes<'_>, object: &Value, annotations: &mut BTreeMap<String, BTreeSet<String>>) -> Result<Option<Failure>, Status> {
+    async fn judge(
+        &self,
+        policy: &Policy,
+        binding: &Binding,
+        request: &Attributes<'_>,
+        object: &Value,
+        annotations: &mut BTreeMap<String, BTreeSet<String>>,
+    ) -> Result<Option<Failure>, Status> {
         let plugins = &self.plugins;
-        let Some(matched) = policy.criteria.matches(plugins, request, object)? else { return Ok(None) };
-        if binding.criteria.matches(plugins, request, object)?.is_none() {
+        let Some(matched) = policy.criteria.matches(plugins, request, object)? else {
+            return Ok(None);
+        };
+        if binding
+            .criteria
+            .matches(plugins, request, object)?
+            .is_none()
+        {
             return Ok(None);
         }
         let subject = Subject::new(plugins, request, object, &matched).await?;
-        let namespace = if request.namespace.is_empty() || is_namespace(request) { Value::Null } else { plugins.namespace(request.namespace)? };
+        let namespace = if request.namespace.is_empty() || is_namespace(request) {
+            Value::Null
+        } else {
+            plugins.namespace(request.namespace)?
+        };
         let (actions, mut denial) = (&binding.object["spec"]["validationActions"], None);
-        for params in params::collect(plugins, &policy.object["spec"]["paramKind"], &binding.object["spec"]["paramRef"], request.namespace).await? {
-            let inputs = Inputs { subject: &subject, params: &params, namespace: &namespace };
-            let verdict = with_decisions(&*plugins.authorizer, request.user, |decisions| policy.evaluate(&inputs, decisions)).await;
+        for params in params::collect(
+            plugins,
+            &policy.object["spec"]["paramKind"],
+            &binding.object["spec"]["paramRef"],
+            request.namespace,
+        )
+        .await?
+        {
+            let inputs = Inputs {
+                subject: &subject,
+                params: &params,
+                namespace: &namespace,
+            };
+            let verdict = with_decisions(&*plugins.authorizer, request.user, |decisions| {
+                policy.evaluate(&inputs, decisions)
+            })
+            .await;
             for (key, text) in verdict.annotations {
                 annotations.entry(key).or_default().insert(text);
             }
             for failure in verdict.failures {
                 report(policy, binding, &failure, request);
-                denial = denial.or((failure.always_denies || actions.texts().any(|action| action == "Deny")).then_some(failure));
+                denial = denial.or((failure.always_denies
+                    || actions.texts().any(|action| action == "Deny"))
+                .then_some(failure));
             }
         }
         Ok(denial)
@@ -98,26 +157,52 @@ impl Policies {
 }
 
 fn readable(table: &Table) -> Vec<Value> {
-    let decode = |stored: &Arc<_>| table.decode_and_keep(stored).cloned().inspect_err(|error| tracing::error!(%error, "an admission policy is not in force")).ok();
+    let decode = |stored: &Arc<_>| {
+        table
+            .decode_and_keep(stored)
+            .cloned()
+            .inspect_err(|error| tracing::error!(%error, "an admission policy is not in force"))
+            .ok()
+    };
     table.snapshot().iter().filter_map(decode).collect()
 }
 
 /// Carries out a binding's `Warn` and `Audit` actions.
 fn report(policy: &Policy, binding: &Binding, failure: &Failure, request: &Attributes<'_>) {
-    let (actions, policy, binding) = (&binding.object["spec"]["validationActions"], policy.object.name(), binding.object.name());
+    let (actions, policy, binding) = (
+        &binding.object["spec"]["validationActions"],
+        policy.object.name(),
+        binding.object.name(),
+    );
     for action in actions.texts() {
         if action == "Warn" {
             request.notes.warn(format!("Validation failed for ValidatingAdmissionPolicy '{policy}' with binding '{binding}': {}", failure.message));
         } else if action == "Audit" && request.notes.is_audited() {
             let entry = value!({"message": (failure.message.as_str()), "policy": policy, "binding": binding, "expressionIndex": (failure.index as i64), "validationActions": (actions.clone())});
-            request.notes.annotate("validation.policy.admission.k8s.io/validation_failure", value!([entry]));
+            request.notes.annotate(
+                "validation.policy.admission.k8s.io/validation_failure",
+                value!([entry]),
+            );
         }
     }
 }
 
-fn refusal(policy: &Policy, binding: &Binding, failure: &Failure, request: &Attributes<'_>, object: &Value) -> Status {
-    let message = format!("ValidatingAdmissionPolicy '{}' with binding '{}' denied request: {}", policy.object.name(), binding.object.name(), failure.message);
-    let mut status = request.forbidden(object, &message).with_cause("", "", &message);
+fn refusal(
+    policy: &Policy,
+    binding: &Binding,
+    failure: &Failure,
+    request: &Attributes<'_>,
+    object: &Value,
+) -> Status {
+    let message = format!(
+        "ValidatingAdmissionPolicy '{}' with binding '{}' denied request: {}",
+        policy.object.name(),
+        binding.object.name(),
+        failure.message
+    );
+    let mut status = request
+        .forbidden(object, &message)
+        .with_cause("", "", &message);
     status.reason = failure.reason.clone();
     status.code = match &*failure.reason {
         "Unauthorized" => 401,
@@ -132,11 +217,16 @@ impl Plugin for Policies {
     /// Policies and bindings are exempt so that a bad one can be removed, and reviews because they store nothing.
     fn handles(&self, request: &Attributes<'_>) -> bool {
         let (group, plural) = (&request.resource.group, &request.resource.plural);
-        let is_exempt = (group == REGISTRATION && plural.starts_with("validatingadmissionpolic")) || matches!(&**group, "authentication.k8s.io" | "authorization.k8s.io");
+        let is_exempt = (group == REGISTRATION && plural.starts_with("validatingadmissionpolic"))
+            || matches!(&**group, "authentication.k8s.io" | "authorization.k8s.io");
         !is_exempt && !self.bound.get().is_empty()
     }
 
-    fn validate<'a>(&'a self, request: &'a Attributes<'a>, object: &'a Value) -> BoxFuture<'a, Result<(), Status>> {
+    fn validate<'a>(
+        &'a self,
+        request: &'a Attributes<'a>,
+        object: &'a Value,
+    ) -> BoxFuture<'a, Result<(), Status>> {
         Box::pin(self.run(request, object))
     }
 }
