@@ -55,7 +55,8 @@ mod prelude {
 
 /// What the server's allocation of addresses and ports needs to know of Services.
 pub mod service {
-    pub use crate::core::services::{
-        has_node_ports, is_headless, needs_health_check, validate_addresses,
+    pub use crate::core::service_families::{
+        choose_families, family_of, keep_allocations, wants_node_ports,
     };
+    pub use crate::core::services::{has_node_ports, is_headless, needs_health_check};
 }

@@ -4,10 +4,13 @@ use pintle_api::node_v1::RuntimeClass;
 use pintle_api::policy_v1::PodDisruptionBudget;
 use pintle_api::scheduling_v1::PriorityClass;
 
+use pintle_value::{GroupResource, Status};
+
 use crate::meta::validate_conditions;
 use crate::pod::validate_toleration;
 use crate::prelude::*;
 use crate::resources::validate_as_limits;
+use crate::row::Deletion;
 use crate::selectors::{validate_labels, validate_selector, warn_of_node_label};
 use crate::workloads::validate_share;
 
@@ -82,7 +85,13 @@ fn priority_classes() -> Row {
     Kind::<PriorityClass>::cluster("priorityclasses")
         .short_names(&["pc"])
         .defaults(|mut class| class.preemption_policy().default_to("PreemptLowerPriority"))
-        .generation_of(&[])
+        .deletion(Deletion {
+            check: |class, _, _| match SYSTEM_PRIORITY_CLASSES.iter().any(|(name, _)| *name == class.name()) {
+                true => Err(Status::forbidden(GroupResource::new("scheduling.k8s.io", "priorityclasses"), class.name(), "this is a system priority class and cannot be deleted")),
+                false => Ok(()),
+            },
+            ..Deletion::PLAIN
+        }).generation_of(&[])
         .validate(|class, errors| errors.required_one_of(class.preemption_policy(), &["PreemptLowerPriority", "Never"]))
         .validate_create(|class, errors| {
             let name = class.metadata().name();

@@ -110,6 +110,16 @@ pub trait Rules: Send + Sync {
     /// An object's table row, apart from its `object`: `{"cells": [...]}`, with `conditions` if it has any.
     fn row(&self, object: &Value) -> Value;
 
+    /// Refuses or warns of a delete with these DeleteOptions, before anything else is done.
+    fn check_delete(
+        &self,
+        _object: &Value,
+        _options: &Value,
+        _notes: &Notes,
+    ) -> Result<(), Status> {
+        Ok(())
+    }
+
     /// For a kind that is deleted gracefully, the seconds that this object gets when a delete asks for `requested`.
     fn grace_period(&self, _object: &Value, _requested: Option<i64>) -> Option<i64> {
         None

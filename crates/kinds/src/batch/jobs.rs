@@ -2,6 +2,8 @@
 
 use pintle_api::batch_v1::*;
 use pintle_api::core_v1::PodTemplateSpecMut;
+use pintle_request::Notes;
+use pintle_value::Status;
 use pintle_value::selector::LabelSelector;
 use pintle_value::time::{Time, human_duration};
 
@@ -9,6 +11,7 @@ use super::job_spec::{GATED, default_failure_policy, is_indexed, validate_job_sp
 use super::job_status::{self, has_condition};
 use crate::Dependents;
 use crate::prelude::*;
+use crate::row::Deletion;
 use crate::selectors::validate_selector;
 use crate::workloads::{
     selector_cell, validate_template_is_selected, with_container_columns, with_template,
@@ -19,6 +22,10 @@ const UID_LABEL: &str = "batch.kubernetes.io/controller-uid";
 pub(super) fn row() -> Row {
     let jobs = with_template(Kind::<Job>::namespaced("jobs"))
         .dependents(Dependents::Orphaned)
+        .deletion(Deletion {
+            check: warn_of_orphans,
+            ..Deletion::PLAIN
+        })
         .defaults_with(default)
         .gated(GATED)
         .prepare(generate_selector)
@@ -221,6 +228,13 @@ fn undo_placement(mut template: PodTemplateSpecMut<'_>, old: JobSpec<'_>) {
     spec.tolerations().copy_from(old.tolerations());
     spec.scheduling_gates().copy_from(old.scheduling_gates());
     crate::pod::restore_node_affinity(spec, old);
+}
+
+fn warn_of_orphans(_: &Value, options: &Value, notes: &Notes) -> Result<(), Status> {
+    if options["propagationPolicy"].is_null() && options["orphanDependents"].is_null() {
+        notes.warn("child pods are preserved by default when jobs are deleted; set propagationPolicy to Background to remove them, or to Orphan to keep them");
+    }
+    Ok(())
 }
 
 fn state(job: Job<'_>) -> Value {

@@ -9,6 +9,7 @@ mod limits;
 mod namespaces;
 mod nodes;
 mod quotas;
+pub(crate) mod service_families;
 mod service_updates;
 pub(crate) mod services;
 #[cfg(test)]

@@ -228,7 +228,7 @@ fn validate_ports(spec: ServiceSpec<'_>, errors: &mut FieldErrors) {
 }
 
 /// Checks the cluster IPs, the families and the family policy against each other.
-pub fn validate_addresses(spec: ServiceSpec<'_>, errors: &mut FieldErrors) {
+pub(super) fn validate_addresses(spec: ServiceSpec<'_>, errors: &mut FieldErrors) {
     let (addresses, families) = (spec.cluster_ips(), spec.ip_families());
     errors.refuse_if(
         spec.cluster_ip().get() != addresses.at(0).get()

@@ -33,6 +33,8 @@ macro_rules! gates {
 }
 
 gates! {
+    APIResponseCompression: On, On;
+    AggregatedDiscoveryRemoveBetaType: Before, Always;
     AppArmorFields: Before, After;
     ClusterTrustBundleProjection: Before, Never;
     ContainerRestartRules: Before, Never;
@@ -91,6 +93,7 @@ gates! {
     SupplementalGroupsPolicy: Before, On;
     UserNamespacesSupport: Off, On;
     VolumeAttributesClass: Before, On;
+    WatchList: Never, On;
 }
 
 /// The gates that no rule consults, with the values that each may be given.
@@ -169,6 +172,18 @@ impl Features {
     /// The release.
     pub fn release(self) -> Release {
         self.release
+    }
+
+    /// The name of each gate that rules consult and that the release has, and whether it is on.
+    pub fn gates(self) -> impl Iterator<Item = (&'static str, bool)> {
+        let is_named = move |states: &[State; 2]| {
+            !matches!(states[self.release as usize], State::Before | State::After)
+        };
+        GATES
+            .iter()
+            .enumerate()
+            .filter(move |(_, (_, states))| is_named(states))
+            .map(move |(at, (name, _))| (*name, self.enabled >> at & 1 == 1))
     }
 
     /// Whether the gate is on.

@@ -8,9 +8,9 @@ mod run;
 use std::sync::Arc;
 
 pub(crate) use kind::Kind;
-use pintle_request::User;
+use pintle_request::{Notes, User};
 use pintle_schema::Schema;
-use pintle_value::{FieldErrors, Str, Value};
+use pintle_value::{FieldErrors, Status, Str, Value};
 
 use crate::checks::Rule;
 use crate::{
@@ -99,6 +99,7 @@ struct Behaviour {
 /// What differs in how a kind is deleted.
 #[derive(Clone, Copy)]
 pub(crate) struct Deletion {
+    pub check: fn(&Value, &Value, &Notes) -> Result<(), Status>,
     pub grace_period: fn(&Value, Option<i64>) -> Option<i64>,
     pub is_held: fn(&Value) -> bool,
     pub begin: fn(&mut Value),
@@ -106,6 +107,7 @@ pub(crate) struct Deletion {
 
 impl Deletion {
     pub(crate) const PLAIN: Self = Self {
+        check: |_, _, _| Ok(()),
         grace_period: |_, _| None,
         is_held: |_| false,
         begin: |_| {},

@@ -217,6 +217,10 @@ impl Rules for Behaviour {
         row
     }
 
+    fn check_delete(&self, object: &Value, options: &Value, notes: &Notes) -> Result<(), Status> {
+        (self.deletion.check)(object, options, notes)
+    }
+
     fn grace_period(&self, object: &Value, requested: Option<i64>) -> Option<i64> {
         (self.deletion.grace_period)(object, requested)
     }
