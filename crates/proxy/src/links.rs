@@ -5,9 +5,10 @@ use std::io::Read;
 use flate2::read::GzDecoder;
 use http::header::{CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE, LOCATION};
 use http::{HeaderValue, Response};
-use http_body_util::{BodyExt, Limited};
 use pintle_net::Body;
 use pintle_value::Status;
+
+use crate::relay::read_up_to;
 
 const LARGEST_PAGE: usize = 16 << 20;
 const LINK_ATTRIBUTES: &[&str] = &[
@@ -50,11 +51,11 @@ impl Links<'_> {
     }
 
     pub async fn rewrite(&self, mut response: Response<Body>) -> Result<Response<Body>, Status> {
+        let headers = response.headers_mut();
         let header = |name| {
-            response
-                .headers()
+            headers
                 .get(name)
-                .and_then(|value: &HeaderValue| value.to_str().ok())
+                .and_then(|value| value.to_str().ok())
                 .unwrap_or("")
         };
         let location = self
@@ -65,9 +66,7 @@ impl Links<'_> {
             header(CONTENT_ENCODING) == "gzip",
         );
         let is_readable = is_zipped || header(CONTENT_ENCODING).is_empty();
-        response
-            .headers_mut()
-            .extend(location.map(|location| (LOCATION, location)));
+        headers.extend(location.map(|location| (LOCATION, location)));
         if !is_page || !is_readable {
             return Ok(response);
         }
@@ -77,22 +76,20 @@ impl Links<'_> {
                 "error reading the page to rewrite its links: {error}"
             ))
         };
-        let mut page = Limited::new(body, LARGEST_PAGE)
-            .collect()
+        let mut page = read_up_to(body, LARGEST_PAGE)
             .await
-            .map_err(|error| unreadable(&error))?
-            .to_bytes()
-            .to_vec();
-        if is_zipped && !page.is_empty() {
+            .map_err(|error| unreadable(&error))?;
+        if is_zipped && (1..=LARGEST_PAGE).contains(&page.len()) {
             let zipped = std::mem::take(&mut page);
-            if GzDecoder::new(&zipped[..])
+            GzDecoder::new(&zipped[..])
                 .take(LARGEST_PAGE as u64 + 1)
                 .read_to_end(&mut page)
-                .map_err(|error| unreadable(&error))?
-                > LARGEST_PAGE
-            {
-                return Err(unreadable(&"length limit exceeded"));
-            }
+                .map_err(|error| unreadable(&error))?;
+        }
+        if page.len() > LARGEST_PAGE {
+            return Err(unreadable(&format_args!(
+                "it has more than {LARGEST_PAGE} bytes"
+            )));
         }
         parts.headers.remove(CONTENT_ENCODING);
         parts.headers.remove(CONTENT_LENGTH);

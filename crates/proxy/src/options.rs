@@ -20,6 +20,8 @@ flags! {
         kubelet_preferred_address_types: Vec<String> = "Hostname,InternalDNS,InternalIP,ExternalDNS,ExternalIP",
         /// The port of a kubelet whose node does not report one.
         kubelet_port: u16 = "10250",
+        /// Has no effect, as in kube-apiserver: logs and streams last as long as their client.
+        kubelet_timeout: Duration = "5s",
     }
 }
 

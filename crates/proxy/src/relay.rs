@@ -114,6 +114,22 @@ pub(crate) fn streamed(mut reply: Response<Incoming>) -> Response<Body> {
     response
 }
 
+/// Reads a body to its end, or until it has more than `limit` bytes.
+pub(crate) async fn read_up_to(mut body: Body, limit: usize) -> Result<Vec<u8>, String> {
+    let mut bytes = Vec::new();
+    while bytes.len() <= limit
+        && let Some(frame) = body.frame().await
+    {
+        bytes.extend(
+            frame
+                .map_err(|error| error.to_string())?
+                .into_data()
+                .unwrap_or_default(),
+        );
+    }
+    Ok(bytes)
+}
+
 /// How a target answered a request to upgrade.
 pub(crate) enum Handshake {
     Accepted(HeaderMap, Connection),

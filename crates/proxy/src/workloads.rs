@@ -2,7 +2,6 @@
 
 use http::header::{CONTENT_TYPE, LOCATION};
 use http::{HeaderValue, Method, Request, Response, StatusCode};
-use http_body_util::{BodyExt, Limited};
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use pintle_net::{Body, CallError, Client, ClientOptions, ConfigError, Endpoint, Trust};
 use pintle_request::RequestInfo;
@@ -11,7 +10,7 @@ use pintle_value::{Status, Value, value};
 
 use crate::kubelet::{Kubelets, path_for, validate_log_options};
 use crate::links::Links;
-use crate::relay::{Relayed, relay, retarget, streamed, upgrade_of};
+use crate::relay::{Relayed, read_up_to, relay, retarget, streamed, upgrade_of};
 use crate::targets::{Tables, Target, fetch, resolve_proxyable};
 use crate::websocket::{COMMAND, PORT_FORWARD, tunnel};
 use crate::{KubeletOptions, channels};
@@ -309,10 +308,8 @@ fn unreachable_kubelet(error: CallError) -> Status {
 /// A kubelet's refusal, as a Status.
 async fn refusal(reply: Response<Body>) -> Status {
     let code = reply.status();
-    let text = Limited::new(reply.into_body(), LONGEST_REFUSAL)
-        .collect()
+    let text = read_up_to(reply.into_body(), LONGEST_REFUSAL)
         .await
-        .map(|body| body.to_bytes())
         .unwrap_or_default();
     let text = String::from_utf8_lossy(&text);
     match code.as_u16() {

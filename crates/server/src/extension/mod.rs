@@ -1,47 +1,116 @@
 //! What extends the API: custom resources, OpenAPI, webhooks, extension servers, and the proxies to nodes and pods.
 
+mod admission;
+mod api_services;
+mod backend;
+mod cleanup;
+mod connect;
+mod definitions;
+mod openapi;
+
 use std::sync::Arc;
+use std::time::Duration;
 
-use pintle_admission::Plugin;
-use pintle_auth::Authorization;
-use pintle_flags::flags;
+use futures_util::future::select_all;
+use pintle_flags::flag_groups;
 use pintle_kinds::{Catalog, Resource};
+use pintle_proxy::{AggregationOptions, KubeletOptions};
+use pintle_registry::Table;
 use pintle_value::{Status, Value};
+use pintle_webhooks::Services;
 
+pub(crate) use self::admission::admission_plugins;
+use crate::core::Core;
+use crate::pipeline::{Change, Operation};
 use crate::setup::Setup;
-use crate::start::Foundation;
 
-flags! {
-    /// Extension servers and kubelets.
-    pub struct ExtensionOptions in "Kubelets and extension servers" {
-        /// The certificate that kubelets are shown.
-        kubelet_client_certificate: String = "",
-        /// Its key.
-        kubelet_client_key: String = "",
-        /// Which of a node's addresses to call.
-        kubelet_preferred_address_types: String = "",
-        /// The certificate that extension servers are shown.
-        proxy_client_cert_file: String = "",
-        /// Its key.
-        proxy_client_key_file: String = "",
+/// How long a controller waits before it repeats a write that failed.
+const RETRY: Duration = Duration::from_secs(2);
+
+flag_groups! {
+    /// Custom resources, extension servers and kubelets.
+    pub struct ExtensionOptions {
+        /// How kubelets are reached.
+        kubelets: KubeletOptions,
+        /// How extension servers are reached.
+        aggregation: AggregationOptions,
     }
 }
 
 /// The built-in rows that the catalog lacks.
 pub(crate) fn rows(_catalog: &Catalog) -> Vec<Arc<Resource>> {
-    Vec::new()
+    vec![pintle_crd::definitions().into()]
 }
 
-/// Makes one of the admission plugins that call out or evaluate CEL.
-pub(crate) fn admission_plugin(
-    _foundation: Foundation<'_>,
-    _authorization: &Arc<Authorization>,
-    _name: &str,
-    _settings: &Value,
-) -> Result<Option<Arc<dyn Plugin>>, String> {
-    Ok(None)
+pub(crate) async fn install(setup: &mut Setup) -> Result<(), Status> {
+    let services = Services::new(
+        &setup.core.registry,
+        setup
+            .core
+            .options
+            .extension
+            .aggregation
+            .enable_aggregator_routing,
+    )?;
+    let definitions = definitions::install(setup, services.clone())?;
+    let aggregator = api_services::install(setup, definitions.clone(), services).await?;
+    openapi::install(setup, definitions, aggregator);
+    admission::install(setup);
+    connect::install(setup)
 }
 
-pub(crate) async fn install(_setup: &mut Setup) -> Result<(), Status> {
-    Ok(())
+/// Edits the status of a cluster-scoped object as the server itself. One that is gone needs no status.
+async fn edit_status(
+    core: &Arc<Core>,
+    group: &str,
+    plural: &str,
+    name: &str,
+    edit: impl Fn(&mut Value) + Sync,
+) -> Result<(), Status> {
+    let (served, edit) = (core.served(group, "v1", plural)?, |object: &mut Value| {
+        edit(object);
+        Ok(())
+    });
+    let operation = Operation {
+        subresource: "status",
+        ..Operation::internal(core, &served, "")
+    };
+    match operation.update(name, &Change::Edit(&edit)).await {
+        Err(status) if !status.is_not_found() => Err(status),
+        _ => Ok(()),
+    }
+}
+
+/// The state of some tables at one moment. Take it before reading them, and no later change is missed.
+struct Seen<'a>(Vec<(&'a Table, u64)>);
+
+impl<'a> Seen<'a> {
+    fn now(tables: impl IntoIterator<Item = &'a Table>) -> Self {
+        Self(
+            tables
+                .into_iter()
+                .map(|table| (table, table.collection().version()))
+                .collect(),
+        )
+    }
+
+    async fn changed(self) {
+        select_all(
+            self.0
+                .into_iter()
+                .map(|(table, version)| Box::pin(table.collection().changed(version))),
+        )
+        .await;
+    }
+
+    /// Waits for a change, or after a failure for the time to try again.
+    async fn next_round(self, doing: &str, outcome: Result<(), Status>) {
+        match outcome {
+            Ok(()) => self.changed().await,
+            Err(status) => {
+                tracing::warn!("cannot {doing}: {status}");
+                tokio::time::sleep(RETRY).await;
+            }
+        }
+    }
 }

@@ -44,9 +44,9 @@ impl Security {
             authorization: auth.authorization.clone(),
             release,
         };
-        let external = |name: &str, settings: &_| {
-            crate::extension::admission_plugin(foundation, &auth.authorization, name, settings)
-        };
+        let plugins = crate::extension::admission_plugins(foundation, &auth.authorization)
+            .map_err(StartError::new)?;
+        let external = |name: &str, settings: &_| plugins.plugin(name, settings);
         let admission =
             Chain::new(&options.security.admission, context, external).map_err(StartError::new)?;
         Ok((
