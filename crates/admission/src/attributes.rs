@@ -73,9 +73,28 @@ impl<'a> Attributes<'a> {
         )
     }
 
+    /// Whether this creates an object of a core resource.
+    pub(crate) fn creates(&self, plural: &str) -> bool {
+        self.target() == (Operation::Create, "", plural, "")
+    }
+
+    /// Whether this creates or updates an object of a core resource, other than through a subresource.
+    pub(crate) fn writes(&self, plural: &str) -> bool {
+        self.creates(plural) || self.target() == (Operation::Update, "", plural, "")
+    }
+
     /// The stored object, or null.
     pub fn old_or_null(&self) -> &'a Value {
         self.old.unwrap_or(&NULL)
+    }
+
+    /// Refuses this request if there is a reason to.
+    pub(crate) fn refuse_if(
+        &self,
+        object: &Value,
+        why: Option<impl Display>,
+    ) -> Result<(), Status> {
+        why.map_or(Ok(()), |why| Err(self.forbidden(object, why)))
     }
 
     /// The 403 for this request.

@@ -8,6 +8,8 @@ mod catalog;
 mod chain;
 mod config;
 mod plugin;
+mod plugins;
+mod timer;
 
 pub use attributes::{Attributes, Operation};
 pub use chain::{Chain, Context};

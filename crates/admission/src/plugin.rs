@@ -5,7 +5,7 @@ use std::any::Any;
 use pintle_request::BoxFuture;
 use pintle_value::{Status, Value};
 
-use crate::Attributes;
+use crate::{Attributes, Context};
 
 /// A plugin that may wait for something.
 pub trait Plugin: Send + Sync {
@@ -42,4 +42,40 @@ pub struct Round {
     pub wants_second: bool,
     /// What that plugin keeps from the first pass to the second.
     pub memory: Option<Box<dyn Any + Send>>,
+}
+
+/// What a plugin decides.
+pub(crate) type Verdict = Result<(), Status>;
+
+/// A plugin that decides at once, from what is in memory. It is called for every request, and
+/// running it twice must do no harm.
+pub(crate) trait Check: Send + Sync {
+    fn mutate(
+        &self,
+        _context: &Context,
+        _request: &Attributes<'_>,
+        _object: &mut Value,
+    ) -> Verdict {
+        Ok(())
+    }
+
+    fn validate(&self, _context: &Context, _request: &Attributes<'_>, _object: &Value) -> Verdict {
+        Ok(())
+    }
+}
+
+/// One enabled plugin.
+pub(crate) enum Step {
+    Immediate(Box<dyn Check>),
+    Waiting(std::sync::Arc<dyn Plugin>),
+}
+
+impl Step {
+    pub fn immediate(check: impl Check + 'static) -> Self {
+        Self::Immediate(Box::new(check))
+    }
+
+    pub fn waiting(plugin: impl Plugin + 'static) -> Self {
+        Self::Waiting(std::sync::Arc::new(plugin))
+    }
 }

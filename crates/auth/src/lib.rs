@@ -21,6 +21,7 @@ pub use impersonation::impersonate;
 pub use options::{
     AuthOptions, AuthenticationOptions, AuthorizationOptions, OidcOptions, ServiceAccountOptions,
 };
+use pintle_kinds::Release;
 use pintle_net::{ConfigError, Roots};
 use pintle_registry::Registry;
 use pintle_request::User;
@@ -84,22 +85,5 @@ fn check_config_kind(config: &pintle_value::Value, kind: &str) -> Result<(), Str
         Err(format!(
             "expected kind {kind} of apiserver.config.k8s.io/v1"
         ))
-    }
-}
-
-/// A minor release of Kubernetes.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Release {
-    /// 1.28
-    V1_28 = 28,
-    /// 1.34
-    #[default]
-    V1_34 = 34,
-}
-
-impl Release {
-    /// The minor version.
-    pub const fn minor(self) -> u8 {
-        self as u8
     }
 }

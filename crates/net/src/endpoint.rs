@@ -4,8 +4,6 @@ use std::fmt::{self, Display};
 
 use http::Uri;
 
-use crate::CallError;
-
 /// An address to dial, and the name to expect there.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Endpoint {
@@ -84,11 +82,4 @@ impl Display for Endpoint {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(formatter, "{}:{}", bracketed(&self.host), self.port)
     }
-}
-
-/// Finds where a Service can be called.
-pub trait ServiceResolver: Send + Sync {
-    /// The address for one port of a Service, with `NAME.NAMESPACE.svc` as its TLS name. It fails at
-    /// [`Stage::Service`](crate::Stage::Service) or [`Stage::Endpoints`](crate::Stage::Endpoints).
-    fn resolve(&self, namespace: &str, name: &str, port: u16) -> Result<Endpoint, CallError>;
 }

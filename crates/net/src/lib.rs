@@ -16,7 +16,7 @@ mod verifiers;
 
 pub use client::{Body, Client, ClientOptions, Reply, Stream, Trust, full};
 pub use config_file::{check_fields, parse_config, read_config};
-pub use endpoint::{Endpoint, ServiceResolver};
+pub use endpoint::Endpoint;
 pub use error::{CallError, ConfigError, Stage};
 pub use kubeconfig::{Kubeconfig, Remote};
 pub use pem::Identity;

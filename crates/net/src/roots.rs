@@ -46,6 +46,20 @@ impl Roots {
         Self(rustls_native_certs::load_native_certs().certs)
     }
 
+    /// These and the others, without repeats and without those that have expired.
+    pub fn merged(mut self, others: Self) -> Self {
+        for other in others.0 {
+            if !self.0.contains(&other) {
+                self.0.push(other);
+            }
+        }
+        let now = UnixTime::now().as_secs() as i64;
+        self.0.retain(|root| {
+            parse(root).is_some_and(|root| now <= root.validity().not_after.timestamp())
+        });
+        self
+    }
+
     /// The bundle as PEM.
     pub fn to_pem(&self) -> String {
         self.0

@@ -45,7 +45,7 @@ impl Table {
         for requirement in fields.requirements() {
             let field = match requirement.field.as_str() {
                 "metadata.name" => Field::Name,
-                "metadata.namespace" => Field::Namespace,
+                "metadata.namespace" if version.rules.selects_namespace() => Field::Namespace,
                 name => match version.rules.field_position(name) {
                     Some(position) => Field::At(position),
                     None => {

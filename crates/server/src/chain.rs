@@ -1,4 +1,8 @@
 //! The filter chain, from top to bottom.
+//!
+//! ```text
+//! identify ▶ authenticate ▶ audit ▶ impersonate ▶ deadline ▶ flow control ▶ authorize ▶ dispatch
+//! ```
 
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
@@ -8,7 +12,8 @@ use futures_util::FutureExt;
 use http::{Request, StatusCode};
 use hyper::body::Incoming;
 use parking_lot::Mutex;
-use pintle_request::{Notes, RequestInfo};
+use pintle_audit::Trail;
+use pintle_request::RequestInfo;
 use pintle_value::{Status, random, time};
 
 use crate::call::Call;
@@ -17,6 +22,7 @@ use crate::headers::AUDIT_ID;
 use crate::listener::Connection;
 use crate::reply::{self, Body, Response};
 use crate::routes::dispatch;
+use crate::security::Audited;
 
 const MAX_AUDIT_ID_BYTES: usize = 64;
 
@@ -29,19 +35,22 @@ pub(crate) async fn serve(
     let mut call = identify(core, connection, request);
     let in_flight = call.core.observer.begin(&call.info);
     let is_preflight = call.core.headers.is_allowed_preflight(&call);
+    let mut trail = None;
     let admitted = if is_preflight {
         Ok(())
     } else {
-        admit(&mut call, connection).await
+        admit(&mut call, connection, &mut trail).await
     };
     let call = Arc::new(call);
-    let outcome = match admitted {
-        Ok(()) if is_preflight => Ok(no_content()),
-        Ok(()) => within_deadline(&call, answer(&call)).await,
-        Err(status) => Err(status),
+    let audited = trail.map(|trail| Audited::new(call.clone(), trail));
+    let mut response = match admitted {
+        Ok(()) if is_preflight => no_content(),
+        Ok(()) => answer(&call).await,
+        Err(status) => refusal(&call, &status),
     };
-    let mut response =
-        outcome.unwrap_or_else(|status| reply::status(&call.head, &call.info.query, &status));
+    if let Some(audited) = audited {
+        audited.follow(&mut response);
+    }
     call.core.headers.add(&call, response.headers_mut());
     if fastrand::f64() < call.core.options.serving.goaway_chance
         || call.core.draining.is_cancelled()
@@ -64,7 +73,7 @@ fn identify(core: Arc<Core>, connection: &Connection, request: Request<Incoming>
         user: core.security.nobody(),
         peer: connection.peer,
         audit_id: given_id.map_or_else(random::uid, Into::into),
-        notes: Notes::default(),
+        notes: core.security.notes(),
         incoming: Mutex::new(Some(incoming)),
         head,
         core,
@@ -72,7 +81,11 @@ fn identify(core: Arc<Core>, connection: &Connection, request: Request<Incoming>
 }
 
 /// Finds out who calls, and as whom they act.
-async fn admit(call: &mut Call, connection: &Connection) -> Result<(), Status> {
+async fn admit(
+    call: &mut Call,
+    connection: &Connection,
+    trail: &mut Option<Trail>,
+) -> Result<(), Status> {
     let core = call.core.clone();
     if core.options.serving.shutdown_send_retry_after && core.draining.is_cancelled() {
         return Err(Status::too_many_requests(
@@ -80,36 +93,73 @@ async fn admit(call: &mut Call, connection: &Connection) -> Result<(), Status> {
             5,
         ));
     }
-    call.user = core.security.identify(call, connection).await?;
+    let security = &core.security;
+    let authenticated = security.authenticate(call, connection).await;
+    // The policy goes by who really sent the request, so impersonation cannot hide from it.
+    *trail = security.trail(call);
+    authenticated?;
+    security.record_arrival(call, trail.as_ref()).await?;
+    if security.impersonate(call).await?
+        && let Some(trail) = trail
+    {
+        trail.impersonates(&call.user);
+    }
     Ok(())
 }
 
-async fn answer(call: &Arc<Call>) -> Result<Response, Status> {
-    call.core.security.authorize(call).await?;
-    dispatch(call).await
+/// Answers a request whose user is known, in its turn.
+async fn answer(call: &Arc<Call>) -> Response {
+    let security = &call.core.security;
+    let class = security.flow.classify(&call.user, &call.info);
+    let known = class.as_ref();
+    let outcome = within_deadline(call, |timeout| async move {
+        // Authorization comes after the wait, since a webhook can make it the costly part.
+        let permit = security.take_turn(call, known, timeout).await?;
+        security.authorize(call).await?;
+        let mut response = dispatch(call).await?;
+        // A long list does its work as it is sent.
+        if response.body().whole().is_none() && !call.info.is_long_running() {
+            response.body_mut().when_done(move |_| drop(permit));
+        }
+        Ok(response)
+    });
+    let mut response = outcome
+        .await
+        .unwrap_or_else(|status| refusal(call, &status));
+    if let Some(class) = class {
+        class.add_headers(response.headers_mut());
+    }
+    response
+}
+
+fn refusal(call: &Call, status: &Status) -> Response {
+    reply::status(&call.head, &call.info.query, status)
 }
 
 /// Bounds a request's time, and turns a bug into a 500 for that request alone.
-async fn within_deadline(
+async fn within_deadline<F: Future<Output = Result<Response, Status>>>(
     call: &Call,
-    answer: impl Future<Output = Result<Response, Status>>,
+    answer: impl FnOnce(Duration) -> F,
 ) -> Result<Response, Status> {
-    let answer = AssertUnwindSafe(answer).catch_unwind().map(|caught| {
-        caught.unwrap_or_else(|_| Err(Status::internal("the request handler panicked")))
-    });
-    if call.info.is_long_running() {
-        return answer.await;
-    }
-    let timeout = timeout_of(call)?;
+    let is_endless = call.info.is_long_running();
+    let timeout = if is_endless {
+        call.core.options.serving.request_timeout
+    } else {
+        timeout_of(call)?
+    };
+    let answer = AssertUnwindSafe(answer(timeout)).catch_unwind();
     let late = |_| {
-        Err(Status::timeout(
+        Status::timeout(
             format_args!("request did not complete within the allotted timeout of {timeout:?}"),
             0,
-        ))
+        )
     };
-    tokio::time::timeout(timeout, answer)
-        .await
-        .unwrap_or_else(late)
+    let caught = if is_endless {
+        answer.await
+    } else {
+        tokio::time::timeout(timeout, answer).await.map_err(late)?
+    };
+    caught.unwrap_or_else(|_| Err(Status::internal("the request handler panicked")))
 }
 
 fn timeout_of(call: &Call) -> Result<Duration, Status> {

@@ -1,9 +1,9 @@
 //! Client certificates, checked after the handshake.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
-use crate::Release;
 use parking_lot::Mutex;
+use pintle_kinds::Release;
 use pintle_net::{CertificateDer, ConfigError, Reloaded, Roots, Usage};
 use pintle_request::User;
 use pintle_value::{Str, format_str};
@@ -26,6 +26,7 @@ pub struct Peer {
     chain: Vec<CertificateDer<'static>>,
     /// With the second until which it holds.
     judged: Mutex<Option<(u64, Certified)>>,
+    expiry: OnceLock<Option<i64>>,
 }
 
 impl Peer {
@@ -34,7 +35,23 @@ impl Peer {
         Self {
             chain: chain.unwrap_or_default().to_vec(),
             judged: Mutex::default(),
+            expiry: OnceLock::new(),
         }
+    }
+
+    /// When its certificate expires, in seconds since the epoch.
+    pub fn expiry(&self) -> Option<i64> {
+        let parse = || {
+            Some(
+                x509_parser::parse_x509_certificate(self.chain.first()?)
+                    .ok()?
+                    .1
+                    .validity()
+                    .not_after
+                    .timestamp(),
+            )
+        };
+        *self.expiry.get_or_init(parse)
     }
 }
 
@@ -81,17 +98,17 @@ impl Authorities {
         !self.clients.is_empty() || self.proxies.is_some()
     }
 
-    pub fn client_bundle(&self) -> Option<String> {
-        (!self.clients.is_empty()).then(|| {
-            self.clients
-                .iter()
-                .map(|roots| roots.get().to_pem())
-                .collect()
-        })
+    pub fn client_bundle(&self) -> Roots {
+        self.clients
+            .iter()
+            .map(|roots| Roots::clone(&roots.get()))
+            .fold(Roots::default(), Roots::merged)
     }
 
-    pub fn proxy_bundle(&self) -> Option<String> {
-        self.proxies.as_ref().map(|roots| roots.get().to_pem())
+    pub fn proxy_bundle(&self) -> Option<Roots> {
+        self.proxies
+            .as_ref()
+            .map(|roots| Roots::clone(&roots.get()))
     }
 
     pub fn judge(&self, peer: &Peer) -> Certified {

@@ -3,7 +3,7 @@
 use http::HeaderMap;
 use pintle_net::ConfigError;
 use pintle_request::User;
-use pintle_value::{Str, Value, json};
+use pintle_value::Str;
 
 use super::{header_texts, prefixed_headers, remove_prefixed};
 use crate::AuthenticationOptions;
@@ -92,7 +92,7 @@ impl FrontProxy {
         user
     }
 
-    pub fn published_settings(&self) -> impl Iterator<Item = (&'static str, String)> {
+    pub fn published_lists(&self) -> impl Iterator<Item = (&'static str, &Vec<String>)> {
         let options = &self.options;
         let lists = [
             (
@@ -117,9 +117,6 @@ impl FrontProxy {
             &options.requestheader_uid_headers,
         ))
         .filter(|(_, names)| !names.is_empty());
-        lists
-            .into_iter()
-            .chain(uids)
-            .map(|(key, names)| (key, json::to_string(&Value::from_iter(names))))
+        lists.into_iter().chain(uids)
     }
 }

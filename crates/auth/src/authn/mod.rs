@@ -10,20 +10,19 @@ mod token_file;
 mod tokens;
 mod webhook;
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use crate::Release;
 use certificates::Authorities;
 pub use certificates::Peer;
 use config::{Anonymous, Config};
 use front_proxy::FrontProxy;
 pub(crate) use headers::{header_texts, prefixed_headers, remove_prefixed};
 use http::HeaderMap;
-use pintle_net::{ConfigError, Reloaded};
+use pintle_kinds::Release;
+use pintle_net::{ConfigError, Reloaded, Roots};
 use pintle_registry::Registry;
 use pintle_request::{Notes, User};
-use pintle_value::Status;
+use pintle_value::{Status, Value, json};
 use tokens::Tokens;
 pub(crate) use tokens::{Identified, Verdict, intersection};
 
@@ -93,17 +92,24 @@ impl Authenticator {
     }
 
     /// What aggregated servers need to authenticate as this one does: the data of the ConfigMap
-    /// `extension-apiserver-authentication`.
-    pub fn published_settings(&self) -> BTreeMap<&'static str, String> {
-        let mut settings = BTreeMap::new();
-        settings.extend(
-            self.authorities
-                .client_bundle()
-                .map(|bundle| ("client-ca-file", bundle)),
-        );
+    /// `extension-apiserver-authentication`. What is `published` stays, since it may be other servers'.
+    pub fn published_settings(&self, published: &Value) -> Value {
+        let mut settings = published.clone();
+        let mut add_bundle = |key: &str, own: Roots| {
+            let theirs = Roots::from_pem(published[key].text().as_bytes()).unwrap_or_default();
+            settings.set_or_remove(key, theirs.merged(own).to_pem());
+        };
+        add_bundle("client-ca-file", self.authorities.client_bundle());
         if let Some(bundle) = self.authorities.proxy_bundle() {
-            settings.insert("requestheader-client-ca-file", bundle);
-            settings.extend(self.front_proxy.published_settings());
+            add_bundle("requestheader-client-ca-file", bundle);
+            for (key, own) in self.front_proxy.published_lists() {
+                let theirs = json::parse(published[key].text().as_bytes()).unwrap_or_default();
+                let added = own
+                    .iter()
+                    .map(String::as_str)
+                    .filter(|name| !theirs.texts().any(|known| known == *name));
+                settings.set(key, json::to_string(&theirs.texts().chain(added).collect()));
+            }
         }
         settings
     }

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use crate::Release;
 use foldhash::HashMap;
+use pintle_kinds::Release;
 use pintle_net::{ConfigError, Reloaded};
 use pintle_registry::{Registry, Table};
 use pintle_request::{Notes, User};

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use crate::Release;
+use pintle_kinds::Release;
 use pintle_net::{ConfigError, Reloaded, check_fields, parse_config};
 use pintle_value::Value;
 

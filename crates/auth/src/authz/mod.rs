@@ -7,9 +7,9 @@ pub(crate) mod rbac;
 pub(crate) mod review_spec;
 mod webhook;
 
-use crate::Release;
 use abac::Abac;
 use node::Nodes;
+use pintle_kinds::Release;
 use pintle_net::{ConfigError, Reloaded};
 use pintle_registry::Registry;
 use pintle_request::{Access, Authorizer, BoxFuture, Decision, User};

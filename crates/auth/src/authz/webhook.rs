@@ -3,8 +3,8 @@
 use std::path::Path;
 use std::time::Duration;
 
-use crate::Release;
 use pintle_cel::{Env, Evaluation, Expect, Program, RUNTIME_BUDGET};
+use pintle_kinds::Release;
 use pintle_net::{ConfigError, Kubeconfig, Remote, check_fields};
 use pintle_request::{Access, Decision, User};
 use pintle_value::time::parse_duration;

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::Release;
+use pintle_kinds::Release;
 use pintle_registry::Table;
 use pintle_request::{Notes, User};
 use pintle_value::time::Time;

@@ -1,6 +1,6 @@
 //! TokenRequests.
 
-use crate::Release;
+use pintle_kinds::Release;
 use pintle_registry::Table;
 use pintle_request::Notes;
 use pintle_value::time::Time;

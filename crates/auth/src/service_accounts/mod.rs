@@ -8,10 +8,10 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::Release;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use bound::Claims;
+use pintle_kinds::Release;
 use pintle_net::ConfigError;
 use pintle_registry::{Registry, Table};
 use pintle_request::{Notes, User};

@@ -1,11 +1,26 @@
-//! Who may do what: authentication, authorization and admission, and the resources that belong to them.
+//! Who may do what, and when: authentication, authorization, admission, audit and flow control, and
+//! the resources that belong to them.
+
+mod audit;
+mod counters;
+mod flow_upkeep;
+mod identity_lease;
+mod issuer;
+mod published;
+mod reviews;
+mod roles;
 
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
+pub(crate) use audit::Audited;
+use counters::Counters;
 use pintle_admission::{AdmissionOptions, Chain, Context};
-use pintle_auth::{Auth, AuthOptions, Generated, bootstrap};
+use pintle_audit::{AuditOptions, Auditor};
+use pintle_auth::{Auth, AuthOptions, Generated};
 use pintle_flags::flag_groups;
-use pintle_request::{Authorizer, User};
+use pintle_flow::{Class, FlowControl, FlowOptions, Permit};
+use pintle_request::{Authorizer, Notes, User};
 use pintle_value::Status;
 
 use crate::call::Call;
@@ -13,18 +28,28 @@ use crate::listener::Connection;
 use crate::setup::Setup;
 use crate::start::{Foundation, StartError};
 
+/// How long the server's own upkeep waits after a write of its failed.
+const RETRY_PAUSE: Duration = Duration::from_secs(2);
+
 flag_groups! {
-    /// Who may do what.
+    /// Who may do what, and when.
     pub struct SecurityOptions {
         /// Authentication and authorization.
         auth: AuthOptions,
         /// The admission plugins.
         admission: AdmissionOptions,
+        /// The audit policy and backends.
+        audit: AuditOptions,
+        /// How many requests run at once.
+        flow: FlowOptions,
     }
 }
 
 pub(crate) struct Security {
     pub auth: Auth,
+    pub flow: FlowControl,
+    auditor: Option<Auditor>,
+    counters: Counters,
     nobody: Arc<User>,
 }
 
@@ -34,11 +59,11 @@ impl Security {
         generated: Generated,
     ) -> Result<(Security, Chain), StartError> {
         let Foundation {
-            options, registry, ..
+            registry, metrics, ..
         } = foundation;
-        let release = Default::default();
-        let auth = Auth::new(&options.security.auth, generated, registry, release)
-            .map_err(StartError::new)?;
+        let (options, release) = (&foundation.options.security, foundation.catalog.release());
+        let auth =
+            Auth::new(&options.auth, generated, registry, release).map_err(StartError::new)?;
         let context = Context {
             registry: registry.clone(),
             authorization: auth.authorization.clone(),
@@ -46,16 +71,17 @@ impl Security {
         };
         let plugins = crate::extension::admission_plugins(foundation, &auth.authorization)
             .map_err(StartError::new)?;
-        let external = |name: &str, settings: &_| plugins.plugin(name, settings);
-        let admission =
-            Chain::new(&options.security.admission, context, external).map_err(StartError::new)?;
-        Ok((
-            Security {
-                auth,
-                nobody: Arc::default(),
-            },
-            admission,
-        ))
+        let admission = Chain::new(&options.admission, context, metrics, |name, settings| {
+            plugins.plugin(name, settings)
+        });
+        let security = Security {
+            auth,
+            flow: FlowControl::new(&options.flow, registry, metrics).map_err(StartError::new)?,
+            auditor: Auditor::new(&options.audit, metrics).map_err(StartError::new)?,
+            counters: Counters::new(metrics),
+            nobody: Arc::default(),
+        };
+        Ok((security, admission.map_err(StartError::new)?))
     }
 
     /// The user of a request that has not been authenticated.
@@ -63,35 +89,72 @@ impl Security {
         self.nobody.clone()
     }
 
+    /// The notes for a new request.
+    pub fn notes(&self) -> Notes {
+        Notes::new(self.auditor.is_some())
+    }
+
     pub fn authorizer(&self) -> &dyn Authorizer {
         &*self.auth.authorization
     }
 
-    /// Authenticates a request, and returns the user that it acts as.
-    pub async fn identify(
+    /// Sets a request's user to whoever sent it.
+    pub async fn authenticate(
         &self,
         call: &mut Call,
         connection: &Connection,
-    ) -> Result<Arc<User>, Status> {
-        let headers = &mut call.head.headers;
+    ) -> Result<(), Status> {
+        let (peer, headers) = (&connection.credentials, &mut call.head.headers);
         let user = self
             .auth
             .authenticator
-            .authenticate(
-                &connection.credentials,
-                headers,
-                &call.info.path,
-                &call.notes,
-            )
-            .await?;
-        Ok(pintle_auth::impersonate(self.authorizer(), &user, headers)
-            .await?
-            .unwrap_or(user))
+            .authenticate(peer, headers, &call.info.path, &call.notes)
+            .await;
+        self.counters.authenticated(user.as_deref().ok(), peer);
+        call.user = user?;
+        Ok(())
+    }
+
+    /// Sets a request's user to whoever it asks to act as, and tells whether it did ask.
+    pub async fn impersonate(&self, call: &mut Call) -> Result<bool, Status> {
+        let acted =
+            pintle_auth::impersonate(self.authorizer(), &call.user, &mut call.head.headers).await?;
+        Ok(acted.map(|user| call.user = user).is_some())
+    }
+
+    /// Waits for a request's turn, for at most a quarter of the time that it may take.
+    pub async fn take_turn(
+        &self,
+        call: &Call,
+        class: Option<&Arc<Class>>,
+        timeout: Duration,
+    ) -> Result<Permit, Status> {
+        let began = Instant::now();
+        let permit = self
+            .flow
+            .admit(class, &call.user, &call.info, timeout / 4)
+            .await;
+        if began.elapsed() > Duration::from_millis(1) {
+            call.notes.spent("queue", began);
+        }
+        permit
     }
 
     pub async fn authorize(&self, call: &Call) -> Result<(), Status> {
         let access = call.info.access();
         let decision = self.auth.authorization.decide(&call.user, access).await;
+        self.counters.authorized(&decision);
+        if let Some(error) = decision.error.as_ref().filter(|_| !decision.allowed) {
+            call.notes
+                .annotate("authorization.k8s.io/reason", "internal error");
+            return Err(Status::internal(error));
+        }
+        call.notes.annotate(
+            "authorization.k8s.io/decision",
+            if decision.allowed { "allow" } else { "forbid" },
+        );
+        call.notes
+            .annotate("authorization.k8s.io/reason", &decision.reason);
         if decision.allowed {
             Ok(())
         } else {
@@ -100,21 +163,36 @@ impl Security {
     }
 
     /// Writes out whatever is still buffered, once the last request has been answered.
-    pub async fn flush(&self) {}
+    pub async fn flush(&self) {
+        if let Some(auditor) = &self.auditor {
+            auditor.flush().await;
+        }
+    }
 }
 
 pub(crate) async fn install(setup: &mut Setup) -> Result<(), Status> {
-    let core = setup.core.clone();
-    if core.security.auth.authorization.uses_rbac() {
-        for object in bootstrap::objects(Default::default()) {
-            let plural = format!("{}s", object.kind().to_lowercase());
-            setup
-                .seed(
-                    &core.registry.table(pintle_auth::RBAC_GROUP, &plural)?,
-                    object,
-                )
-                .await?;
+    reviews::install(setup);
+    issuer::install(setup);
+    roles::install(setup).await?;
+    flow_upkeep::install(setup).await?;
+    published::install(setup).await?;
+    identity_lease::install(setup).await
+}
+
+/// Repeats a round of upkeep until it succeeds. Of a run of failures, only the first is logged.
+async fn until_done<F: Future<Output = Result<(), Status>>>(what: &str, round: impl Fn() -> F) {
+    let mut is_reported = false;
+    while let Err(status) = round().await {
+        // Another server, or an administrator, was quicker.
+        let is_race = status.is_conflict() || status.is_already_exists() || status.is_not_found();
+        if !is_race && !std::mem::replace(&mut is_reported, true) {
+            tracing::warn!("cannot keep {what} up to date: {status}");
         }
+        tokio::time::sleep(if is_race {
+            RETRY_PAUSE / 20
+        } else {
+            RETRY_PAUSE
+        })
+        .await;
     }
-    Ok(())
 }

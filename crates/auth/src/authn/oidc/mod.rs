@@ -3,9 +3,9 @@
 mod key_set;
 mod mapping;
 
-use crate::Release;
 use key_set::KeySet;
 use mapping::Mapping;
+use pintle_kinds::Release;
 use pintle_net::{Client, ClientOptions, Endpoint, Trust, check_fields};
 use pintle_request::User;
 use pintle_value::time::Time;

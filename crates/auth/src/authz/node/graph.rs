@@ -3,12 +3,11 @@
 use std::sync::{Arc, OnceLock};
 
 use foldhash::HashMap;
+use pintle_kinds::pod::MIRROR_ANNOTATION;
 use pintle_registry::{Object, Table, Track, key};
 use pintle_value::{Str, Value};
 
 use super::references::{Reference, Target, pod_references, volume_secrets};
-
-const MIRROR_ANNOTATION: &str = "kubernetes.io/config.mirror";
 
 /// A pod's references are worked out when its node first asks, so that status updates cost little.
 type Pods = HashMap<Str, OnceLock<Vec<Reference>>>;

@@ -7,8 +7,8 @@ pub(crate) mod references;
 
 use std::sync::OnceLock;
 
-use crate::Release;
 use graph::Graph;
+use pintle_kinds::Release;
 use pintle_net::ConfigError;
 use pintle_registry::{Registry, Table, Tracked};
 use pintle_request::{Access, Decision, User};

@@ -1,5 +1,8 @@
 //! The objects that pods and volumes refer to.
 
+use pintle_api::View;
+use pintle_api::core_v1::Pod;
+use pintle_kinds::pod::{config_map_names, secret_names};
 use pintle_registry::key;
 use pintle_value::{Str, Value, format_str};
 
@@ -29,7 +32,42 @@ pub struct Reference {
     pub name: Str,
 }
 
-/// The volume sources that have a `secretRef`.
+/// Everything that a pod refers to, with repeats.
+pub fn pod_references(pod: &Value) -> Vec<Reference> {
+    let (spec, status) = (Pod::new(pod).spec(), Pod::new(pod).status());
+    let mut found = Vec::new();
+    let mut add = |target, name: &str| {
+        found.extend((!name.is_empty()).then(|| Reference {
+            target,
+            name: name.into(),
+        }))
+    };
+    add(Target::ServiceAccount, &spec.service_account_name());
+    secret_names(spec).for_each(|name| add(Target::Secret, name));
+    config_map_names(spec).for_each(|name| add(Target::ConfigMap, name));
+    for volume in spec.volumes() {
+        add(
+            Target::Claim,
+            &volume.persistent_volume_claim().claim_name(),
+        );
+        if volume.ephemeral().is_set() {
+            add(
+                Target::Claim,
+                &format_str!("{}-{}", pod.name(), volume.name()),
+            );
+        }
+    }
+    spec.resource_claims()
+        .iter()
+        .for_each(|claim| add(Target::ResourceClaim, &claim.resource_claim_name()));
+    status
+        .resource_claim_statuses()
+        .iter()
+        .for_each(|claim| add(Target::ResourceClaim, &claim.resource_claim_name()));
+    found
+}
+
+/// The sources of a PersistentVolume that have a `secretRef`.
 const WITH_SECRET_REF: [&str; 7] = [
     "cephfs",
     "cinder",
@@ -39,72 +77,6 @@ const WITH_SECRET_REF: [&str; 7] = [
     "scaleIO",
     "storageos",
 ];
-
-/// Everything that a pod refers to, with repeats.
-pub fn pod_references(pod: &Value) -> Vec<Reference> {
-    let (spec, mut found) = (&pod["spec"], Vec::new());
-    let mut add = |target, name: &Value| {
-        found.extend((!name.is_zero()).then(|| Reference {
-            target,
-            name: name.text().into(),
-        }))
-    };
-    add(Target::ServiceAccount, &spec["serviceAccountName"]);
-    spec["imagePullSecrets"]
-        .items()
-        .iter()
-        .for_each(|secret| add(Target::Secret, &secret["name"]));
-    for container in ["initContainers", "containers", "ephemeralContainers"]
-        .into_iter()
-        .flat_map(|list| spec[list].items())
-    {
-        for source in container["envFrom"].items() {
-            add(Target::Secret, &source["secretRef"]["name"]);
-            add(Target::ConfigMap, &source["configMapRef"]["name"]);
-        }
-        for variable in container["env"].items() {
-            add(
-                Target::Secret,
-                &variable["valueFrom"]["secretKeyRef"]["name"],
-            );
-            add(
-                Target::ConfigMap,
-                &variable["valueFrom"]["configMapKeyRef"]["name"],
-            );
-        }
-    }
-    for volume in spec["volumes"].items() {
-        add(Target::ConfigMap, &volume["configMap"]["name"]);
-        add(Target::Claim, &volume["persistentVolumeClaim"]["claimName"]);
-        add(Target::Secret, &volume["secret"]["secretName"]);
-        add(Target::Secret, &volume["azureFile"]["secretName"]);
-        add(
-            Target::Secret,
-            &volume["csi"]["nodePublishSecretRef"]["name"],
-        );
-        WITH_SECRET_REF
-            .into_iter()
-            .for_each(|source| add(Target::Secret, &volume[source]["secretRef"]["name"]));
-        for source in volume["projected"]["sources"].items() {
-            add(Target::Secret, &source["secret"]["name"]);
-            add(Target::ConfigMap, &source["configMap"]["name"]);
-        }
-        if !volume["ephemeral"].is_null() {
-            add(
-                Target::Claim,
-                &format_str!("{}-{}", pod.name(), volume["name"].text()).into(),
-            );
-        }
-    }
-    for claim in spec["resourceClaims"]
-        .items()
-        .iter()
-        .chain(pod["status"]["resourceClaimStatuses"].items())
-    {
-        add(Target::ResourceClaim, &claim["resourceClaimName"]);
-    }
-    found
-}
 
 /// The keys of the Secrets that a node, rather than a controller, needs for a PersistentVolume.
 pub(super) fn volume_secrets(spec: &Value) -> Vec<String> {

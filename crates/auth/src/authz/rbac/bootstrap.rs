@@ -1,6 +1,6 @@
 //! The roles and bindings that every server starts with, and their repair.
 
-use crate::Release;
+use pintle_kinds::Release;
 use pintle_value::{Str, Value, value};
 
 use super::{RBAC_GROUP, Rule};

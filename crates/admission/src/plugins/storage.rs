@@ -1,0 +1,102 @@
+//! Default classes, protection from deletion, and the growth of claims.
+
+use pintle_api::core_v1::{PersistentVolumeClaim, PersistentVolumeClaimMut};
+use pintle_api::storage_v1::StorageClass;
+
+use super::default_class;
+use super::prelude::*;
+
+const GROUP: &str = "storage.k8s.io";
+const DEFAULT_ANNOTATIONS: [&str; 2] = [
+    "storageclass.kubernetes.io/is-default-class",
+    "storageclass.beta.kubernetes.io/is-default-class",
+];
+
+/// The class that a claim asks for. The old annotation wins over the field.
+pub(super) fn class_of_claim(claim: &Value) -> Option<&str> {
+    claim
+        .annotation("volume.beta.kubernetes.io/storage-class")
+        .or(PersistentVolumeClaim::new(claim)
+            .spec()
+            .storage_class_name()
+            .opt())
+}
+
+pub(crate) struct DefaultStorageClass;
+
+impl Check for DefaultStorageClass {
+    fn mutate(&self, context: &Context, request: &Attributes<'_>, object: &mut Value) -> Verdict {
+        if request.creates("persistentvolumeclaims")
+            && class_of_claim(object).is_none()
+            && let Some(class) = default_class(
+                context.consult_all(GROUP, "storageclasses", "")?,
+                &DEFAULT_ANNOTATIONS,
+            )
+        {
+            PersistentVolumeClaimMut::new(object)
+                .spec()
+                .storage_class_name()
+                .set(class.name());
+        }
+        Ok(())
+    }
+}
+
+/// Adds the finalizers with which controllers keep storage that is in use.
+pub(crate) struct StorageProtection;
+
+impl Check for StorageProtection {
+    fn mutate(&self, _: &Context, request: &Attributes<'_>, object: &mut Value) -> Verdict {
+        let finalizer = match request.target() {
+            (Create, "", "persistentvolumeclaims", "") => "kubernetes.io/pvc-protection",
+            (Create, "", "persistentvolumes", "") => "kubernetes.io/pv-protection",
+            (Create, GROUP, "volumeattributesclasses", "") => "kubernetes.io/vac-protection",
+            _ => return Ok(()),
+        };
+        if !object.finalizers().any(|own| own == finalizer) {
+            object
+                .metadata_mut()
+                .at("finalizers")
+                .items_mut()
+                .push(finalizer.into());
+        }
+        Ok(())
+    }
+}
+
+pub(crate) struct ClaimResize;
+
+impl Check for ClaimResize {
+    fn validate(&self, context: &Context, request: &Attributes<'_>, object: &Value) -> Verdict {
+        let size = |claim| {
+            PersistentVolumeClaim::new(claim)
+                .spec()
+                .resources()
+                .requests()
+                .at("storage")
+                .get()
+        };
+        let Some(old) = request
+            .old
+            .filter(|old| request.writes("persistentvolumeclaims") && size(object) > size(old))
+        else {
+            return Ok(());
+        };
+        if PersistentVolumeClaim::new(old).status().phase() != "Bound" {
+            return Err(request.forbidden(object, "only a bound claim can be expanded"));
+        }
+        let name = class_of_claim(old)
+            .filter(|name| class_of_claim(object) == Some(name))
+            .unwrap_or_default();
+        let class = context
+            .consult(GROUP, "storageclasses", "", name)?
+            .unwrap_or_default();
+        let is_fixed = !StorageClass::new(&class).allow_volume_expansion().get();
+        request.refuse_if(
+            object,
+            is_fixed.then_some(
+                "only a claim whose StorageClass has allowVolumeExpansion can be resized",
+            ),
+        )
+    }
+}
