@@ -1,9 +1,21 @@
 //! What built-in kinds need beyond their rows: subresources, Services' addresses, and the server's own Service.
 
-use pintle_flags::flag_groups;
-use pintle_kinds::{Catalog, Features, KindOptions, Release};
-use pintle_value::Status;
+mod binding;
+mod components;
+mod eviction;
+mod scale;
+mod services;
 
+use std::sync::Arc;
+
+use pintle_flags::flag_groups;
+use pintle_kinds::{Catalog, Features, Gate, KindOptions, Resource};
+use pintle_value::time::Time;
+use pintle_value::{Status, Value, value};
+use services::ServiceOptions;
+
+use crate::call::Call;
+use crate::reply::{self, Response};
 use crate::setup::Setup;
 
 flag_groups! {
@@ -16,50 +28,78 @@ flag_groups! {
     }
 }
 
-pintle_flags::flags! {
-    /// Services' addresses and ports.
-    pub struct ServiceOptions in "Services" {
-        /// The ranges that ClusterIPs come from, at most one of each family.
-        service_cluster_ip_range: String = "10.0.0.0/24",
-    }
-}
-
-pub(crate) async fn install(_setup: &mut Setup) -> Result<(), Status> {
-    Ok(())
+pub(crate) async fn install(setup: &mut Setup) -> Result<(), Status> {
+    setup.handle("", "*", "scale", scale::Scaling);
+    setup.handle("", "pods", "binding", binding::Binding);
+    setup.handle("", "bindings", "", binding::Binding);
+    setup.handle("", "pods", "eviction", eviction::Eviction);
+    setup.handle("", "componentstatuses", "", components::Components);
+    services::install(setup).await
 }
 
 pub(crate) fn aggregated_discovery_version(catalog: &Catalog) -> &'static str {
-    if catalog.release() == Release::V1_28 {
-        "v2beta1"
-    } else {
+    if catalog
+        .features()
+        .has(Gate::AggregatedDiscoveryRemoveBetaType)
+    {
         "v2"
+    } else {
+        "v2beta1"
     }
 }
 
-pub(crate) fn compresses(_catalog: &Catalog) -> bool {
-    true
+pub(crate) fn compresses(catalog: &Catalog) -> bool {
+    catalog.features().has(Gate::APIResponseCompression)
 }
 
 pub(crate) fn streams_lists(catalog: &Catalog) -> bool {
-    catalog.release() != Release::V1_28
+    catalog.features().has(Gate::WatchList)
 }
 
 /// Each feature gate's name, and whether it is on.
-pub(crate) fn gates(_features: Features) -> impl Iterator<Item = (&'static str, bool)> {
-    std::iter::empty()
+pub(crate) fn gates(features: Features) -> impl Iterator<Item = (&'static str, bool)> {
+    features.gates()
 }
 
-impl crate::Options {
-    /// The ClusterIP of the `kubernetes` Service, which a serving certificate has to be valid for.
-    pub fn cluster_address(&self) -> Option<std::net::IpAddr> {
-        let range: ipnet::IpNet = self
-            .builtin
-            .services
-            .service_cluster_ip_range
-            .split(',')
-            .next()?
-            .parse()
-            .ok()?;
-        range.hosts().find(|address| *address != range.network())
+fn exchanged<'a>(
+    call: &'a Call,
+    api_version: &str,
+    kind: &str,
+) -> Result<&'a Arc<Resource>, Status> {
+    call.core
+        .catalog
+        .exchanged(api_version, kind)
+        .ok_or_else(|| {
+            Status::internal(format_args!("the kind {kind} is missing from the catalog"))
+        })
+}
+
+/// The reply to a POST that stores nothing.
+fn created(call: &Call) -> Response {
+    reply::status_object(
+        &call.head,
+        &call.info.query,
+        201,
+        &Status::new(201, "", "").to_value(),
+    )
+}
+
+/// Sets a condition in an object's status. Its time changes only with its status.
+fn set_condition(object: &mut Value, mut condition: Value) {
+    let conditions = object.at("status").at("conditions").items_mut();
+    let position = conditions
+        .iter()
+        .position(|known| known["type"] == condition["type"]);
+    let unchanged = position
+        .map(|at| &conditions[at])
+        .filter(|known| known["status"] == condition["status"]);
+    let since = unchanged.map_or_else(
+        || value!(Time::now().to_rfc3339()),
+        |known| known["lastTransitionTime"].clone(),
+    );
+    condition.set("lastTransitionTime", since);
+    match position {
+        Some(at) => conditions[at] = condition,
+        None => conditions.push(condition),
     }
 }
