@@ -82,16 +82,10 @@ impl Local {
         let admin = authority
             .client("pintle-admin", "system:masters")
             .map_err(StartError::new)?;
-        let root_ca = match options
-            .serving
-            .root_ca_file
-            .as_ref()
-            .or(options.tls.tls_cert_file.as_ref())
-        {
-            Some(path) => std::fs::read_to_string(path)
-                .map_err(|error| StartError::new(format_args!("{}: {error}", path.display())))?,
-            None => authority.pair.certificate.clone(),
-        };
+        let root_ca = options
+            .root_ca()
+            .map_err(StartError::new)?
+            .unwrap_or_else(|| authority.pair.certificate.clone());
         let credentials = Credentials {
             serving: Some(
                 Identity::from_pem(serving.certificate.as_bytes(), serving.key.as_bytes())

@@ -11,19 +11,6 @@ use crate::setup::Setup;
 
 const SYSTEM_NAMESPACES: [&str; 4] = ["default", "kube-node-lease", "kube-public", "kube-system"];
 
-const PRIORITY_CLASSES: [(&str, i64, &str); 2] = [
-    (
-        "system-node-critical",
-        2_000_001_000,
-        "For system pods that must stay on their node.",
-    ),
-    (
-        "system-cluster-critical",
-        2_000_000_000,
-        "For system pods that must run somewhere in the cluster.",
-    ),
-];
-
 pub(crate) async fn install(setup: &mut Setup) -> Result<(), Status> {
     let core = setup.core.clone();
     let namespaces = core.registry.table("", "namespaces")?;
@@ -31,7 +18,8 @@ pub(crate) async fn install(setup: &mut Setup) -> Result<(), Status> {
         setup.seed(&namespaces, namespace(name)).await?;
     }
     if let Some(classes) = core.registry.find("scheduling.k8s.io", "priorityclasses") {
-        for (name, value, description) in PRIORITY_CLASSES {
+        for (name, value) in pintle_kinds::SYSTEM_PRIORITY_CLASSES {
+            let description = "Reserved for the pods that a node or the cluster cannot do without.";
             setup.seed(&classes, value!({"metadata": {"name": name}, "value": value, "description": description})).await?;
         }
     }

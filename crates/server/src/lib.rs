@@ -13,6 +13,7 @@ mod core;
 mod discovery;
 mod extension;
 mod headers;
+mod housekeeping;
 mod listener;
 mod observe;
 mod options;

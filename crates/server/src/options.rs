@@ -4,6 +4,7 @@ use std::net::IpAddr;
 use std::time::Duration;
 
 use pintle_flags::{flag_groups, flags};
+use pintle_net::pem;
 
 flag_groups! {
     /// Everything that configures a server.
@@ -63,5 +64,31 @@ flags! {
         housekeeping: Option<bool> = "",
         /// The CA bundle that --housekeeping publishes as kube-root-ca.crt. Without it, --tls-cert-file.
         root_ca_file: Option<std::path::PathBuf> = "",
+    }
+}
+
+impl Options {
+    /// What clients should check the serving certificate against, if the flags say.
+    pub fn root_ca(&self) -> Result<Option<String>, String> {
+        let Some(path) = self
+            .serving
+            .root_ca_file
+            .as_ref()
+            .or(self.tls.tls_cert_file.as_ref())
+        else {
+            return Ok(None);
+        };
+        // Only the certificates are taken, because the same file may hold the private key.
+        let certificates = std::fs::read(path)
+            .map_err(|error| error.to_string())
+            .and_then(|text| pem::certificates(&text));
+        let certificates =
+            certificates.map_err(|problem| format!("{}: {problem}", path.display()))?;
+        Ok(Some(
+            certificates
+                .iter()
+                .map(|certificate| pem::encode("CERTIFICATE", certificate))
+                .collect(),
+        ))
     }
 }

@@ -18,7 +18,7 @@ use crate::observe::{self, Observer};
 use crate::routes::{Routes, Served};
 use crate::security::{self, Security};
 use crate::setup::Setup;
-use crate::{Options, bootstrap, builtin, extension, listener, shutdown};
+use crate::{Options, bootstrap, builtin, extension, housekeeping, listener, shutdown};
 
 /// The most that `--goaway-chance` may be, as upstream.
 const MAX_GOAWAY_CHANCE: f64 = 0.02;
@@ -84,6 +84,10 @@ impl Server {
         let identity = identity.ok_or_else(|| {
             StartError::new("--tls-cert-file and --tls-private-key-file are required")
         })?;
+        let root_ca = options
+            .root_ca()
+            .map_err(StartError::new)?
+            .or(credentials.root_ca);
         // The port comes before the store, so that a start that fails here has not touched the data.
         let wanted = SocketAddr::new(
             options
@@ -149,7 +153,7 @@ impl Server {
             admission,
             headers,
         }));
-        server.install().await.map_err(|status| {
+        server.install(root_ca).await.map_err(|status| {
             StartError::new(
                 status
                     .message
@@ -164,13 +168,16 @@ impl Server {
         Ok(server)
     }
 
-    async fn install(&self) -> Result<(), pintle_value::Status> {
+    async fn install(&self, root_ca: Option<String>) -> Result<(), pintle_value::Status> {
         let mut setup = Setup::new(self.0.clone());
         observe::install(&mut setup);
         bootstrap::install(&mut setup).await?;
         security::install(&mut setup).await?;
         builtin::install(&mut setup).await?;
         extension::install(&mut setup).await?;
+        if self.0.options.serving.housekeeping == Some(true) {
+            housekeeping::install(&mut setup, root_ca);
+        }
         setup.finish().await
     }
 

@@ -25,24 +25,13 @@ pub(super) fn groups(directory: &Directory) -> Vec<Vec<&GroupVersion>> {
 pub(super) fn versions<'a>(directory: &'a Directory, group: &str) -> Vec<&'a GroupVersion> {
     let mut versions: Vec<&GroupVersion> =
         directory.versions(group).map(|served| &**served).collect();
-    versions.sort_by_key(|served| {
-        (
-            Reverse((served.version_priority, maturity(&served.version))),
-            &served.version,
-        )
+    versions.sort_by(|left, right| {
+        right
+            .version_priority
+            .cmp(&left.version_priority)
+            .then_with(|| pintle_crd::compare_versions(&left.version, &right.version))
     });
     versions
-}
-
-/// Ranks `v2` above `v1` above `v2beta1` above `v1alpha1` above any name of another form.
-fn maturity(version: &str) -> Option<(u8, u64, u64)> {
-    let number = |digits: &str| digits.parse().ok().filter(|_| !digits.starts_with('+'));
-    let version = version.strip_prefix('v')?;
-    match (version.split_once("beta"), version.split_once("alpha")) {
-        (Some((major, minor)), _) => Some((1, number(major)?, number(minor)?)),
-        (_, Some((major, minor))) => Some((0, number(major)?, number(minor)?)),
-        _ => Some((2, number(version)?, 0)),
-    }
 }
 
 #[cfg(test)]

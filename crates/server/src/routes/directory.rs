@@ -8,6 +8,8 @@ use parking_lot::Mutex;
 use pintle_request::BoxFuture;
 use pintle_value::{Status, Str, Value};
 
+use tokio::sync::Notify;
+
 use super::Served;
 use crate::call::Call;
 use crate::reply::Response;
@@ -86,6 +88,7 @@ impl Directory {
 pub(crate) struct Routes {
     current: ArcSwap<Directory>,
     changing: Mutex<()>,
+    has_changed: Notify,
 }
 
 impl Routes {
@@ -114,5 +117,17 @@ impl Routes {
         });
         directory.generation += 1;
         self.current.store(Arc::new(directory));
+        self.has_changed.notify_waiters();
+    }
+
+    /// Waits until the directory's generation differs from `seen`, and returns it.
+    pub async fn changed(&self, seen: u64) -> u64 {
+        loop {
+            let (change, generation) = (self.has_changed.notified(), self.directory().generation);
+            if generation != seen {
+                return generation;
+            }
+            change.await;
+        }
     }
 }

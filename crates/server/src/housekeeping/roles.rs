@@ -1,0 +1,68 @@
+//! Fills each aggregating ClusterRole, such as `admin`, with the rules of those that it selects.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use pintle_value::selector::LabelSelector;
+use pintle_value::{Status, Value};
+
+use super::edit;
+use crate::core::Core;
+
+/// How many roles may select each other in a chain for one call to settle them: `admin` has `edit`, which has `view`.
+const PASSES: usize = 3;
+
+pub(super) async fn aggregate(core: &Arc<Core>) -> Result<(), Status> {
+    let Some(table) = core.registry.find(pintle_auth::RBAC_GROUP, "clusterroles") else {
+        return Ok(());
+    };
+    let stored = table.list("")?;
+    let mut roles = stored.clone();
+    for at in (0..PASSES)
+        .flat_map(|_| 0..stored.len())
+        .filter(|at| !stored[*at]["aggregationRule"].is_null())
+    {
+        let rules = selected_rules(&roles[at], &roles);
+        roles[at].set("rules", rules);
+    }
+    // Only another set of rules is a reason to write, so that roles which select each other come to rest.
+    let spelt = |role: &Value| {
+        role["rules"]
+            .items()
+            .iter()
+            .map(Value::to_string)
+            .collect::<HashSet<_>>()
+    };
+    let changed = roles
+        .iter()
+        .zip(&stored)
+        .filter(|(role, old)| !role.is_same(old) && spelt(role) != spelt(old));
+    let edits: Vec<_> = changed
+        .map(|(role, _)| {
+            edit(core, &table, role.metadata(), "", |object| {
+                object.copy_field("rules", role)
+            })
+        })
+        .collect();
+    futures_util::future::join_all(edits)
+        .await
+        .into_iter()
+        .collect()
+}
+
+fn selected_rules(aggregate: &Value, roles: &[Value]) -> Value {
+    let selectors = aggregate["aggregationRule"]["clusterRoleSelectors"]
+        .items()
+        .iter()
+        .filter_map(|selector| LabelSelector::from_value(selector).ok());
+    let selected = selectors.flat_map(|selector| {
+        roles.iter().filter(move |role| {
+            role.name() != aggregate.name() && selector.matches_labels(&role.metadata()["labels"])
+        })
+    });
+    let mut seen = HashSet::new();
+    selected
+        .flat_map(|role| role["rules"].items())
+        .filter(|rule| seen.insert(rule.to_string()))
+        .collect()
+}
