@@ -96,7 +96,7 @@ fn check_route(call: &Call, served: &Served) -> Result<(), Status> {
         resource.is_namespaced && (!info.is_under_namespace || info.namespace.is_empty());
     let is_proxy = info.subresource == "proxy";
     if info.is_under_namespace && !resource.is_namespaced
-        || lacks_namespace && info.names_object
+        || lacks_namespace && (info.names_object || resource.is_custom && !info.is_read_only())
         || !info.remainder.trim_start_matches('/').is_empty() && !is_proxy
         || info.verb == "proxy"
     {
@@ -105,10 +105,14 @@ fn check_route(call: &Call, served: &Served) -> Result<(), Status> {
     let verbs = match info.subresource.as_str() {
         "" => resource.verbs,
         name => {
-            resource
-                .subresource(name)
-                .ok_or_else(no_such_resource)?
-                .verbs
+            let missing = || {
+                if resource.is_custom {
+                    Status::not_found(resource.group_resource(), &info.name)
+                } else {
+                    no_such_resource()
+                }
+            };
+            resource.subresource(name).ok_or_else(missing)?.verbs
         }
     };
     let fits_path = match info.verb.as_str() {
@@ -121,6 +125,11 @@ fn check_route(call: &Call, served: &Served) -> Result<(), Status> {
         verbs.contains(&info.verb.as_str()) && fits_path && call.head.method != Method::HEAD;
     if is_proxy || is_served && (!lacks_namespace || info.is_read_only()) {
         Ok(())
+    } else if resource.is_custom {
+        Err(Status::method_not_allowed(
+            resource.group_resource(),
+            &info.verb,
+        ))
     } else {
         Err(no_such_method())
     }

@@ -32,6 +32,17 @@ pub(super) async fn select(
     served: &Served,
     options: &ListOptions<'_>,
 ) -> Result<(ListMeta, Vec<Arc<Object>>), Status> {
+    let (metadata, objects) = page(served, options).await?;
+    match &options.late_selection {
+        Some(late) => Ok((metadata, late.objects(served, objects).await?)),
+        None => Ok((metadata, objects)),
+    }
+}
+
+async fn page(
+    served: &Served,
+    options: &ListOptions<'_>,
+) -> Result<(ListMeta, Vec<Arc<Object>>), Status> {
     let token = Some(options.continue_token)
         .filter(|text| !text.is_empty())
         .map(Token::decode)
@@ -59,14 +70,16 @@ pub(super) async fn select(
     };
 
     // Counting what is left takes as long as listing it, so only the first page does.
-    let remaining = options.selection.is_unfiltered().then(|| match &token {
-        Some(Token {
-            remaining: Some(before),
-            ..
-        }) => before.saturating_sub(objects.len()),
-        None if options.selection.namespace.is_none() => snapshot.len() - objects.len(),
-        _ => 1 + chosen.count(),
-    });
+    let remaining = (options.selection.is_unfiltered() && options.late_selection.is_none()).then(
+        || match &token {
+            Some(Token {
+                remaining: Some(before),
+                ..
+            }) => before.saturating_sub(objects.len()),
+            None if options.selection.namespace.is_none() => snapshot.len() - objects.len(),
+            _ => 1 + chosen.count(),
+        },
+    );
     let start = format!(
         "{}\0",
         last.key().strip_prefix(&scope).unwrap_or(last.key())

@@ -7,6 +7,7 @@ use pintle_request::Query;
 use pintle_value::selector::{FieldSelector, LabelSelector};
 use pintle_value::{FieldErrors, Status};
 
+use super::late_selection::LateSelection;
 use crate::call::Call;
 use crate::pipeline::refuse_options;
 use crate::routes::Served;
@@ -48,6 +49,7 @@ impl Freshness {
 /// What a list or a watch asks for.
 pub(super) struct ListOptions<'a> {
     pub selection: Selection,
+    pub late_selection: Option<LateSelection>,
     /// The namespace in the path, which continue tokens are relative to.
     pub namespace: &'a str,
     pub freshness: Freshness,
@@ -89,6 +91,7 @@ impl<'a> ListOptions<'a> {
         refuse_options("ListOptions", &faults(query, is_watch, streams_lists))?;
         let matching = query.text("resourceVersionMatch");
         Ok(ListOptions {
+            late_selection: LateSelection::take(served, &mut fields),
             selection: served
                 .table()?
                 .selection(&served.resource, namespace, &labels, &fields)?,

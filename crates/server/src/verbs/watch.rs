@@ -12,6 +12,7 @@ use pintle_schema::protobuf::wire::{put_bytes, put_message};
 use pintle_value::{Status, Str, Value, format_str, value};
 use tokio::time::{Instant, Sleep};
 
+use super::late_selection::LateSelection;
 use super::list_options::{Freshness, ListOptions};
 use super::websocket;
 use crate::call::Call;
@@ -58,6 +59,7 @@ pub(super) struct Stream {
     /// Names the format, under which other watchers share an event's encoding.
     format_name: Str,
     watch: Watch,
+    late_selection: Option<LateSelection>,
     initial: std::vec::IntoIter<Arc<Object>>,
     /// The revision of the initial state, until the bookmark that ends it has been sent.
     initial_end: Option<Revision>,
@@ -97,6 +99,10 @@ impl Stream {
                 )
             }
         };
+        let initial = match &options.late_selection {
+            Some(late) => late.objects(served, initial).await?,
+            None => initial,
+        };
         // Spread out, so that clients which began together do not all come back together.
         let lifetime = options.timeout.unwrap_or_else(|| {
             Duration::from_secs(core.options.serving.min_request_timeout.max(1).into())
@@ -106,6 +112,7 @@ impl Stream {
         let mut stream = Box::new(Stream {
             format_name: format_str!("{media:?}{form:?}{}", served.resource.api_version),
             watch: table.watch(options.selection, revision),
+            late_selection: options.late_selection,
             initial: initial.into_iter(),
             initial_end: (options.sends_initial_events == Some(true) && options.allows_bookmarks)
                 .then_some(revision),
@@ -183,21 +190,26 @@ impl Stream {
             self.initial = Default::default();
             return self.bookmark(revision, true);
         }
-        let events = tokio::select! {
-            biased;
-            _ = &mut self.lease.ended => return Ok(Vec::new()),
-            () = &mut self.alarm => None,
-            events = self.watch.next() => Some(events),
-        };
-        match events {
-            Some(Ok(events)) => self.render(&events).await,
-            Some(Err(pintle_store::Error::Closed)) => Ok(Vec::new()),
-            Some(Err(error)) => Err(self.renderer.served.table()?.status(error, "")),
-            None if self.alarm.deadline() < self.deadline => {
-                self.set_alarm();
-                self.bookmark(self.watch.progress(), false)
-            }
-            None => Ok(Vec::new()),
+        loop {
+            let events = tokio::select! {
+                biased;
+                _ = &mut self.lease.ended => return Ok(Vec::new()),
+                () = &mut self.alarm => None,
+                events = self.watch.next() => Some(events),
+            };
+            return match events {
+                Some(Ok(events)) => match self.render(&events).await? {
+                    frames if frames.is_empty() => continue,
+                    frames => Ok(frames),
+                },
+                Some(Err(pintle_store::Error::Closed)) => Ok(Vec::new()),
+                Some(Err(error)) => Err(self.renderer.served.table()?.status(error, "")),
+                None if self.alarm.deadline() < self.deadline => {
+                    self.set_alarm();
+                    self.bookmark(self.watch.progress(), false)
+                }
+                None => Ok(Vec::new()),
+            };
         }
     }
 
@@ -207,12 +219,22 @@ impl Stream {
         if self.renderer.served.converter.is_some()
             || matches!(self.renderer.format.form, Form::Table(..))
         {
-            let mut items: Vec<Item> = events.iter().map(item_of).collect();
+            let (kinds, mut items): (Vec<_>, Vec<_>) = match &self.late_selection {
+                Some(late) => late
+                    .events(&self.renderer.served, events)
+                    .await?
+                    .into_iter()
+                    .unzip(),
+                None => events
+                    .iter()
+                    .map(|event| (event.kind(), item_of(event)))
+                    .unzip(),
+            };
             self.renderer.convert(&mut items).await?;
-            return events
+            return kinds
                 .iter()
                 .zip(&items)
-                .map(|(event, item)| self.own_frame(event.kind().as_str(), item))
+                .map(|(kind, item)| self.own_frame(kind.as_str(), item))
                 .collect();
         }
         let encode = |event: &Event| {

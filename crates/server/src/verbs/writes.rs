@@ -32,7 +32,7 @@ pub(crate) fn operation<'a>(
         notes: &call.notes,
         namespace,
         subresource,
-        names_object: call.info.verb != "create" || call.info.names_object,
+        names_object: call.info.names_object,
         options,
     }
 }
