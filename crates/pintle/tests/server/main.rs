@@ -1,0 +1,10 @@
+//! The server as its users meet it: through the `kube` crate, and as a program.
+
+mod bad_input;
+mod housekeeping;
+mod library;
+mod objects;
+#[cfg(unix)]
+mod program;
+mod support;
+mod watches;

@@ -1,0 +1,234 @@
+use std::io::{BufRead, BufReader, Read};
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+use std::process::{Child, Command, Output, Stdio};
+
+use pintle_net::{Client, Endpoint, Kubeconfig, Remote};
+use pintle_value::{Value, json};
+
+use crate::support::{MAPS, PATIENCE};
+
+fn pintle() -> Command {
+    Command::new(env!("CARGO_BIN_EXE_pintle"))
+}
+
+/// The one line that a failed start prints.
+fn refusal(command: &mut Command) -> String {
+    let Output { status, stderr, .. } = command.output().unwrap();
+    let text = String::from_utf8(stderr).unwrap();
+    assert!(!status.success() && text.lines().count() == 1, "{text}");
+    text
+}
+
+fn up_command(folder: &Path) -> Command {
+    let mut command = pintle();
+    command
+        .args(["up", "--secure-port", "0", "--data-dir"])
+        .arg(folder);
+    command
+}
+
+/// `pintle up`, killed when it is dropped.
+struct Running {
+    child: Child,
+    client: Client,
+    endpoint: Endpoint,
+}
+
+impl Running {
+    fn up(folder: &Path) -> Running {
+        let mut child = up_command(folder)
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn()
+            .unwrap();
+        let mut lines = BufReader::new(child.stdout.as_mut().unwrap())
+            .lines()
+            .map(Result::unwrap);
+        let path = lines
+            .find_map(|line| line.strip_prefix("export KUBECONFIG=").map(String::from))
+            .unwrap();
+        let Remote {
+            client, endpoint, ..
+        } = Kubeconfig::read(Path::new(&path))
+            .unwrap()
+            .current()
+            .unwrap();
+        Running {
+            child,
+            client,
+            endpoint,
+        }
+    }
+
+    async fn send(&self, method: &str, path: &str, body: &'static str) -> Value {
+        let request = http::Request::builder()
+            .method(method)
+            .uri(path)
+            .body(body.into())
+            .unwrap();
+        json::parse(
+            &self
+                .client
+                .call(&self.endpoint, request, PATIENCE)
+                .await
+                .unwrap()
+                .body,
+        )
+        .unwrap()
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+    }
+}
+
+#[tokio::test]
+async fn data_and_credentials_survive_a_kill() {
+    let folder = tempfile::tempdir().unwrap();
+    let first = Running::up(folder.path());
+    let created = first
+        .send("POST", MAPS, r#"{"metadata": {"name": "a"}}"#)
+        .await;
+    let old_client = first.client.clone();
+    drop(first);
+    let mut second = Running::up(folder.path());
+    second.client = old_client;
+    assert_eq!(second.send("GET", &format!("{MAPS}/a"), "").await, created);
+    for name in ["kubeconfig", "pki/ca.key", "pki/sa.key"] {
+        assert_eq!(
+            folder
+                .path()
+                .join(name)
+                .metadata()
+                .unwrap()
+                .permissions()
+                .mode()
+                & 0o777,
+            0o600,
+            "{name}"
+        );
+    }
+}
+
+#[test]
+fn a_clean_run_logs_a_few_lines_and_ends_on_sigterm() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut server = Running::up(folder.path());
+    assert!(
+        Command::new("sh")
+            .args(["-c", &format!("kill -TERM {}", server.child.id())])
+            .status()
+            .unwrap()
+            .success()
+    );
+    let mut log = String::new();
+    server
+        .child
+        .stderr
+        .take()
+        .unwrap()
+        .read_to_string(&mut log)
+        .unwrap();
+    assert!(server.child.wait().unwrap().success());
+    assert!(
+        log.lines().count() < 8 && log.lines().all(|line| line.contains(" INFO ")),
+        "{log}"
+    );
+}
+
+#[test]
+fn a_start_that_cannot_work_says_why_and_changes_nothing() {
+    let (folder, other) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+    let server = Running::up(folder.path());
+    let kubeconfig = std::fs::read(folder.path().join("kubeconfig")).unwrap();
+    assert!(refusal(&mut up_command(folder.path())).contains("in use by another pintle"));
+    assert_eq!(
+        std::fs::read(folder.path().join("kubeconfig")).unwrap(),
+        kubeconfig
+    );
+
+    assert!(
+        refusal(up_command(other.path()).arg(format!("--secure-port={}", server.endpoint.port)))
+            .contains("cannot listen on 127.0.0.1")
+    );
+    assert!(
+        refusal(up_command(other.path()).arg("--secure-prot=1"))
+            .contains("did you mean --secure-port?")
+    );
+    assert!(
+        refusal(up_command(other.path()).arg("--egress-selector-config-file=x"))
+            .contains("is not supported")
+    );
+    assert!(refusal(up_command(other.path()).arg("--emulated-version=1.30")).contains("1.28"));
+    assert_eq!(other.path().read_dir().unwrap().count(), 0);
+}
+
+#[tokio::test]
+async fn a_backup_of_a_serving_store_restores() {
+    let [folder, backups, restored] = [(); 3].map(|()| tempfile::tempdir().unwrap());
+    let server = Running::up(folder.path());
+    let created = server
+        .send("POST", MAPS, r#"{"metadata": {"name": "a"}}"#)
+        .await;
+    let transfer = |command: &str, store: &Path| {
+        pintle()
+            .arg(command)
+            .arg(backups.path().join("backup"))
+            .arg("--data-dir")
+            .arg(store)
+            .output()
+            .unwrap()
+    };
+    assert!(transfer("backup", folder.path()).status.success());
+    assert!(transfer("restore", restored.path()).status.success());
+    assert!(!transfer("restore", restored.path()).status.success());
+    assert_eq!(
+        Running::up(restored.path())
+            .send("GET", &format!("{MAPS}/a"), "")
+            .await
+            .uid(),
+        created.uid()
+    );
+}
+
+#[test]
+fn envtest_assets_answer_to_their_names() {
+    let folder = tempfile::tempdir().unwrap();
+    let printed = pintle()
+        .arg("envtest")
+        .arg(folder.path())
+        .output()
+        .unwrap()
+        .stdout;
+    assert_eq!(
+        String::from_utf8(printed).unwrap(),
+        format!("export KUBEBUILDER_ASSETS={}\n", folder.path().display())
+    );
+    let help = |name: &str| {
+        String::from_utf8(
+            Command::new(folder.path().join(name))
+                .arg("--help")
+                .output()
+                .unwrap()
+                .stdout,
+        )
+        .unwrap()
+    };
+    assert!(help("etcd").contains("stand-in") && help("kube-apiserver").contains("--etcd-servers"));
+}
+
+#[test]
+fn the_flag_reference_is_current() {
+    let Ok(written) = std::fs::read(concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/flags.md"))
+    else {
+        return;
+    };
+    assert!(
+        pintle().arg("flags").output().unwrap().stdout == written,
+        "run: cargo run -- flags > docs/flags.md"
+    );
+}

@@ -1,0 +1,93 @@
+//! The project's chores: `cargo xtask COMMAND`. The benchmarks read `/proc`, so they need Linux.
+
+mod api;
+mod bench;
+mod chart;
+mod dist;
+mod micro;
+mod objects;
+mod scale;
+mod server;
+
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitCode};
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+type Outcome<T = ()> = Result<T, Box<dyn std::error::Error + Send + Sync>>;
+
+const USAGE: &str = "usage: cargo xtask COMMAND
+  bench [--kube-apiserver PATH --etcd PATH] [--pods N] [--chart FILE]   the headline figures, side by side
+  scale [--nodes N] [--pods N]                                          a cluster at Kubernetes' published limits
+  churn [--minutes N]                                                   memory and disk under constant rewriting
+  micro                                                                 the codecs, apply and CEL
+  dist                                                                  a release tarball in target/dist
+Each takes --pintle PATH, to use a program that is built already.";
+
+pintle_flags::flags! {
+    struct Options in "xtask" {
+        /// The program to measure or pack; by default a release build of this checkout.
+        pintle: Option<PathBuf> = "",
+        /// The kube-apiserver to compare with.
+        kube_apiserver: Option<PathBuf> = "",
+        /// The etcd for it.
+        etcd: Option<PathBuf> = "",
+        /// Where to write the ratios as an SVG chart.
+        chart: Option<PathBuf> = "",
+        /// How many pods to store.
+        pods: Option<usize> = "",
+        /// How many nodes watch their pods and renew their leases.
+        nodes: usize = "5000",
+        /// How long to churn.
+        minutes: u64 = "10",
+    }
+}
+
+impl Options {
+    fn program(&self) -> Outcome<PathBuf> {
+        if let Some(program) = &self.pintle {
+            return Ok(program.clone());
+        }
+        run(Command::new(env!("CARGO"))
+            .args(["build", "--release", "--locked", "--package", "pintle"])
+            .current_dir(workspace()))?;
+        Ok(std::env::current_exe()?.with_file_name("pintle"))
+    }
+}
+
+fn workspace() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../..")
+}
+
+fn run(command: &mut Command) -> Outcome {
+    if command.status()?.success() {
+        Ok(())
+    } else {
+        Err(format!("{command:?} failed").into())
+    }
+}
+
+async fn dispatch() -> Outcome {
+    let (mut options, words) = (Options::default(), Vec::from_iter(std::env::args().skip(1)));
+    match pintle_flags::parse(&mut options, &words)?
+        .join(" ")
+        .as_str()
+    {
+        "bench" => bench::run(&options).await,
+        "scale" => scale::run(&options).await,
+        "churn" => scale::churn(&options).await,
+        "micro" => micro::run(),
+        "dist" => dist::pack(&options.program()?),
+        _ => Err(USAGE.into()),
+    }
+}
+
+/// One thread, so that the load leaves the other cores to the server.
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> ExitCode {
+    dispatch()
+        .await
+        .inspect_err(|error| eprintln!("{error}"))
+        .map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+}

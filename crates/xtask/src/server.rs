@@ -1,0 +1,219 @@
+//! A server under measurement: pintle, or kube-apiserver with its etcd.
+
+use std::fs::{self, File};
+use std::net::TcpListener;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command};
+use std::time::{Duration, Instant};
+
+use tempfile::TempDir;
+
+use crate::Outcome;
+use crate::api::{Api, JSON, TOKENS};
+
+const START_TIMEOUT: Duration = Duration::from_secs(120);
+const POLL_INTERVAL: Duration = Duration::from_millis(2);
+const TICKS_PER_SECOND: f64 = 100.0;
+
+/// What to run.
+pub(crate) enum Programs {
+    Pintle(PathBuf),
+    Reference { apiserver: PathBuf, etcd: PathBuf },
+}
+
+/// Its processes are killed when it is dropped.
+pub(crate) struct Server {
+    programs: Programs,
+    folder: TempDir,
+    /// The server's, and etcd's client and peer ports.
+    ports: [u16; 3],
+    children: Vec<Child>,
+}
+
+impl Server {
+    pub fn new(programs: Programs) -> Outcome<Server> {
+        let folder = tempfile::tempdir()?;
+        let serving = rcgen::generate_simple_self_signed(["127.0.0.1".into()])?;
+        fs::write(folder.path().join("tokens.csv"), TOKENS)?;
+        fs::write(folder.path().join("server.crt"), serving.cert.pem())?;
+        fs::write(
+            folder.path().join("server.key"),
+            serving.signing_key.serialize_pem(),
+        )?;
+        let [first, second, third] = [(); 3].map(|()| TcpListener::bind("127.0.0.1:0"));
+        let ports = [first?, second?, third?]
+            .map(|socket| socket.local_addr().map_or(0, |address| address.port()));
+        Ok(Server {
+            programs,
+            folder,
+            ports,
+            children: Vec::new(),
+        })
+    }
+
+    /// A new connection for the ordinary user.
+    pub fn api(&self) -> Api {
+        Api::new(self.ports[0], "user")
+    }
+
+    /// A new connection for the administrator.
+    pub fn admin(&self) -> Api {
+        Api::new(self.ports[0], "admin")
+    }
+
+    /// Kills it if it runs, starts it on the same data, and returns the time until it is ready.
+    pub async fn start(&mut self) -> Outcome<Duration> {
+        self.kill();
+        let (began, [port, etcd_port, peer_port]) = (Instant::now(), self.ports);
+        let (program, store) = match &self.programs {
+            Programs::Pintle(program) => (program.clone(), "--data-dir=data".to_owned()),
+            Programs::Reference { apiserver, etcd } => {
+                let (apiserver, etcd, url) = (
+                    apiserver.clone(),
+                    etcd.clone(),
+                    format!("http://127.0.0.1:{etcd_port}"),
+                );
+                let urls = format!(
+                    "--listen-client-urls={url} --advertise-client-urls={url} --listen-peer-urls=http://127.0.0.1:{peer_port}"
+                );
+                self.spawn(
+                    &etcd,
+                    &format!(
+                        "--data-dir=data --heartbeat-interval=10 --election-timeout=100 {urls}"
+                    ),
+                )?;
+                (apiserver, format!("--etcd-servers={url}"))
+            }
+        };
+        // Flow control is on, with so many seats that nothing queues.
+        let flags = "--bind-address=127.0.0.1 --advertise-address=192.0.2.1 --tls-cert-file=server.crt --tls-private-key-file=server.key \
+                     --token-auth-file=tokens.csv --authorization-mode=Node,RBAC --service-cluster-ip-range=10.96.0.0/12 \
+                     --service-account-issuer=https://kubernetes.default.svc --service-account-key-file=server.crt \
+                     --service-account-signing-key-file=server.key --max-requests-inflight=40000 --max-mutating-requests-inflight=20000";
+        self.spawn(&program, &format!("{flags} --secure-port={port} {store}"))?;
+        self.poll(&self.admin(), "/readyz").await?;
+        Ok(began.elapsed())
+    }
+
+    /// Starts it on empty data, lets the user in, and returns the time until it was ready.
+    pub async fn start_afresh(&mut self) -> Outcome<Duration> {
+        let time = self.start().await?;
+        let admin = self.admin();
+        self.poll(&admin, "/api/v1/namespaces/default").await?;
+        admin.prepare().await?;
+        self.poll(&self.api(), "/api/v1/namespaces/kube-node-lease")
+            .await
+            .map(|()| time)
+    }
+
+    fn spawn(&mut self, program: &Path, flags: &str) -> Outcome {
+        let log = File::options()
+            .create(true)
+            .append(true)
+            .open(self.folder.path().join("log"))?;
+        let mut command = Command::new(std::path::absolute(program)?);
+        command
+            .args(flags.split_whitespace())
+            .current_dir(&self.folder)
+            .stdout(log.try_clone()?)
+            .stderr(log);
+        self.children.push(
+            command
+                .spawn()
+                .map_err(|error| format!("{}: {error}", program.display()))?,
+        );
+        Ok(())
+    }
+
+    /// Another program's readiness can only be polled for.
+    async fn poll(&mut self, api: &Api, path: &str) -> Outcome {
+        let began = Instant::now();
+        while let Err(error) = api.get(path, JSON).await {
+            if began.elapsed() > START_TIMEOUT
+                || self
+                    .children
+                    .iter_mut()
+                    .any(|child| !matches!(child.try_wait(), Ok(None)))
+            {
+                return Err(format!(
+                    "{error}\n{}",
+                    fs::read_to_string(self.folder.path().join("log"))?
+                )
+                .into());
+            }
+            tokio::time::sleep(POLL_INTERVAL.max(began.elapsed() / 50)).await;
+        }
+        Ok(())
+    }
+
+    fn kill(&mut self) {
+        for mut child in self.children.drain(..) {
+            let _ = child.kill().and_then(|()| child.wait());
+        }
+    }
+
+    fn total(&self, file: &str, read: impl Fn(&str) -> Option<f64>) -> f64 {
+        self.children
+            .iter()
+            .filter_map(|child| {
+                read(&fs::read_to_string(format!("/proc/{}/{file}", child.id())).ok()?)
+            })
+            .sum()
+    }
+
+    /// The CPU time of all its processes, in milliseconds.
+    pub fn cpu_ms(&self) -> f64 {
+        let ticks = |stat: &str| {
+            stat.rsplit_once(')')?
+                .1
+                .split_whitespace()
+                .skip(11)
+                .take(2)
+                .map(|ticks| ticks.parse::<f64>().ok())
+                .sum()
+        };
+        self.total("stat", ticks) / TICKS_PER_SECOND * 1e3
+    }
+
+    /// Their resident memory, in MiB.
+    pub fn memory_mib(&self) -> f64 {
+        self.total("status", |status| {
+            status
+                .split_once("VmRSS:")?
+                .1
+                .split_whitespace()
+                .next()?
+                .parse()
+                .ok()
+        }) / 1024.0
+    }
+
+    /// The size of the embedded store, in MiB.
+    pub fn disk_mib(&self) -> Outcome<f64> {
+        let bytes = self
+            .folder
+            .path()
+            .join("data")
+            .read_dir()?
+            .map(|entry| Ok(entry?.metadata()?.len()))
+            .sum::<Outcome<u64>>()?;
+        Ok(bytes as f64 / f64::from(1 << 20))
+    }
+
+    /// Its CPU milliseconds for each of the `count` operations that `work` makes, and what that returns.
+    pub async fn cost<T>(
+        &self,
+        count: usize,
+        work: impl Future<Output = Outcome<T>>,
+    ) -> Outcome<(f64, T)> {
+        let before = self.cpu_ms();
+        work.await
+            .map(|result| ((self.cpu_ms() - before) / count as f64, result))
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        self.kill();
+    }
+}
