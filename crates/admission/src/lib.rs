@@ -9,6 +9,8 @@ mod chain;
 mod config;
 mod plugin;
 mod plugins;
+#[cfg(test)]
+mod tests;
 mod timer;
 
 pub use attributes::{Attributes, Operation};

@@ -11,6 +11,7 @@ use crate::Level;
 use crate::policy::Treatment;
 
 const MAX_USER_AGENT_BYTES: usize = 1024;
+const PATCH_ANNOTATIONS: &str = "patch.webhook.admission.k8s.io/";
 /// An event's fields as kube-apiserver orders them. Log collectors match on the start of a line.
 #[rustfmt::skip]
 const FIELD_ORDER: [&str; 18] = [
@@ -170,7 +171,18 @@ impl Trail {
         let mut event = self.event.clone();
         event.set("stage", format!("{stage:?}"));
         event.set("stageTimestamp", Time::now().to_rfc3339_micro());
-        event.set_or_remove("annotations", Map::from_iter(notes.annotations()));
+        // A webhook's patch is a part of the object, and may hold a Secret's data.
+        let is_shown =
+            |key: &str| self.level() >= Level::Request || !key.starts_with(PATCH_ANNOTATIONS);
+        event.set_or_remove(
+            "annotations",
+            Map::from_iter(
+                notes
+                    .annotations()
+                    .into_iter()
+                    .filter(|(key, _)| is_shown(key)),
+            ),
+        );
         Some(Event(event))
     }
 }

@@ -10,6 +10,8 @@ mod jose;
 mod options;
 mod reviews;
 mod service_accounts;
+#[cfg(test)]
+mod tests;
 
 use std::sync::Arc;
 

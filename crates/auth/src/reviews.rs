@@ -99,7 +99,10 @@ impl Auth {
         let (spec, kind) = (&review["spec"], review.kind());
         let errors = validate_access_review(review, namespace);
         if !errors.is_empty() {
-            return Err(Status::invalid("authorization.k8s.io", kind, "", &errors));
+            let mut status = Status::invalid("authorization.k8s.io", kind, "", &errors);
+            // kube-apiserver names no kind here.
+            status.details_mut().kind.clear();
+            return Err(status);
         }
         let user = if kind == "SelfSubjectAccessReview" {
             requester

@@ -19,3 +19,6 @@ pub use pintle_store::{Event, EventKind, Object, Revision, Selection, Snapshot, 
 pub use registry::Registry;
 pub use table::Table;
 pub use tracked::{Track, Tracked};
+
+#[cfg(test)]
+mod tests;

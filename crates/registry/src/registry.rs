@@ -6,7 +6,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use foldhash::HashMap;
 use parking_lot::RwLock;
-use pintle_kinds::Resource;
+use pintle_kinds::{Catalog, Resource};
 use pintle_store::{CollectionSpec, Layout, Object, Revision, Store};
 use pintle_value::{GroupResource, Status, Str};
 
@@ -42,6 +42,19 @@ impl Registry {
             own_since,
             tables: RwLock::default(),
         }))
+    }
+
+    /// A registry in memory with the tables of a catalog open, for tests of what is built on it.
+    pub async fn in_memory(catalog: &Catalog) -> Self {
+        let registry = Self::new(Store::in_memory(), "", Duration::ZERO).await;
+        for row in catalog
+            .resources()
+            .iter()
+            .filter(|row| row.is_storage_version())
+        {
+            registry.open(row.clone());
+        }
+        registry
     }
 
     /// The store underneath.

@@ -155,6 +155,19 @@ impl Table {
         self.put(object, None).await
     }
 
+    /// Creates or replaces an object, giving it this table's type and defaults and nothing else.
+    pub async fn set(&self, mut object: Value) -> Result<Arc<Object>, Status> {
+        let row = self.resource();
+        object.set("apiVersion", &row.api_version);
+        object.set("kind", &row.kind);
+        row.rules.coerce(&mut object).map_err(Status::bad_request)?;
+        row.rules.default(&mut object);
+        let expected = self
+            .stored(object.namespace(), object.name())
+            .map(|stored| stored.revision());
+        self.put(self.encode(&object), expected).await
+    }
+
     /// Replaces the object at revision `expected`; `Conflict` or `NotFound` if that is gone, and then
     /// reads show what came instead. It writes even if nothing changed: see [`Encoded::is_stored_as`].
     pub async fn update(&self, object: Encoded, expected: Revision) -> Result<Arc<Object>, Status> {

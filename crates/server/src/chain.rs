@@ -115,7 +115,9 @@ async fn answer(call: &Arc<Call>) -> Response {
     let outcome = within_deadline(call, |timeout| async move {
         // Authorization comes after the wait, since a webhook can make it the costly part.
         let permit = security.take_turn(call, known, timeout).await?;
-        security.authorize(call).await?;
+        if let Some(refusal) = security.authorize(call).await {
+            return Ok(refusal);
+        }
         let mut response = dispatch(call).await?;
         // A long list does its work as it is sent.
         if response.body().whole().is_none() && !call.info.is_long_running() {

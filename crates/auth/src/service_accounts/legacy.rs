@@ -22,7 +22,7 @@ impl ServiceAccounts {
         claims: &Value,
         notes: &Notes,
     ) -> Result<Arc<User>, String> {
-        let claim = |name| claims[format!("{ISSUER}/{name}").as_str()].text();
+        let claim = |name| claims[format!("kubernetes.io/serviceaccount/{name}").as_str()].text();
         let parts = [
             "namespace",
             "secret.name",

@@ -25,6 +25,7 @@ use pintle_value::Status;
 
 use crate::call::Call;
 use crate::listener::Connection;
+use crate::reply::{self, Response};
 use crate::setup::Setup;
 use crate::start::{Foundation, StartError};
 
@@ -140,14 +141,19 @@ impl Security {
         permit
     }
 
-    pub async fn authorize(&self, call: &Call) -> Result<(), Status> {
+    /// The reply to a request that may not go on.
+    pub async fn authorize(&self, call: &Call) -> Option<Response> {
         let access = call.info.access();
         let decision = self.auth.authorization.decide(&call.user, access).await;
         self.counters.authorized(&decision);
         if let Some(error) = decision.error.as_ref().filter(|_| !decision.allowed) {
             call.notes
                 .annotate("authorization.k8s.io/reason", "internal error");
-            return Err(Status::internal(error));
+            // Plain text, as clients know it from kube-apiserver.
+            return Some(reply::text(
+                500,
+                format!("Internal Server Error: {:?}: {error}\n", call.info.path),
+            ));
         }
         call.notes.annotate(
             "authorization.k8s.io/decision",
@@ -155,11 +161,13 @@ impl Security {
         );
         call.notes
             .annotate("authorization.k8s.io/reason", &decision.reason);
-        if decision.allowed {
-            Ok(())
-        } else {
-            Err(access.refusal(&call.user, &decision.reason))
-        }
+        (!decision.allowed).then(|| {
+            reply::status(
+                &call.head,
+                &call.info.query,
+                &access.refusal(&call.user, &decision.reason),
+            )
+        })
     }
 
     /// Writes out whatever is still buffered, once the last request has been answered.

@@ -3,6 +3,8 @@
 mod behaviour;
 mod data_directory;
 mod etcd;
+mod history_check;
+mod linearizability;
 mod member;
 mod model;
 mod transfer;

@@ -27,7 +27,10 @@ impl Authorization {
         {
             return Ok(());
         }
-        let reference = &object["roleRef"];
+        let (reference, written) = (
+            &object["roleRef"],
+            GroupResource::new(RBAC_GROUP, request.resource),
+        );
         let is_binding = request.resource.ends_with("bindings");
         let (role_plural, role_namespace) = if reference.kind() == "Role" {
             ("roles", request.namespace)
@@ -54,8 +57,10 @@ impl Authorization {
         let roles = self.rbac.registry.table(RBAC_GROUP, role_plural)?;
         roles.sync().await?;
         let wanted = if is_binding {
-            let missing =
-                || Status::not_found(GroupResource::new(RBAC_GROUP, role_plural), exemption.name);
+            let missing = || {
+                Status::not_found(GroupResource::new(RBAC_GROUP, role_plural), exemption.name)
+                    .about(written, exemption.name)
+            };
             Rule::all_of(
                 &roles
                     .get(role_namespace, exemption.name)?
@@ -87,11 +92,7 @@ impl Authorization {
             user.groups,
             missing.join("\n")
         );
-        Err(Status::forbidden(
-            GroupResource::new(RBAC_GROUP, request.resource),
-            object.name(),
-            why,
-        ))
+        Err(Status::forbidden(written, object.name(), why))
     }
 }
 
