@@ -49,6 +49,9 @@ pub trait Rules: Send + Sync {
     /// Fills in defaults. It runs on every decoded object, and again after a webhook's patch.
     fn default(&self, _object: &mut Value) {}
 
+    /// Drops the nulls that a custom schema forbids. It follows `default`, except in an apply, where they are faults.
+    fn drop_nulls(&self, _object: &mut Value) {}
+
     /// Clears or restores what this write may not set, drops gated fields, and sets the generation.
     /// In an update the object arrives with the old generation.
     fn prepare(&self, _write: Write<'_>, _object: &mut Value) {}

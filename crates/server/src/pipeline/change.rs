@@ -126,6 +126,7 @@ impl Change<'_> {
                 })
                 .map_err(invalid_patch)?;
             object = draft.tree;
+            row.rules.drop_nulls(&mut object);
         }
         manager.update(old, &mut object).await;
         Ok(object)
@@ -151,6 +152,16 @@ async fn apply(
         tree: manager.apply(old, config, operation.options.force).await?,
         problems: Vec::new(),
     };
+    // An apply that changes only owners adds no defaults, which an object from another version may lack.
+    let is_content = |(name, _): &(&str, &Value)| *name != "metadata";
+    let untouched = old.filter(|old| {
+        row.is_custom
+            && old.fields().iter().filter(is_content).eq(draft
+                .tree
+                .fields()
+                .iter()
+                .filter(is_content))
+    });
     draft.conform(row).map_err(|problem| {
         Status::new(
             500,
@@ -158,6 +169,10 @@ async fn apply(
             format_args!("failed to convert the applied object: {problem}"),
         )
     })?;
+    if let Some(old) = untouched {
+        let conformed = std::mem::replace(&mut draft.tree, old.clone());
+        draft.tree.copy_field("metadata", &conformed);
+    }
     let validation: FieldValidation = operation.options.field_validation;
     validation
         .judge(problems.to_vec(), operation.notes)

@@ -165,6 +165,7 @@ pub(crate) async fn decode_body(
     let body = call.body().await?;
     let decoded = parse(media, row.schema(), row.is_custom, &body).and_then(|mut draft| {
         draft.conform(row)?;
+        row.rules.drop_nulls(&mut draft.tree);
         validation
             .judge(draft.problems, &call.notes)
             .map(|()| draft.tree)

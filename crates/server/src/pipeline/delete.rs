@@ -66,7 +66,7 @@ impl Operation<'_> {
                 self.admit(
                     Verb::Delete(options),
                     self.resource(),
-                    name,
+                    if self.names_object { name } else { "" },
                     Some(&old),
                     &mut Value::Null,
                 )

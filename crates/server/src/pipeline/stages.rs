@@ -131,7 +131,11 @@ impl<'a> Operation<'a> {
         } else {
             Err(Status::invalid(
                 &row.group,
-                &row.kind,
+                if row.is_custom {
+                    object.kind()
+                } else {
+                    &row.kind
+                },
                 object.name(),
                 &errors,
             ))
@@ -177,5 +181,9 @@ pub(super) async fn encode(served: &Served, object: &mut Value) -> Result<Encode
         .storage
         .as_ref()
         .map_or(&resource.api_version, |storage| &storage.api_version);
-    Ok(table.encode(&served.to_version(object.clone(), stored_version).await?))
+    let mut stored = served.to_version(object.clone(), stored_version).await?;
+    if resource.is_custom && !resource.is_storage_version() {
+        table.resource().rules.default(&mut stored);
+    }
+    Ok(table.encode(&stored))
 }
