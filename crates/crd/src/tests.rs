@@ -39,6 +39,7 @@ fn write(resource: &Resource, old: Option<&Value>, mut object: Value) -> Outcome
     };
     rules.coerce(&mut object).unwrap();
     rules.default(&mut object);
+    rules.drop_nulls(&mut object);
     rules.prepare(write, &mut object);
     rules.coerce(&mut object).unwrap();
     rules.validate(write, &object, &mut errors);

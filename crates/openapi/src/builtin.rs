@@ -93,6 +93,9 @@ impl Document {
         let text = match (self.descriptions.get(type_name, field), item, field) {
             (Some(own), ..) => Some(own.into()),
             (_, Some(item), "" | "items") => Some(format!("A list of {item} objects.")),
+            (_, _, "object") if type_name.ends_with(".WatchEvent") => {
+                Some("The object's new or last state, or a Status for an error.".into())
+            }
             (_, Some(_), "metadata") => Some("Standard list metadata.".into()),
             _ => common().map(String::from),
         };

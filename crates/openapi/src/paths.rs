@@ -277,6 +277,7 @@ impl Document {
             "delete" if resource.returns_deleted_object => {
                 (self.define_meta("DeleteOptions"), object())
             }
+            "deletecollection" if resource.is_custom => (Value::Null, self.define_meta("Status")),
             "delete" | "deletecollection" => (
                 self.define_meta("DeleteOptions"),
                 self.define_meta("Status"),

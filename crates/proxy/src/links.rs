@@ -66,7 +66,9 @@ impl Links<'_> {
             header(CONTENT_ENCODING) == "gzip",
         );
         let is_readable = is_zipped || header(CONTENT_ENCODING).is_empty();
-        headers.extend(location.map(|location| (LOCATION, location)));
+        if let Some(location) = location {
+            headers.insert(LOCATION, location);
+        }
         if !is_page || !is_readable {
             return Ok(response);
         }

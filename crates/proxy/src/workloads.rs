@@ -155,7 +155,7 @@ impl Workloads {
         response
             .headers_mut()
             .insert(CONTENT_TYPE, HeaderValue::from_static("text/plain"));
-        // Kubernetes blames the pod for a node that is missing.
+        // Whatever is missing, Kubernetes names the pod.
         let blame_pod = |status: Status| {
             if status.is_not_found() {
                 status.about(info.group_resource(), &info.name)
@@ -179,9 +179,7 @@ impl Workloads {
                 .map_err(unreachable_kubelet)?,
         );
         if !reply.status().is_success() {
-            return Err(refusal(reply)
-                .await
-                .about(info.group_resource(), &info.name));
+            return Err(blame_pod(refusal(reply).await));
         }
         Ok(response.map(|_| reply.into_body()))
     }

@@ -57,7 +57,11 @@ impl ConversionWebhook {
 
     async fn exchange(&self, objects: &[Value], api_version: &str) -> Result<Vec<Value>, String> {
         let uid = random::uid();
-        let request = value!({"uid": (uid.as_str()), "desiredAPIVersion": api_version, "objects": (objects.iter().cloned().collect::<Value>())});
+        let mut as_stored = objects.to_vec();
+        as_stored
+            .iter_mut()
+            .for_each(|object| drop(object.metadata_mut().remove("resourceVersion")));
+        let request = value!({"uid": (uid.as_str()), "desiredAPIVersion": api_version, "objects": (Value::from_iter(as_stored))});
         let review = value!({"apiVersion": (self.review_version.as_str()), "kind": "ConversionReview", "request": request});
         let answer = self
             .caller

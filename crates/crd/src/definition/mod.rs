@@ -213,7 +213,9 @@ fn unknown_formats(crd: &Value) -> BTreeSet<&str> {
     while let Some(schema) = pending.pop() {
         for (keyword, value) in schema.fields().iter() {
             match keyword {
-                "format" if !is_known_format(value.text()) => unknown.extend(value.as_str()),
+                "format" if schema["type"] == "string" && !is_known_format(value.text()) => {
+                    unknown.extend(value.as_str())
+                }
                 "properties" => pending.extend(value.fields().values()),
                 "allOf" | "anyOf" | "oneOf" => pending.extend(value.items()),
                 "items" | "additionalProperties" | "not" => pending.push(value),

@@ -111,8 +111,8 @@ impl Definition {
         });
         let stored = &spec["versions"][self.storage_index()];
         let subresources = [
-            ("scale", Some(("autoscaling/v1", "Scale"))),
             ("status", None),
+            ("scale", Some(("autoscaling/v1", "Scale"))),
         ]
         .into_iter();
         Resource {
@@ -245,16 +245,16 @@ impl Definition {
         if let Some(index) = self.index_of(object) {
             // Malformed metadata that is already stored must not make an object unreadable.
             let _ = self.prune(index, object);
-            self.compiled(index).root.apply_defaults(object);
+            let root = &self.compiled(index).root;
+            root.apply_defaults(object);
+            root.drop_nulls(object);
         }
     }
 
-    /// Finishes a conversion. The storage version is also defaulted, so that its bytes can be served as they are.
+    /// Finishes a conversion: the new version's schema prunes, but does not default.
     pub fn settle_converted(&self, object: &mut Value) {
-        match self.index_of(object) {
-            Some(index) if index == self.storage_index() => self.refresh(object),
-            Some(index) => drop(self.prune(index, object)),
-            None => {}
+        if let Some(index) = self.index_of(object) {
+            let _ = self.prune(index, object);
         }
     }
 }

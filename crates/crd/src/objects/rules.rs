@@ -149,6 +149,10 @@ impl Rules for CustomRules {
         self.root().apply_defaults(object);
     }
 
+    fn drop_nulls(&self, object: &mut Value) {
+        self.root().drop_nulls(object);
+    }
+
     fn prepare(&self, write: Write<'_>, object: &mut Value) {
         match write.old {
             Some(old) if write.subresource == "status" => {

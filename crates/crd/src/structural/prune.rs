@@ -8,7 +8,7 @@ use pintle_value::{Map, Value};
 use super::{Additional, Node, Place, is_resource_field};
 
 impl Node {
-    /// Drops unknown fields, noting their paths, and nulls that are neither allowed nor replaced by a default.
+    /// Drops unknown fields, noting their paths.
     pub fn prune(
         &self,
         value: &mut Value,
@@ -63,7 +63,6 @@ impl Node {
                 _ if self.is_resource && is_resource_field(name) => {
                     coerce_resource_field(name, value, at, unknown)
                 }
-                Some(child) if value.is_null() => return child.nullable || child.default.is_some(),
                 Some(child) => child.prune(value, at, unknown),
                 None if matches!(self.additional, Additional::Allowed(_)) => {
                     Node::default().prune(value, at, unknown)
@@ -79,6 +78,33 @@ impl Node {
             true
         });
         outcome
+    }
+
+    /// Drops the fields that are null though their schema does not allow it. Defaults must have been applied.
+    pub fn drop_nulls(&self, value: &mut Value) {
+        // Looking first keeps a shared tree from being copied for nothing.
+        fn holds_null(value: &Value) -> bool {
+            value.is_null()
+                || value
+                    .items()
+                    .iter()
+                    .chain(value.fields().values())
+                    .any(holds_null)
+        }
+        match (&mut *value, &self.items) {
+            (other, _) if !holds_null(other) => {}
+            (Value::Object(fields), _) => fields.retain(|name, field| {
+                self.child(name).is_none_or(|child| {
+                    child.drop_nulls(field);
+                    child.nullable || !field.is_null()
+                })
+            }),
+            (Value::Array(_), Some(items)) => value
+                .items_mut()
+                .iter_mut()
+                .for_each(|item| items.node.drop_nulls(item)),
+            _ => {}
+        }
     }
 
     /// Fills in the defaults below this node.

@@ -108,6 +108,30 @@ impl Node {
         }
     }
 
+    /// How much of a value this node has anything to say about.
+    fn reach(&self, value: &Value) -> usize {
+        let fields = self
+            .properties
+            .iter()
+            .filter_map(|(name, property)| Some(property.reach(value.get(name)?)));
+        let items = self
+            .items
+            .iter()
+            .flat_map(|items| value.items().iter().map(|item| items.node.reach(item)));
+        let branches = self.checks.iter().flat_map(|checks| {
+            checks
+                .all_of
+                .iter()
+                .chain(&checks.any_of)
+                .chain(&checks.one_of)
+        });
+        1 + fields.chain(items).sum::<usize>()
+            + branches
+                .map(|branch| branch.reach(value))
+                .max()
+                .unwrap_or(0)
+    }
+
     fn faults(&self, value: &Value, at: Place<'_>) -> FieldErrors {
         let mut errors = FieldErrors::new();
         self.validate(value, None, at, &mut errors);
@@ -244,7 +268,7 @@ impl Checks {
         }
     }
 
-    /// Kubernetes blames a failed combination on no field, and adds the faults of the branch that came nearest.
+    /// Kubernetes blames a failed combination on no field, and adds the faults of the branch that says the most about the value.
     fn validate_branches(&self, value: &Value, at: Place<'_>, errors: &mut FieldErrors) {
         let mut refuse = |problem: &str, faults: Option<FieldErrors>| {
             errors.invalid(
@@ -254,29 +278,33 @@ impl Checks {
             );
             errors.extend(faults.into_iter().flatten());
         };
-        let nearest = |branches: &[Node]| {
-            branches
-                .iter()
-                .map(|branch| branch.faults(value, at))
-                .min_by_key(|faults| faults.len())
-        };
         let holds = |branch: &&Node| branch.faults(value, at).is_empty();
-        if let Some(faults) = nearest(&self.any_of).filter(|faults| !faults.is_empty()) {
-            refuse("validate at least one schema (anyOf)", Some(faults));
+        let try_all = |branches: &[Node]| {
+            let outcomes: Vec<_> = branches
+                .iter()
+                .map(|branch| (branch, branch.faults(value, at)))
+                .collect();
+            let valid = outcomes
+                .iter()
+                .filter(|(_, faults)| faults.is_empty())
+                .count();
+            let nearest = outcomes
+                .into_iter()
+                .rev()
+                .filter(|_| valid == 0)
+                .max_by_key(|(branch, _)| branch.reach(value));
+            (valid, nearest.map(|(_, faults)| faults))
+        };
+        if let (_, faults @ Some(_)) = try_all(&self.any_of) {
+            refuse("validate at least one schema (anyOf)", faults);
         }
-        let outcomes: Vec<_> = self
-            .one_of
-            .iter()
-            .map(|branch| branch.faults(value, at))
-            .collect();
-        match outcomes.iter().filter(|faults| faults.is_empty()).count() {
-            _ if outcomes.is_empty() => {}
-            0 => refuse(
+        match try_all(&self.one_of) {
+            (0 | 1, None) => {}
+            (0, faults) => refuse(
                 "validate one and only one schema (oneOf). Found none valid",
-                outcomes.into_iter().min_by_key(|faults| faults.len()),
+                faults,
             ),
-            1 => {}
-            several => refuse(
+            (several, _) => refuse(
                 &format!(
                     "validate one and only one schema (oneOf). Found {several} valid alternatives"
                 ),

@@ -161,6 +161,7 @@ impl Webhooks {
             .coerce(&mut object)
             .map_err(|error| unusable(&error))?;
         row.rules.default(&mut object);
+        row.rules.drop_nulls(&mut object);
         if row.api_version != request.exchanged.api_version {
             object = self
                 .plugins
