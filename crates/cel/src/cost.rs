@@ -33,6 +33,8 @@ pub(crate) enum Price {
     Items,
     Substring,
     Pattern,
+    /// As `Pattern`, but estimated at 1.
+    UnestimatedPattern,
     NamedFormat,
     Replace,
     Split,
@@ -62,10 +64,15 @@ impl Price {
             Self::Membership => size(1),
             Self::Items | Self::Join => size(0),
             Self::Substring => reading(size(0)).saturating_mul(reading(size(1))),
-            Self::Pattern => reading(size(0).saturating_add(1)).saturating_mul(size(1).div_ceil(4)),
+            Self::Pattern | Self::UnestimatedPattern => {
+                reading(size(0).saturating_add(1)).saturating_mul(size(1).div_ceil(4))
+            }
             Self::NamedFormat => reading(size(1)).saturating_mul(32),
             Self::Replace | Self::Split => reading(size(0).saturating_mul(2)),
-            Self::Pairs(times) => size(0).saturating_mul(size(1)).saturating_mul(times).saturating_add(1),
+            Self::Pairs(times) => size(0)
+                .saturating_mul(size(1))
+                .saturating_mul(times)
+                .saturating_add(1),
             Self::Contains(base) => base.saturating_add(reading(size(1))),
         }
     }
@@ -73,7 +80,12 @@ impl Price {
 
 /// The most that an expression can cost, given the shape of its first input.
 pub(crate) fn estimate(node: &Node, root: &Shape) -> u64 {
-    Estimator { root, locals: Vec::new() }.estimate(node).cost
+    Estimator {
+        root,
+        locals: Vec::new(),
+    }
+    .estimate(node)
+    .cost
 }
 
 /// Where in the inputs a value comes from.
@@ -96,13 +108,24 @@ struct Estimate<'a> {
 
 impl<'a> Estimate<'a> {
     fn computed(cost: u64, size: u64) -> Self {
-        Self { cost, size, item_size: None, origin: Origin::Computed }
+        Self {
+            cost,
+            size,
+            item_size: None,
+            origin: Origin::Computed,
+        }
     }
 
     fn at(cost: u64, shape: Option<&'a Shape>) -> Self {
         match shape {
-            Some(shape) => Self { origin: Origin::At(shape), ..Self::computed(cost, shape.max_size) },
-            None => Self { origin: Origin::Undeclared, ..Self::computed(cost, UNBOUNDED) },
+            Some(shape) => Self {
+                origin: Origin::At(shape),
+                ..Self::computed(cost, shape.max_size)
+            },
+            None => Self {
+                origin: Origin::Undeclared,
+                ..Self::computed(cost, UNBOUNDED)
+            },
         }
     }
 }
@@ -119,49 +142,93 @@ struct Estimator<'a> {
 impl<'a> Estimator<'a> {
     fn estimate(&mut self, node: &'a Node) -> Estimate<'a> {
         let mut estimate = match &node.op {
-            Op::Constant(Literal::String(text)) => Estimate::computed(0, text.chars().count() as u64),
+            Op::Constant(Literal::String(text)) => {
+                Estimate::computed(0, text.chars().count() as u64)
+            }
             Op::Constant(Literal::Bytes(bytes)) => Estimate::computed(0, bytes.len() as u64),
             Op::Constant(_) => Estimate::computed(0, 1),
             Op::Pattern(_, length) => Estimate::computed(0, *length as u64),
-            Op::TypeName(_) | Op::Authorizer { .. } | Op::Variable(_) => Estimate::at(1, Some(self.root)),
+            Op::TypeName(_) | Op::Authorizer { .. } | Op::Variable(_) => {
+                Estimate::at(1, Some(self.root))
+            }
             Op::Input(input) => Estimate::at(1, Some(&input.shape)),
-            Op::Local(slot) => Estimate { cost: 1, ..self.locals[*slot] },
-            Op::Select { operand, optional: true, .. } => Estimate::computed(total([self.cost(operand), 1]), UNBOUNDED),
+            Op::Local(slot) => Estimate {
+                cost: 1,
+                ..self.locals[*slot]
+            },
+            Op::Select {
+                operand,
+                optional: true,
+                ..
+            } => Estimate::computed(total([self.cost(operand), 1]), UNBOUNDED),
             Op::Select { operand, field, .. } => {
                 let holder = self.estimate(operand);
-                let cost = total([holder.cost, matches!(operand.ty, Type::Map(..) | Type::Object(_)).into()]);
-                self.below(cost, holder, |shape| shape.field(&crate::shape::unescape(field)).map(AsRef::as_ref))
+                let cost = total([
+                    holder.cost,
+                    matches!(operand.ty, Type::Map(..) | Type::Object(_)).into(),
+                ]);
+                self.below(cost, holder, |shape| {
+                    shape
+                        .field(&crate::shape::unescape(field))
+                        .map(AsRef::as_ref)
+                })
             }
             Op::Has { operand, .. } => Estimate::computed(self.cost(operand), 1),
-            Op::Index { operand, index, optional } => {
+            Op::Index {
+                operand,
+                index,
+                optional,
+            } => {
                 let holder = self.estimate(operand);
                 let cost = total([holder.cost, self.cost(index), 1]);
                 match holder.item_size {
-                    _ if *optional || matches!(operand.ty, Type::Optional(_)) => Estimate::computed(cost, UNBOUNDED),
+                    _ if *optional || matches!(operand.ty, Type::Optional(_)) => {
+                        Estimate::computed(cost, UNBOUNDED)
+                    }
                     Some(size) => Estimate::computed(cost, size),
                     None => self.element(cost, holder),
                 }
             }
             Op::Call { candidates, args } => {
                 let estimates: Vec<_> = args.iter().map(|arg| self.estimate(arg)).collect();
-                let calls: Vec<_> = candidates.iter().map(|function| self.call(function.price, args, &estimates)).collect();
+                let calls: Vec<_> = candidates
+                    .iter()
+                    .map(|function| self.call(function.price, args, &estimates))
+                    .collect();
                 let price = calls.iter().map(|call| call.cost).max().unwrap_or(0);
-                let sized = calls.iter().filter(|call| call.size != UNBOUNDED).max_by_key(|call| call.size);
+                let sized = calls
+                    .iter()
+                    .filter(|call| call.size != UNBOUNDED)
+                    .max_by_key(|call| call.size);
                 let cost = total(estimates.iter().map(|arg| arg.cost).chain([price]));
-                Estimate { cost, ..sized.copied().unwrap_or(Estimate::computed(0, UNBOUNDED)) }
+                Estimate {
+                    cost,
+                    ..sized.copied().unwrap_or(Estimate::computed(0, UNBOUNDED))
+                }
             }
-            Op::Logic { operands, .. } => Estimate::computed(total(operands.iter().map(|operand| self.cost(operand))), 1),
+            Op::Logic { operands, .. } => {
+                Estimate::computed(total(operands.iter().map(|operand| self.cost(operand))), 1)
+            }
             Op::Conditional(parts) => {
                 let [condition, a, b] = parts.each_ref().map(|part| self.estimate(part));
-                Estimate::computed(total([condition.cost, a.cost.max(b.cost)]), a.size.max(b.size))
+                Estimate::computed(
+                    total([condition.cost, a.cost.max(b.cost)]),
+                    a.size.max(b.size),
+                )
             }
             Op::List(items) => self.literal(LIST_LITERAL, items.iter()),
             Op::Map(entries) => {
                 let keys = total(entries.iter().map(|(key, _)| self.cost(key)));
-                self.literal(total([MAP_LITERAL, keys]), entries.iter().map(|(_, item)| item))
+                self.literal(
+                    total([MAP_LITERAL, keys]),
+                    entries.iter().map(|(_, item)| item),
+                )
             }
             Op::Loop(comprehension) => self.comprehension(comprehension),
-            Op::Fallback { parts, .. } => Estimate::computed(total([self.cost(&parts[0]), self.cost(&parts[1]), 1]), UNBOUNDED),
+            Op::Fallback { parts, .. } => Estimate::computed(
+                total([self.cost(&parts[0]), self.cost(&parts[1]), 1]),
+                UNBOUNDED,
+            ),
             Op::Bind { parts, binding } => self.bind(parts, *binding),
         };
         if estimate.size == UNBOUNDED && node.ty.has_fixed_size() {
@@ -176,7 +243,12 @@ impl<'a> Estimator<'a> {
 
     /// Kubernetes takes any step down from a computed value to arrive at the first input. Rules
     /// such as `self.split(',').all(part, ...)` are affordable only because of that.
-    fn below(&self, cost: u64, holder: Estimate<'a>, step: impl FnOnce(&'a Shape) -> Option<&'a Shape>) -> Estimate<'a> {
+    fn below(
+        &self,
+        cost: u64,
+        holder: Estimate<'a>,
+        step: impl FnOnce(&'a Shape) -> Option<&'a Shape>,
+    ) -> Estimate<'a> {
         match holder.origin {
             Origin::Computed => Estimate::at(cost, Some(self.root)),
             Origin::At(shape) => Estimate::at(cost, step(shape)),
@@ -191,32 +263,62 @@ impl<'a> Estimator<'a> {
     fn literal(&mut self, base: u64, items: impl Iterator<Item = &'a Item>) -> Estimate<'a> {
         let items: Vec<_> = items.map(|item| self.estimate(&item.value)).collect();
         let cost = total(items.iter().map(|item| item.cost).chain([base]));
-        Estimate { item_size: items.iter().map(|item| item.size).max(), ..Estimate::computed(cost, items.len() as u64) }
+        Estimate {
+            item_size: items.iter().map(|item| item.size).max(),
+            ..Estimate::computed(cost, items.len() as u64)
+        }
     }
 
     fn call(&self, price: Price, args: &[Node], estimates: &[Estimate<'a>]) -> Estimate<'a> {
         let size = |index: usize| estimates.get(index).map_or(0, |arg| arg.size);
         let constant = |index: usize| match args.get(index) {
-            Some(Node { op: Op::Constant(literal), .. }) => Some(literal),
+            Some(Node {
+                op: Op::Constant(literal),
+                ..
+            }) => Some(literal),
             _ => None,
         };
         let item_size = || match estimates.first() {
-            Some(list @ Estimate { origin: Origin::At(_), .. }) => self.element(0, *list).size,
+            _ if args.first().is_some_and(|list| list.ty.is_dynamic()) => 0,
+            Some(
+                list @ Estimate {
+                    origin: Origin::At(_),
+                    ..
+                },
+            ) => self.element(0, *list).size,
             _ => UNBOUNDED,
         };
         let holds_text = matches!(args.first(), Some(Node { ty: Type::List(item), .. }) if item.is("string") || item.is("bytes"));
         let compares_handles = matches!(args, [Node { ty: Type::Plain(a), .. }, b] if b.ty.is(a) && !matches!(*a, "string" | "bytes" | "type") && !b.ty.has_fixed_size());
         let (cost, result) = match price {
-            Price::Identity => return Estimate { item_size: estimates.first().and_then(|arg| arg.item_size), ..Estimate::computed(1, size(0)) },
+            Price::Identity => {
+                return Estimate {
+                    item_size: estimates.first().and_then(|arg| arg.item_size),
+                    ..Estimate::computed(1, size(0))
+                };
+            }
             Price::Equality if compares_handles => (1, 1),
-            Price::Contains(base) if !args.get(1).is_some_and(|arg| arg.ty.is("string") || arg.ty.is_dynamic()) => (base, 1),
-            Price::Items if holds_text => (size(0).saturating_mul(total([1, reading(item_size())])), UNBOUNDED),
+            Price::Contains(base)
+                if !args
+                    .get(1)
+                    .is_some_and(|arg| arg.ty.is("string") || arg.ty.is_dynamic()) =>
+            {
+                (base, 1)
+            }
+            Price::Items if holds_text => (
+                size(0).saturating_mul(total([1, reading(item_size())])),
+                UNBOUNDED,
+            ),
             Price::Join => {
-                let length = total([size(0).saturating_mul(item_size()), size(0).saturating_sub(1).saturating_mul(size(1))]);
+                let length = total([
+                    size(0).saturating_mul(item_size()),
+                    size(0).saturating_sub(1).saturating_mul(size(1)),
+                ]);
                 (reading(length), length)
             }
             Price::Rewrites(growth) => (price.of(size), size(0).saturating_mul(growth)),
             Price::JoinsStrings | Price::JoinsLists => (price.of(size), total([size(0), size(1)])),
+            Price::UnestimatedPattern => (1, 1),
             Price::Pattern => (price.of(size), size(0)),
             Price::Split => match constant(2) {
                 Some(Literal::Int(limit @ 0..)) => (price.of(size), limit.unsigned_abs()),
@@ -235,11 +337,26 @@ impl<'a> Estimator<'a> {
         Estimate::computed(cost, result)
     }
 
-    fn comprehension(&mut self, Loop { kind, range, pairs, filter, body }: &'a Loop) -> Estimate<'a> {
+    fn comprehension(
+        &mut self,
+        Loop {
+            kind,
+            range,
+            pairs,
+            filter,
+            body,
+        }: &'a Loop,
+    ) -> Estimate<'a> {
         let over = self.estimate(range);
         let key = match (over.origin, &range.ty) {
             (Origin::At(_), Type::List(_)) => Estimate::computed(0, 1),
-            (Origin::At(Shape { kind: Kind::Map(_, key_size), .. }), _) => Estimate::computed(0, *key_size),
+            (
+                Origin::At(Shape {
+                    kind: Kind::Map(_, key_size),
+                    ..
+                }),
+                _,
+            ) => Estimate::computed(0, *key_size),
             _ => self.below(0, over, |_| None),
         };
         let outer = self.locals.len();
@@ -249,20 +366,40 @@ impl<'a> Estimator<'a> {
             (false, _) => self.locals.push(key),
         }
         let (once, each) = kind.overhead();
-        let turn = total([each, filter.as_ref().map_or(0, |filter| self.cost(filter)), self.cost(body)]);
+        let turn = total([
+            each,
+            filter.as_ref().map_or(0, |filter| self.cost(filter)),
+            self.cost(body),
+        ]);
         self.locals.truncate(outer);
-        let size = if matches!(kind, LoopKind::All | LoopKind::Exists | LoopKind::ExistsOne) { 1 } else { over.size };
-        Estimate::computed(total([over.cost, once, over.size.saturating_mul(turn)]), size)
+        let size = if matches!(kind, LoopKind::All | LoopKind::Exists | LoopKind::ExistsOne) {
+            1
+        } else {
+            over.size
+        };
+        Estimate::computed(
+            total([over.cost, once, over.size.saturating_mul(turn)]),
+            size,
+        )
     }
 
     fn bind(&mut self, [value, body]: &'a [Node; 2], binding: Binding) -> Estimate<'a> {
         let value = self.estimate(value);
-        self.locals.push(if binding == Binding::Plain { value } else { Estimate::computed(0, UNBOUNDED) });
+        self.locals.push(if binding == Binding::Plain {
+            value
+        } else {
+            Estimate::computed(0, UNBOUNDED)
+        });
         let body = self.estimate(body);
         self.locals.pop();
         match binding {
-            Binding::Plain => Estimate::computed(total([LIST_LITERAL, value.cost, body.cost]), body.size),
-            _ => Estimate::computed(total([LIST_LITERAL, 3, value.cost, value.cost, body.cost]), UNBOUNDED),
+            Binding::Plain => {
+                Estimate::computed(total([LIST_LITERAL, value.cost, body.cost]), body.size)
+            }
+            _ => Estimate::computed(
+                total([LIST_LITERAL, 3, value.cost, value.cost, body.cost]),
+                UNBOUNDED,
+            ),
         }
     }
 }

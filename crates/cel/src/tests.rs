@@ -2,13 +2,16 @@ use std::sync::Arc;
 
 use pintle_value::{Value, value};
 use proptest::prelude::*;
-use proptest::test_runner::{RngSeed, Config};
+use proptest::test_runner::{Config, RngSeed};
 
 use super::*;
 
 fn shape() -> Arc<Shape> {
     let short = || Shape::string(Some(40));
-    let port = Shape::object([("name".into(), short()), ("port".into(), Shape::int())], |_| false);
+    let port = Shape::object(
+        [("name".into(), short()), ("port".into(), Shape::int())],
+        |_| false,
+    );
     let ports = Shape::list(port, Identity::Keys(["name".into()].into()), Some(4));
     let fields = [
         ("n", Shape::int()),
@@ -22,7 +25,10 @@ fn shape() -> Arc<Shape> {
         ("day", Shape::date()),
         ("span", Shape::duration()),
         ("blob", Shape::bytes(Some(8))),
-        ("ints", Shape::list(Shape::int(), Identity::Position, Some(10))),
+        (
+            "ints",
+            Shape::list(Shape::int(), Identity::Position, Some(10)),
+        ),
         ("many", Shape::list(Shape::int(), Identity::Position, None)),
         ("tags", Shape::list(short(), Identity::Value, Some(4))),
         ("ports", Shape::list(ports, Identity::Position, Some(4))),
@@ -33,7 +39,9 @@ fn shape() -> Arc<Shape> {
 }
 
 fn compile(source: &str) -> Result<Program, CompileError> {
-    Env::default().with_input("self", shape()).compile(source, Expect::Any)
+    Env::default()
+        .with_input("self", shape())
+        .compile(source, Expect::Any)
 }
 
 fn evaluate(source: &str) -> Result<Value, String> {
@@ -44,7 +52,10 @@ fn evaluate(source: &str) -> Result<Value, String> {
         "counts": {"x": 1, "y": 2}, "raw": (Value::Raw(r#"{"k":[1]}"#.into())), "many": ((0..2000).map(Value::Int).collect::<Value>())
     });
     let program = compile(source).map_err(|error| error.to_string())?;
-    Evaluation::new(RUNTIME_BUDGET).with("self", &input).value(&program).map_err(|error| error.to_string())
+    Evaluation::new(RUNTIME_BUDGET)
+        .with("self", &input)
+        .value(&program)
+        .map_err(|error| error.to_string())
 }
 
 #[test]
@@ -71,6 +82,8 @@ fn true_statements_hold() {
         "url('HTTPS://u@[::1]:80/a b?k=1+2').getHostname() == '::1' && url('/a b').getEscapedPath() == '/a%20b' && !isURL('a.b')",
         "cidr('10.0.0.1/8').containsIP('10.1.2.3') && ip('fe80::1').isLinkLocalUnicast() && !isIP('010.0.0.1')",
         "quantity('1k').add(20).isGreaterThan(quantity('1019500m')) && quantity('1Ki') == quantity('1024')",
+        "string(1e6) == '1e+06' && string(timestamp('2001-02-03T04:05:06.5-02:30') + self.span) == '2001-02-05T04:05:06.5-02:30'",
+        "quantity('1.5k').isInteger() && !quantity('1000m').isInteger() && 'abc'.indexOf('c', 4) == -1 && !isURL('https://a#b')",
         "semver('1.0.0-rc.2').isLessThan(semver('1.0.0-rc.10')) && semver('v01.2', true) == semver('1.2.0+b')",
         "format.dns1123Label().validate('a-').hasValue() && !format.named('dns1123LabelPrefix').value().validate('a-').hasValue()",
     ] {
@@ -82,11 +95,21 @@ fn true_statements_hold() {
 fn faults_are_explained() {
     let doubling = format!("[1]{}", ".map(x, {x: x})".repeat(30));
     for (source, expected) in [
-        ("self.n >", "line 1, column 9: syntax error: expected a value, found the end"),
-        ("true &&\n self.missing", "line 2, column 6: undefined field 'missing'"),
-        ("self.n == 1.0", "no matching overload for '==' applied to '(int, double)'"),
+        (
+            "self.n >",
+            "line 1, column 9: syntax error: expected a value, found the end",
+        ),
+        (
+            "true &&\n self.missing",
+            "line 2, column 6: undefined field 'missing'",
+        ),
+        (
+            "self.n == 1.0",
+            "no matching overload for '==' applied to '(int, double)'",
+        ),
         ("[1, 'a']", "expected type 'int' but found 'string'"),
         ("self.text.matches('(')", "invalid matches argument"),
+        ("int('x')", "column 1: invalid int argument"),
         ("'%s %s'.format([1])", "more clauses than arguments"),
         ("self.ints.sort()", "undeclared reference to 'sort'"),
         (&"(".repeat(5000), "nests more than"),
@@ -96,9 +119,18 @@ fn faults_are_explained() {
         ("self.ints[3]", "index out of bounds: 3"),
         ("9223372036854775807 + self.n", "integer overflow"),
         ("self.either < 1", "no such overload"),
-        ("timestamp('9999-12-31T23:59:59Z') + self.span", "timestamp overflow"),
-        ("self.many.all(a, self.many.all(b, a + b >= 0)) || true", "cost limit exceeded"),
-        (&format!("['ab']{}", ".map(x, x + x)".repeat(60)), "cost limit exceeded"),
+        (
+            "timestamp('9999-12-31T23:59:59Z') + self.span",
+            "timestamp overflow",
+        ),
+        (
+            "self.many.all(a, self.many.all(b, a + b >= 0)) || true",
+            "cost limit exceeded",
+        ),
+        (
+            &format!("['ab']{}", ".map(x, x + x)".repeat(60)),
+            "cost limit exceeded",
+        ),
     ] {
         let error = evaluate(source).expect_err(source);
         assert!(error.contains(expected), "{error}");
@@ -107,8 +139,18 @@ fn faults_are_explained() {
 
 #[test]
 fn the_deepest_expressions_fit_a_thread_stack() {
-    assert_eq!(evaluate(&format!("0{}", " + 1".repeat(249))), Ok(Value::Int(249)));
-    assert_eq!(evaluate(&format!("{}1{}", "[1].map(x, ".repeat(62), ")[0]".repeat(62))), Ok(Value::Int(1)));
+    assert_eq!(
+        evaluate(&format!("0{}", " + 1".repeat(249))),
+        Ok(Value::Int(249))
+    );
+    assert_eq!(
+        evaluate(&format!(
+            "{}1{}",
+            "[1].map(x, ".repeat(62),
+            ")[0]".repeat(62)
+        )),
+        Ok(Value::Int(1))
+    );
 }
 
 #[test]
@@ -125,17 +167,47 @@ fn estimates_follow_declared_sizes() {
 
 #[test]
 fn variables_are_lazy_and_the_authorizer_is_asked_by_retrying() {
-    let mut env = Env::admission(AdmissionInputs { authorizer: true, ..AdmissionInputs::default() });
+    let mut env = Env::admission(AdmissionInputs {
+        authorizer: true,
+        ..AdmissionInputs::default()
+    });
     env.add_variable("broken", "object.missing").unwrap();
-    env.add_variable("may", "authorizer.requestResource.check('bless').allowed()").unwrap();
-    let program = env.compile("variables.may || variables.broken == 1", Expect::Bool).unwrap();
+    env.add_variable("may", "authorizer.requestResource.check('bless').allowed()")
+        .unwrap();
+    let program = env
+        .compile("variables.may || variables.broken == 1", Expect::Bool)
+        .unwrap();
     let request = value!({"resource": {"group": "apps", "resource": "deployments"}, "name": "a"});
-    let attempt = |decisions: &[_]| Evaluation::new(RUNTIME_BUDGET).with("request", &request).with_decisions(decisions).test(&program);
+    let attempt = |decisions: &[_]| {
+        Evaluation::new(RUNTIME_BUDGET)
+            .with("request", &request)
+            .with_decisions(decisions)
+            .test(&program)
+    };
 
-    let Err(EvalError::NeedsDecision(question)) = attempt(&[]) else { panic!("the authorizer was not asked") };
-    assert_eq!((&*question.verb, &*question.resource, &*question.name), ("bless", "deployments", "a"));
-    assert!(attempt(&[(*question.clone(), Decision { allowed: true, ..Decision::default() })]).unwrap());
-    assert!(attempt(&[(*question, Decision::default())]).unwrap_err().to_string().contains("\"broken\" fails to evaluate"));
+    let Err(EvalError::NeedsDecision(question)) = attempt(&[]) else {
+        panic!("the authorizer was not asked")
+    };
+    assert_eq!(
+        (&*question.verb, &*question.resource, &*question.name),
+        ("bless", "deployments", "a")
+    );
+    assert!(
+        attempt(&[(
+            *question.clone(),
+            Decision {
+                allowed: true,
+                ..Decision::default()
+            }
+        )])
+        .unwrap()
+    );
+    assert!(
+        attempt(&[(*question, Decision::default())])
+            .unwrap_err()
+            .to_string()
+            .contains("\"broken\" fails to evaluate")
+    );
 }
 
 #[test]
@@ -143,33 +215,82 @@ fn expressions_share_a_budget() {
     let program = compile("[1, 2, 3].all(n, n > 0)").unwrap();
     let mut evaluation = Evaluation::new(20);
     assert!(evaluation.test(&program).unwrap());
-    assert!(matches!(evaluation.test(&program), Err(EvalError::BudgetExhausted)));
+    assert!(matches!(
+        evaluation.test(&program),
+        Err(EvalError::BudgetExhausted)
+    ));
 }
 
 /// An integer expression, and its value unless it overflows or divides by zero.
 fn arithmetic() -> impl Strategy<Value = (String, Option<i64>)> {
-    let leaf = prop_oneof![-9i64..9, any::<i64>()].prop_map(|number| (format!("({number})"), Some(number)));
+    let leaf = prop_oneof![-9i64..9, any::<i64>()]
+        .prop_map(|number| (format!("({number})"), Some(number)));
     leaf.prop_recursive(4, 16, 2, |inner| {
         (inner.clone(), 0..5usize, inner).prop_map(|((left, a), operator, (right, b))| {
-            let apply = [i64::checked_add, i64::checked_sub, i64::checked_mul, i64::checked_div, i64::checked_rem][operator];
-            (format!("({left} {} {right})", ["+", "-", "*", "/", "%"][operator]), a.zip(b).and_then(|(a, b)| apply(a, b)))
+            let apply = [
+                i64::checked_add,
+                i64::checked_sub,
+                i64::checked_mul,
+                i64::checked_div,
+                i64::checked_rem,
+            ][operator];
+            (
+                format!("({left} {} {right})", ["+", "-", "*", "/", "%"][operator]),
+                a.zip(b).and_then(|(a, b)| apply(a, b)),
+            )
         })
     })
 }
 
 /// Expressions that get past the checker, whatever their run-time types.
 fn dynamic() -> impl Strategy<Value = String> {
-    const LEAVES: &[&str] = &["self.text", "self.ints", "self.counts", "self.day", "self.span", "-1", "2", "''", "'ť'", "1e300", "null"];
-    const FORMS: &[&str] = &[
-        "$ + #", "$ - #", "$ < #", "$ == #", "$ in #", "$[#]", "$[?#]", "[$, #]", "{$: #}", "$.map(x, #)", "$.split(#)",
-        "$.substring(#)", "$.charAt(#)", "$.lastIndexOf(#, 1)", "$.format([#])", "$.findAll(#)", "$.getHours(#)",
-        "string($)", "int($)", "timestamp($)", "url($)", "$.join(#)", "$.sum()", "$ ? # : #",
+    const LEAVES: &[&str] = &[
+        "self.text",
+        "self.ints",
+        "self.counts",
+        "self.day",
+        "self.span",
+        "-1",
+        "2",
+        "''",
+        "'ť'",
+        "1e300",
+        "null",
     ];
-    prop::sample::select(LEAVES).prop_map(String::from).prop_recursive(3, 12, 2, |inner| {
-        (prop::sample::select(FORMS), inner.clone(), inner).prop_map(|(form, a, b)| {
-            form.replace('$', &format!("dyn({a})")).replace('#', &format!("dyn({b})"))
+    const FORMS: &[&str] = &[
+        "$ + #",
+        "$ - #",
+        "$ < #",
+        "$ == #",
+        "$ in #",
+        "$[#]",
+        "$[?#]",
+        "[$, #]",
+        "{$: #}",
+        "$.map(x, #)",
+        "$.split(#)",
+        "$.substring(#)",
+        "$.charAt(#)",
+        "$.lastIndexOf(#, 1)",
+        "$.format([#])",
+        "$.findAll(#)",
+        "$.getHours(#)",
+        "string($)",
+        "int($)",
+        "timestamp($)",
+        "url($)",
+        "$.join(#)",
+        "$.sum()",
+        "$ ? # : #",
+    ];
+    prop::sample::select(LEAVES)
+        .prop_map(String::from)
+        .prop_recursive(3, 12, 2, |inner| {
+            (prop::sample::select(FORMS), inner.clone(), inner).prop_map(|(form, a, b)| {
+                form.replace('$', &format!("dyn({a})"))
+                    .replace('#', &format!("dyn({b})"))
+            })
         })
-    })
 }
 
 proptest! {

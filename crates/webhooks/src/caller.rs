@@ -6,12 +6,14 @@ use std::time::Duration;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use http::Uri;
+use http::header::{ACCEPT, CONTENT_TYPE, HOST};
+use http::{Request, Uri};
 use pintle_net::{CallError, Client, ClientOptions, Endpoint, Kubeconfig, Stage, Trust};
 use pintle_value::{Value, json};
 
-use crate::services::{Services, host_name, port_of};
+use crate::services::{Services, host_name, service_port};
 
+const JSON: &str = "application/json";
 const LONGEST_QUOTE: usize = 200;
 
 /// The kubeconfig whose users, named after hosts, say how the server proves itself to webhooks.
@@ -143,10 +145,8 @@ impl Caller {
                 uri.path(),
             ),
             None => (
-                self.credentials.for_host(
-                    &host_name(service),
-                    port_of(&service["port"]).unwrap_or(443),
-                )?,
+                self.credentials
+                    .for_host(&host_name(service), service_port(service))?,
                 service["path"].text(),
             ),
         };
@@ -190,15 +190,21 @@ impl Caller {
             .endpoint
             .clone()
             .map_or_else(|| self.services.resolve(&self.config["service"]), Ok)?;
-        let posted = route
-            .client
-            .post_json(
-                &endpoint,
-                route.path.clone(),
-                json::to_vec(review).into(),
-                self.timeout,
-            )
-            .await;
+        let mut request = Request::post(route.path.clone())
+            .header(CONTENT_TYPE, JSON)
+            .header(ACCEPT, JSON);
+        if route.endpoint.is_none() {
+            // The Service's own name and port, wherever the call is routed.
+            let service = &self.config["service"];
+            request = request.header(
+                HOST,
+                format!("{}:{}", host_name(service), service_port(service)),
+            );
+        }
+        let request = request
+            .body(json::to_vec(review).into())
+            .map_err(|error| CallError::new(Stage::Request, self.address(), error))?;
+        let posted = route.client.call(&endpoint, request, self.timeout).await;
         let reply = posted.map_err(|error| self.diagnose(error))?;
         if !reply.status.is_success() {
             let said: String = String::from_utf8_lossy(&reply.body)

@@ -45,10 +45,7 @@ impl Services {
 
     /// The address for a ServiceReference, with `NAME.NAMESPACE.svc` as its TLS name.
     pub fn resolve(&self, reference: &Value) -> Result<Endpoint, CallError> {
-        let (name, port) = (
-            host_name(reference),
-            port_of(&reference["port"]).unwrap_or(443),
-        );
+        let (name, port) = (host_name(reference), service_port(reference));
         let fail =
             |stage, detail: &str| CallError::new(stage, format_args!("{name}:{port}"), detail);
         let service = self.service(reference).ok_or_else(|| {
@@ -91,7 +88,7 @@ impl Services {
         if service["spec"]["type"] == "ExternalName" {
             return None;
         }
-        let port = port_of(&reference["port"]).unwrap_or(443);
+        let port = service_port(reference);
         match declared_port(&service, port).map(|declared| self.backends(&service, declared)) {
             None => Some((
                 "ServicePortError",
@@ -191,7 +188,11 @@ pub(crate) fn host_name(reference: &Value) -> String {
     )
 }
 
-pub(crate) fn port_of(value: &Value) -> Option<u16> {
+pub(crate) fn service_port(reference: &Value) -> u16 {
+    port_of(&reference["port"]).unwrap_or(443)
+}
+
+fn port_of(value: &Value) -> Option<u16> {
     value.as_i64().and_then(|port| u16::try_from(port).ok())
 }
 

@@ -29,12 +29,25 @@ impl<'a> List<'a> {
 
     fn with_identity(items: Vec<Val<'a>>, identity: &'a Identity) -> Self {
         let depth = 1 + items.iter().map(Val::depth).max().unwrap_or(0);
-        Self::Built(BuiltList { items, identity, depth }.into())
+        Self::Built(
+            BuiltList {
+                items,
+                identity,
+                depth,
+            }
+            .into(),
+        )
     }
 
     fn identity(&self) -> &'a Identity {
         match self {
-            Self::Json(_, Shape { kind: Kind::List(_, identity), .. }) => identity,
+            Self::Json(
+                _,
+                Shape {
+                    kind: Kind::List(_, identity),
+                    ..
+                },
+            ) => identity,
             Self::Json(..) => &Identity::Position,
             Self::Built(list) => list.identity,
         }
@@ -49,7 +62,9 @@ impl<'a> List<'a> {
 
     pub fn get(&self, index: usize) -> Option<Outcome<'a>> {
         match self {
-            Self::Json(items, shape) => items.get(index).map(|item| Val::from_json(item, element_shape(shape))),
+            Self::Json(items, shape) => items
+                .get(index)
+                .map(|item| Val::from_json(item, element_shape(shape))),
             Self::Built(list) => list.items.get(index).cloned().map(Ok),
         }
     }
@@ -111,8 +126,15 @@ impl<'a> List<'a> {
     }
 }
 
-fn is_same_item<'a>(a: &Val<'a>, b: &Val<'a>, identity: &Identity, context: &Context<'_>) -> Result<bool, EvalError> {
-    let (Identity::Keys(keys), Val::Map(a), Val::Map(b)) = (identity, a, b) else { return a.equals(b, context) };
+fn is_same_item<'a>(
+    a: &Val<'a>,
+    b: &Val<'a>,
+    identity: &Identity,
+    context: &Context<'_>,
+) -> Result<bool, EvalError> {
+    let (Identity::Keys(keys), Val::Map(a), Val::Map(b)) = (identity, a, b) else {
+        return a.equals(b, context);
+    };
     for key in keys {
         let read = |item: &Map<'a>| item.entry(key).unwrap_or(Ok(Val::Null));
         if !read(a)?.equals(&read(b)?, context)? {
@@ -135,25 +157,46 @@ pub(crate) struct BuiltMap<'a> {
     pub(super) depth: usize,
 }
 
+fn is_key(key: &Val<'_>) -> bool {
+    matches!(key, Val::Str(_) | Val::Int(_) | Val::Uint(_) | Val::Bool(_))
+        || matches!(key, Val::Double(number) if !number.is_nan())
+}
+
 fn key_order<'a>(a: &Val<'a>, b: &Val<'a>) -> Ordering {
     let class = |key: &Val<'_>| match key {
         Val::Int(_) | Val::Uint(_) | Val::Double(_) => 0,
         Val::Bool(_) => 1,
         _ => 2,
     };
-    class(a).cmp(&class(b)).then_with(|| a.compare(b).unwrap_or(Ordering::Less))
+    class(a)
+        .cmp(&class(b))
+        .then_with(|| a.compare(b).unwrap_or(Ordering::Less))
 }
 
 impl<'a> Map<'a> {
     /// Of entries with the same key, the last one stays.
     pub fn built(mut entries: Vec<(Val<'a>, Val<'a>)>) -> Result<Self, EvalError> {
-        if let Some((key, _)) = entries.iter().find(|(key, _)| !matches!(key, Val::Str(_) | Val::Int(_) | Val::Uint(_) | Val::Bool(_))) {
-            return Err(failure(format_args!("a value of type {} cannot be a map's key", key.type_name())));
+        if let Some((key, _)) = entries.iter().find(|(key, _)| !is_key(key)) {
+            return Err(failure(format_args!(
+                "a value of type {} cannot be a map's key",
+                key.type_name()
+            )));
+        }
+        // Rounding would leave doubles among large integers without a consistent order.
+        let is_double = |(key, _): &(Val<'a>, Val<'a>)| matches!(key, Val::Double(_));
+        if entries.iter().any(is_double) && !entries.iter().all(is_double) {
+            return Err(failure(
+                "a map cannot have doubles among keys of other types",
+            ));
         }
         entries.reverse();
         entries.sort_by(|a, b| key_order(&a.0, &b.0));
         entries.dedup_by(|a, b| key_order(&a.0, &b.0).is_eq());
-        let depth = 1 + entries.iter().map(|(_, value)| value.depth()).max().unwrap_or(0);
+        let depth = 1 + entries
+            .iter()
+            .map(|(_, value)| value.depth())
+            .max()
+            .unwrap_or(0);
         Ok(Self::Built(BuiltMap { entries, depth }.into()))
     }
 
@@ -165,13 +208,27 @@ impl<'a> Map<'a> {
     }
 
     fn is_object(&self) -> bool {
-        matches!(self, Self::Json(_, Shape { kind: Kind::Object(_), .. }))
+        matches!(
+            self,
+            Self::Json(
+                _,
+                Shape {
+                    kind: Kind::Object(_),
+                    ..
+                }
+            )
+        )
     }
 
     /// The value of `map.name`. An object's names are escaped, and its null fields count as absent.
     pub fn field(&self, name: &str) -> Option<Outcome<'a>> {
-        let name = if self.is_object() { unescape(name) } else { Cow::Borrowed(name) };
-        self.entry(&name).filter(|value| !(self.is_object() && matches!(value, Ok(Val::Null))))
+        let name = if self.is_object() {
+            unescape(name)
+        } else {
+            Cow::Borrowed(name)
+        };
+        self.entry(&name)
+            .filter(|value| !(self.is_object() && matches!(value, Ok(Val::Null))))
     }
 
     fn entry(&self, key: &str) -> Option<Outcome<'a>> {
@@ -228,5 +285,10 @@ impl<'a> BuiltMap<'a> {
 }
 
 fn read<'a>(key: &str, value: &'a Value, holder: &'a Shape) -> Outcome<'a> {
-    Val::from_json(value, holder.field(key).map_or_else(|| element_shape(holder), AsRef::as_ref))
+    Val::from_json(
+        value,
+        holder
+            .field(key)
+            .map_or_else(|| element_shape(holder), AsRef::as_ref),
+    )
 }

@@ -29,7 +29,14 @@ pub(crate) struct Context<'a> {
 
 impl Context<'_> {
     pub fn new(budget: u64) -> Self {
-        Self { budget: budget.into(), spent: 0.into(), steps: 0.into(), started: OnceCell::new(), patterns: RefCell::default(), decisions: &[] }
+        Self {
+            budget: budget.into(),
+            spent: 0.into(),
+            steps: 0.into(),
+            started: OnceCell::new(),
+            patterns: RefCell::default(),
+            decisions: &[],
+        }
     }
 
     /// Starts a new expression's count, and returns that of the one it interrupts.

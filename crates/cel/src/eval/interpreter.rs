@@ -44,12 +44,22 @@ impl<'a> Evaluation<'a> {
             Op::Authorizer { request_resource } => Ok(self.authorizer(*request_resource)),
             Op::Variable(variable) => self.variable(variable),
             Op::Local(slot) => self.context.charge(1).map(|()| self.locals[*slot].clone()),
-            Op::Select { operand, field, optional } => self.select(operand, field, *optional),
+            Op::Select {
+                operand,
+                field,
+                optional,
+            } => self.select(operand, field, *optional),
             Op::Has { operand, field } => self.has(operand, field),
-            Op::Index { operand, index, optional } => self.index(operand, index, *optional),
+            Op::Index {
+                operand,
+                index,
+                optional,
+            } => self.index(operand, index, *optional),
             Op::Call { candidates, args } => self.call(candidates, args),
             Op::Logic { decisive, operands } => self.logic(*decisive, operands),
-            Op::Conditional(parts) => self.truth(&parts[0]).and_then(|holds| self.eval(&parts[if holds { 1 } else { 2 }])),
+            Op::Conditional(parts) => self
+                .truth(&parts[0])
+                .and_then(|holds| self.eval(&parts[if holds { 1 } else { 2 }])),
             Op::List(items) => self.list(items),
             Op::Map(entries) => self.map(entries),
             Op::Loop(comprehension) => self.comprehension(comprehension),
@@ -57,7 +67,9 @@ impl<'a> Evaluation<'a> {
             Op::Bind { parts, binding } => self.bound(parts, *binding),
         };
         match value {
-            Ok(value) if value.depth() > MAX_NESTING => Err(failure("the value is nested too deeply")),
+            Ok(value) if value.depth() > MAX_NESTING => {
+                Err(failure("the value is nested too deeply"))
+            }
             value => value,
         }
     }
@@ -70,18 +82,33 @@ impl<'a> Evaluation<'a> {
     }
 
     fn json_input(&self, name: &str) -> Option<&'a pintle_value::Value> {
-        self.inputs.iter().find(|(bound, _)| *bound == name).map(|(_, value)| *value)
+        self.inputs
+            .iter()
+            .find(|(bound, _)| *bound == name)
+            .map(|(_, value)| *value)
     }
 
     fn input(&self, input: &'a Input) -> Outcome<'a> {
         self.context.charge(1)?;
-        let value = self.json_input(input.name).map(|json| Val::from_json(json, &input.shape)).transpose()?;
-        Ok(if input.optional { Val::optional(value) } else { value.unwrap_or(Val::Null) })
+        let value = self
+            .json_input(input.name)
+            .map(|json| Val::from_json(json, &input.shape))
+            .transpose()?;
+        Ok(if input.optional {
+            Val::optional(value)
+        } else {
+            value.unwrap_or(Val::Null)
+        })
     }
 
     fn authorizer(&self, request_resource: bool) -> Val<'a> {
         let request = self.json_input("request").filter(|_| request_resource);
-        Val::Check(request.map(AccessCheck::about_request).unwrap_or_default().into())
+        Val::Check(
+            request
+                .map(AccessCheck::about_request)
+                .unwrap_or_default()
+                .into(),
+        )
     }
 
     fn variable(&mut self, variable: &'a Variable) -> Outcome<'a> {
@@ -90,13 +117,21 @@ impl<'a> Evaluation<'a> {
             return known.clone();
         }
         let outer = std::mem::take(&mut self.locals);
-        let outcome = variable.program.as_ref().map_err(failure).and_then(|program| self.run(program));
+        let outcome = variable
+            .program
+            .as_ref()
+            .map_err(failure)
+            .and_then(|program| self.run(program));
         self.locals = outer;
         let outcome = outcome.map_err(|error| match error {
-            _ if error.is_about_data() => failure(format_args!("composited variable {:?} fails to evaluate: {error}", variable.name)),
+            _ if error.is_about_data() => failure(format_args!(
+                "composited variable {:?} fails to evaluate: {error}",
+                variable.name
+            )),
             limit => limit,
         });
-        self.variables.resize(self.variables.len().max(variable.slot + 1), None);
+        self.variables
+            .resize(self.variables.len().max(variable.slot + 1), None);
         self.variables[variable.slot] = Some(outcome.clone());
         outcome
     }
@@ -104,12 +139,20 @@ impl<'a> Evaluation<'a> {
     fn select(&mut self, operand: &'a Node, field: &str, optional: bool) -> Outcome<'a> {
         let holder = self.eval(operand)?;
         self.context.charge(1)?;
-        step(holder, optional, |holder| Ok(field_of(holder, field)), |_| failure(format_args!("no such key: {field}")))
+        step(
+            holder,
+            optional,
+            |holder| Ok(field_of(holder, field)),
+            |_| failure(format_args!("no such key: {field}")),
+        )
     }
 
     fn has(&mut self, operand: &'a Node, field: &str) -> Outcome<'a> {
         Ok(Val::Bool(match &self.eval(operand)? {
-            Val::Optional(holder) => holder.as_ref().is_some_and(|holder| field_of(holder, field).is_some()),
+            Val::Optional(holder) => holder
+                .as_ref()
+                .is_some_and(|holder| field_of(holder, field).is_some()),
+            Val::List(_) => return Err(EvalError::NoOverload),
             holder => field_of(holder, field).is_some(),
         }))
     }
@@ -119,15 +162,28 @@ impl<'a> Evaluation<'a> {
         self.context.charge(1)?;
         let look_up = |holder: &Val<'a>| match (holder, &key) {
             (Val::Map(map), _) => Ok(map.get(&key)),
-            (Val::List(list), Val::Int(at)) => Ok(usize::try_from(*at).ok().and_then(|at| list.get(at))),
-            (Val::List(list), Val::Uint(at)) => Ok(usize::try_from(*at).ok().and_then(|at| list.get(at))),
-            (Val::List(list), Val::Double(at)) if at.fract() == 0.0 && *at >= 0.0 => Ok(list.get(*at as usize)),
+            (Val::List(list), Val::Int(at)) => {
+                Ok(usize::try_from(*at).ok().and_then(|at| list.get(at)))
+            }
+            (Val::List(list), Val::Uint(at)) => {
+                Ok(usize::try_from(*at).ok().and_then(|at| list.get(at)))
+            }
+            (Val::List(list), Val::Double(at)) if at.fract() == 0.0 && *at >= 0.0 => {
+                Ok(list.get(*at as usize))
+            }
             (Val::List(_), _) => Err(EvalError::NoOverload),
             _ => Ok(None),
         };
         step(holder, optional, look_up, |holder| {
-            let problem = if matches!(holder, Val::List(_)) { "index out of bounds" } else { "no such key" };
-            failure(format_args!("{problem}: {}", library::to_text(&key).unwrap_or_default()))
+            let problem = if matches!(holder, Val::List(_)) {
+                "index out of bounds"
+            } else {
+                "no such key"
+            };
+            failure(format_args!(
+                "{problem}: {}",
+                library::to_text(&key).unwrap_or_default()
+            ))
         })
     }
 
@@ -143,7 +199,10 @@ impl<'a> Evaluation<'a> {
         let size = |index: usize| args.get(index).map_or(0, Val::size);
         for function in candidates {
             // A search is paid for before it runs, since it can be far dearer than its arguments are long.
-            let in_advance = matches!(function.price, Price::Pattern | Price::Pairs(_));
+            let in_advance = matches!(
+                function.price,
+                Price::Pattern | Price::UnestimatedPattern | Price::Pairs(_)
+            );
             if in_advance {
                 self.context.charge(function.price.of(size))?;
             }
@@ -157,7 +216,10 @@ impl<'a> Evaluation<'a> {
     }
 
     fn logic(&mut self, decisive: bool, operands: &'a [Node]) -> Outcome<'a> {
-        let mut verdict = Verdict { decisive, error: None };
+        let mut verdict = Verdict {
+            decisive,
+            error: None,
+        };
         for operand in operands {
             if verdict.is_settled_by(self.truth(operand))? {
                 return Ok(Val::Bool(decisive));
@@ -168,13 +230,27 @@ impl<'a> Evaluation<'a> {
 
     fn item(&mut self, item: &'a Item) -> Result<Option<Val<'a>>, EvalError> {
         let value = self.eval(&item.value)?;
-        if item.optional { held(value) } else { Ok(Some(value)) }
+        if item.optional {
+            held(value)
+        } else {
+            Ok(Some(value))
+        }
     }
 
     /// Kubernetes builds a constant literal once and so never charges for it.
-    fn charge_literal(&self, price: u64, mut items: impl ExactSizeIterator<Item = &'a Item>) -> Result<(), EvalError> {
+    fn charge_literal(
+        &self,
+        price: u64,
+        mut items: impl ExactSizeIterator<Item = &'a Item>,
+    ) -> Result<(), EvalError> {
         let bulk = items.len() as u64 / 32;
-        self.context.charge(if items.all(|item| matches!(item.value.op, Op::Constant(_))) { bulk } else { price + bulk })
+        self.context.charge(
+            if items.all(|item| matches!(item.value.op, Op::Constant(_))) {
+                bulk
+            } else {
+                price + bulk
+            },
+        )
     }
 
     fn list(&mut self, items: &'a [Item]) -> Outcome<'a> {
@@ -206,23 +282,34 @@ impl<'a> Evaluation<'a> {
 
     fn bound(&mut self, [value, body]: &'a [Node; 2], binding: Binding) -> Outcome<'a> {
         let value = self.eval(value)?;
-        let Some(value) = (if binding == Binding::Plain { Some(value) } else { held(value)? }) else {
+        let Some(value) = (if binding == Binding::Plain {
+            Some(value)
+        } else {
+            held(value)?
+        }) else {
             return Ok(Val::Optional(None));
         };
         self.locals.push(value);
         let outcome = self.eval(body);
         self.locals.pop();
-        Ok(if binding == Binding::Map { Val::optional(Some(outcome?)) } else { outcome? })
+        Ok(if binding == Binding::Map {
+            Val::optional(Some(outcome?))
+        } else {
+            outcome?
+        })
     }
 
     fn comprehension(&mut self, comprehension: &'a Loop) -> Outcome<'a> {
         let outer = self.locals.len();
         let outcome = match self.eval(&comprehension.range)? {
             Val::List(list) => {
-                let mut turns = list.iter().enumerate().map(|(index, item)| match comprehension.pairs {
-                    true => Ok((Val::count(index), item?)),
-                    false => Ok((item?, Val::Null)),
-                });
+                let mut turns =
+                    list.iter()
+                        .enumerate()
+                        .map(|(index, item)| match comprehension.pairs {
+                            true => Ok((Val::count(index), item?)),
+                            false => Ok((item?, Val::Null)),
+                        });
                 self.turns(comprehension, &mut turns)
             }
             Val::Map(map) => self.turns(comprehension, &mut map.iter()),
@@ -232,10 +319,23 @@ impl<'a> Evaluation<'a> {
         outcome
     }
 
-    fn turns(&mut self, Loop { kind, pairs, filter, body, .. }: &'a Loop, turns: &mut dyn Iterator<Item = Result<(Val<'a>, Val<'a>), EvalError>>) -> Outcome<'a> {
+    fn turns(
+        &mut self,
+        Loop {
+            kind,
+            pairs,
+            filter,
+            body,
+            ..
+        }: &'a Loop,
+        turns: &mut dyn Iterator<Item = Result<(Val<'a>, Val<'a>), EvalError>>,
+    ) -> Outcome<'a> {
         let (outer, (once, each)) = (self.locals.len(), kind.overhead());
         self.context.charge(once)?;
-        let mut verdict = Verdict { decisive: *kind == LoopKind::Exists, error: None };
+        let mut verdict = Verdict {
+            decisive: *kind == LoopKind::Exists,
+            error: None,
+        };
         let (mut items, mut entries) = (Vec::new(), Vec::new());
         for turn in turns {
             let (first, second) = turn?;
@@ -249,13 +349,19 @@ impl<'a> Evaluation<'a> {
                 continue;
             }
             match kind {
-                LoopKind::All | LoopKind::Exists if verdict.is_settled_by(self.truth(body))? => return Ok(Val::Bool(verdict.decisive)),
+                LoopKind::All | LoopKind::Exists if verdict.is_settled_by(self.truth(body))? => {
+                    return Ok(Val::Bool(verdict.decisive));
+                }
                 LoopKind::All | LoopKind::Exists => {}
-                LoopKind::ExistsOne | LoopKind::Filter => items.extend(self.truth(body)?.then_some(first)),
+                LoopKind::ExistsOne | LoopKind::Filter => {
+                    items.extend(self.truth(body)?.then_some(first))
+                }
                 LoopKind::ToList => items.push(self.eval(body)?),
                 LoopKind::ToMap | LoopKind::SortBy => entries.push((first, self.eval(body)?)),
                 LoopKind::ToEntries => {
-                    let Val::Map(more) = self.eval(body)? else { return Err(EvalError::NoOverload) };
+                    let Val::Map(more) = self.eval(body)? else {
+                        return Err(EvalError::NoOverload);
+                    };
                     self.context.charge(more.len() as u64 / 2)?;
                     entries.extend(more.iter().collect::<Result<Vec<_>, _>>()?);
                 }
@@ -274,7 +380,7 @@ impl<'a> Evaluation<'a> {
     }
 }
 
-fn constant(literal: &Literal) -> Val<'_> {
+pub(crate) fn constant(literal: &Literal) -> Val<'_> {
     match literal {
         Literal::Null => Val::Null,
         Literal::Bool(flag) => Val::Bool(*flag),

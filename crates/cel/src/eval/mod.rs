@@ -9,6 +9,7 @@ use pintle_value::Value;
 
 pub(crate) use collections::{List, Map};
 pub(crate) use context::Context;
+pub(crate) use interpreter::constant;
 pub(crate) use value::Val;
 
 use crate::env::Program;
@@ -32,7 +33,9 @@ pub enum EvalError {
     #[error("operation cancelled: actual cost limit exceeded")]
     CostLimit,
     /// The expressions together cost too much, so no further one can run.
-    #[error("validation failed due to running out of cost budget, no further validation rules will be run")]
+    #[error(
+        "validation failed due to running out of cost budget, no further validation rules will be run"
+    )]
     BudgetExhausted,
     /// The expressions together took too long, so no further one can run.
     #[error("operation cancelled: the evaluation took too long")]
@@ -66,7 +69,12 @@ pub struct Evaluation<'a> {
 impl<'a> Evaluation<'a> {
     /// An evaluation whose expressions may cost `budget` in all, and a million each.
     pub fn new(budget: u64) -> Self {
-        Self { context: Context::new(budget), inputs: Vec::new(), locals: Vec::new(), variables: Vec::new() }
+        Self {
+            context: Context::new(budget),
+            inputs: Vec::new(),
+            locals: Vec::new(),
+            variables: Vec::new(),
+        }
     }
 
     /// Binds an input.
@@ -91,7 +99,10 @@ impl<'a> Evaluation<'a> {
     pub fn test(&mut self, program: &'a Program) -> Result<bool, EvalError> {
         match self.run(program)? {
             Val::Bool(verdict) => Ok(verdict),
-            other => Err(failure(format_args!("the result is of type {}, not a bool", other.type_name()))),
+            other => Err(failure(format_args!(
+                "the result is of type {}, not a bool",
+                other.type_name()
+            ))),
         }
     }
 

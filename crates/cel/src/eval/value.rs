@@ -9,7 +9,6 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use pintle_value::Value;
 use pintle_value::ip::IpNet;
-use pintle_value::quantity::Quantity;
 use pintle_value::time::Time;
 use regex::Regex;
 
@@ -17,7 +16,9 @@ use super::{Context, EvalError, List, Map, Outcome, failure};
 use crate::formats;
 use crate::library::authorizer::{AccessCheck, Decision};
 use crate::library::named_formats::NamedFormat;
+use crate::library::quantity::Amount;
 use crate::library::semver::Semver;
+use crate::library::time::written_offset;
 use crate::library::url::Url;
 use crate::shape::{ANY, Kind, Shape};
 
@@ -32,7 +33,8 @@ pub(crate) enum Val<'a> {
     Bytes(Rc<[u8]>),
     /// In nanoseconds.
     Duration(i64),
-    Timestamp(Time),
+    /// An instant, and the seconds east of UTC that it was written with.
+    Timestamp(Time, i64),
     List(List<'a>),
     Map(Map<'a>),
     Optional(Option<Rc<Val<'a>>>),
@@ -42,7 +44,7 @@ pub(crate) enum Val<'a> {
     Url(Rc<Url>),
     Ip(IpAddr),
     Cidr(IpNet),
-    Quantity(Rc<Quantity>),
+    Quantity(Rc<Amount>),
     Semver(Rc<Semver>),
     Format(&'static NamedFormat),
     /// A question for the authorizer, at any stage of being put together.
@@ -90,24 +92,47 @@ impl<'a> Val<'a> {
 
     /// Reads JSON as its shape directs.
     pub fn from_json(json: &'a Value, shape: &'a Shape) -> Outcome<'a> {
-        let malformed = |what| failure(format_args!("invalid data, expected {what} but got {}", json.type_name()));
+        let malformed = |what| {
+            failure(format_args!(
+                "invalid data, expected {what} but got {}",
+                json.type_name()
+            ))
+        };
         Ok(match (json, &shape.kind) {
             (Value::Null, _) => Self::Null,
             (Value::Raw(_), _) => Self::copied(json)?,
             (Value::Bool(flag), Kind::Any | Kind::Plain("bool")) => Self::Bool(*flag),
             (Value::Int(number), Kind::Any | Kind::Plain("int")) => Self::Int(*number),
             (Value::Int(number), Kind::Plain("double")) => Self::Double(*number as f64),
-            (Value::Float(number), Kind::Plain("int")) if number.fract() == 0.0 => Self::Int(*number as i64),
+            (Value::Float(number), Kind::Plain("int")) if number.fract() == 0.0 => {
+                Self::Int(*number as i64)
+            }
             (Value::Float(number), Kind::Any | Kind::Plain("double")) => Self::Double(*number),
             (Value::String(text), Kind::Any | Kind::Plain("string")) => Self::borrowed(text),
-            (Value::String(text), Kind::Plain("bytes")) => Self::Bytes(BASE64_STANDARD.decode(text).map_err(|_| malformed("base64"))?.into()),
-            (Value::String(text), Kind::Plain("duration")) => Self::Duration(formats::duration(text).ok_or_else(|| malformed("a duration"))?),
-            (Value::String(text), Kind::Plain("timestamp")) => {
-                Self::Timestamp(formats::date_time(text).or_else(|| formats::date(text)).ok_or_else(|| malformed("a timestamp"))?)
+            (Value::String(text), Kind::Plain("bytes")) => Self::Bytes(
+                BASE64_STANDARD
+                    .decode(text)
+                    .map_err(|_| malformed("base64"))?
+                    .into(),
+            ),
+            (Value::String(text), Kind::Plain("duration")) => {
+                Self::Duration(formats::duration(text).ok_or_else(|| malformed("a duration"))?)
             }
-            (Value::String(text), Kind::Plain("quantity")) => Self::Quantity(Quantity::parse(text).map_err(failure)?.into()),
-            (Value::Array(items), Kind::Any | Kind::List(..)) => Self::List(List::Json(items, shape)),
-            (Value::Object(fields), Kind::Any | Kind::Map(..) | Kind::Object(_)) => Self::Map(Map::Json(fields, shape)),
+            (Value::String(text), Kind::Plain("timestamp")) => Self::Timestamp(
+                formats::date_time(text)
+                    .or_else(|| formats::date(text))
+                    .ok_or_else(|| malformed("a timestamp"))?,
+                written_offset(text),
+            ),
+            (Value::String(text), Kind::Plain("quantity")) => {
+                Self::Quantity(Amount::parse(text)?.into())
+            }
+            (Value::Array(items), Kind::Any | Kind::List(..)) => {
+                Self::List(List::Json(items, shape))
+            }
+            (Value::Object(fields), Kind::Any | Kind::Map(..) | Kind::Object(_)) => {
+                Self::Map(Map::Json(fields, shape))
+            }
             (_, Kind::Plain(name)) => return Err(malformed(name)),
             (_, Kind::List(..)) => return Err(malformed("a list")),
             (_, Kind::Map(..) | Kind::Object(_)) => return Err(malformed("an object")),
@@ -122,9 +147,13 @@ impl<'a> Val<'a> {
             Value::Int(number) => Self::Int(*number),
             Value::Float(number) => Self::Double(*number),
             Value::String(text) => Self::text(text.as_str()),
-            Value::Array(items) => Self::List(List::built(items.iter().map(Self::copied).collect::<Result<_, _>>()?)),
+            Value::Array(items) => Self::List(List::built(
+                items.iter().map(Self::copied).collect::<Result<_, _>>()?,
+            )),
             Value::Object(fields) => {
-                let entries = fields.iter().map(|(key, value)| Ok((Self::text(key), Self::copied(value)?)));
+                let entries = fields
+                    .iter()
+                    .map(|(key, value)| Ok((Self::text(key), Self::copied(value)?)));
                 Self::Map(Map::built(entries.collect::<Result<_, _>>()?)?)
             }
         })
@@ -137,18 +166,30 @@ impl<'a> Val<'a> {
             Self::Optional(Some(inner)) => inner.to_json(context)?,
             Self::Bool(flag) => Value::Bool(*flag),
             Self::Int(number) => Value::Int(*number),
-            Self::Uint(number) => i64::try_from(*number).map_or(Value::Float(*number as f64), Value::Int),
+            Self::Uint(number) => {
+                i64::try_from(*number).map_or(Value::Float(*number as f64), Value::Int)
+            }
             Self::Double(number) => Value::Float(*number),
             Self::Str(text) => Value::from(&**text),
-            Self::List(list) => list.iter().map(|item| item?.to_json(context)).collect::<Result<_, _>>()?,
+            Self::List(list) => list
+                .iter()
+                .map(|item| item?.to_json(context))
+                .collect::<Result<_, _>>()?,
             Self::Map(map) => {
                 let entries = map.iter().map(|entry| match entry? {
-                    (Self::Str(key), value) => Ok((pintle_value::Str::from(&*key), value.to_json(context)?)),
+                    (Self::Str(key), value) => {
+                        Ok((pintle_value::Str::from(&*key), value.to_json(context)?))
+                    }
                     _ => Err(failure("only a map with string keys can become JSON")),
                 });
                 Value::Object(entries.collect::<Result<_, _>>()?)
             }
-            other => return Err(failure(format_args!("a value of type {} cannot become JSON", other.type_name()))),
+            other => {
+                return Err(failure(format_args!(
+                    "a value of type {} cannot become JSON",
+                    other.type_name()
+                )));
+            }
         })
     }
 
@@ -162,7 +203,7 @@ impl<'a> Val<'a> {
             Self::Str(_) | Self::Pattern(..) => "string",
             Self::Bytes(_) => "bytes",
             Self::Duration(_) => "google.protobuf.Duration",
-            Self::Timestamp(_) => "google.protobuf.Timestamp",
+            Self::Timestamp(..) => "google.protobuf.Timestamp",
             Self::List(_) => "list",
             Self::Map(_) => "map",
             Self::Optional(_) => "optional_type",
@@ -212,7 +253,7 @@ impl<'a> Val<'a> {
             (Self::Bool(a), Self::Bool(b)) => Some(a.cmp(b)),
             (Self::Bytes(a), Self::Bytes(b)) => Some(a.cmp(b)),
             (Self::Duration(a), Self::Duration(b)) => Some(a.cmp(b)),
-            (Self::Timestamp(a), Self::Timestamp(b)) => Some(a.cmp(b)),
+            (Self::Timestamp(a, _), Self::Timestamp(b, _)) => Some(a.cmp(b)),
             (Self::Double(a), Self::Double(b)) => a.partial_cmp(b),
             (Self::Double(a), b) => a.partial_cmp(&(whole(b)? as f64)),
             (a, Self::Double(b)) => (whole(a)? as f64).partial_cmp(b),
@@ -232,7 +273,7 @@ impl<'a> Val<'a> {
             (Self::Url(a), Self::Url(b)) => a == b,
             (Self::Ip(a), Self::Ip(b)) => a == b,
             (Self::Cidr(a), Self::Cidr(b)) => a == b,
-            (Self::Quantity(a), Self::Quantity(b)) => a == b,
+            (Self::Quantity(a), Self::Quantity(b)) => a.value == b.value,
             (Self::Semver(a), Self::Semver(b)) => a == b,
             (Self::Format(a), Self::Format(b)) => a.name == b.name,
             (Self::Check(a), Self::Check(b)) => a == b,

@@ -8,45 +8,92 @@ use crate::eval::{EvalError, failure};
 
 pub(super) static FUNCTIONS: &[Function] = &[
     function("dyn", "(A) dyn", on!(_ => [value] => value.clone())).costs(Price::Identity),
-    function("type", "(A) type", on!(_ => [value] => Val::Type(value.type_name()))),
-    function("bool", "(T) bool | bool string", on!(_ =>
-        [Bool(flag)] => Bool(*flag),
-        [Str(text)] => Bool(match &**text {
-            "1" | "t" | "T" | "true" | "TRUE" | "True" => true,
-            "0" | "f" | "F" | "false" | "FALSE" | "False" => false,
-            _ => return Err(unconvertible("bool")),
-        }),
-    )),
-    function("int", "(T) int | int uint double string duration timestamp", on!(_ =>
-        [Int(number) | Duration(number)] => Int(*number),
-        [Uint(number)] => Int(in_range(i64::try_from(*number).ok())?),
-        [Double(number)] => Int(in_range((number.abs() < i64::MAX as f64).then_some(*number as i64))?),
-        [Str(text)] => Int(text.parse().map_err(|_| unconvertible("int"))?),
-        [Timestamp(time)] => Int(time.unix()),
-    )),
-    function("uint", "(T) uint | int uint double string", on!(_ =>
-        [Uint(number)] => Uint(*number),
-        [Int(number)] => Uint(in_range(u64::try_from(*number).ok())?),
-        [Double(number)] => Uint(in_range((0.0..u64::MAX as f64).contains(number).then_some(*number as u64))?),
-        [Str(text)] => Uint(text.parse().ok().filter(|_| !text.starts_with('+')).ok_or_else(|| unconvertible("uint"))?),
-    )),
-    function("double", "(T) double | int uint double string", on!(_ =>
-        [Double(number)] => Double(*number),
-        [Int(number)] => Double(*number as f64),
-        [Uint(number)] => Double(*number as f64),
-        [Str(text)] => Double(text.parse().map_err(|_| unconvertible("double"))?),
-    )),
-    function("string", "(T) string | string bool int uint double duration timestamp", on!(_ =>
-        [text @ Str(_)] => text.clone(),
-        [value @ (Bool(_) | Int(_) | Uint(_) | Double(_) | Duration(_) | Timestamp(_))] => Val::text(to_text(value)?),
-    )),
-    function("string", "(bytes) string", on!(_ => [bytes @ Bytes(_)] => Val::text(to_text(bytes)?))).costs(Price::Rewrites(1)),
-    function("bytes", "(bytes) bytes", on!(_ => [bytes @ Bytes(_)] => bytes.clone())),
-    function("bytes", "(string) bytes", on!(_ => [Str(text)] => Bytes(text.as_bytes().into()))).costs(Price::Rewrites(4)),
+    function(
+        "type",
+        "(A) type",
+        on!(_ => [value] => Val::Type(value.type_name())),
+    ),
+    function(
+        "bool",
+        "(T) bool | bool string",
+        on!(_ =>
+            [Bool(flag)] => Bool(*flag),
+            [Str(text)] => Bool(match &**text {
+                "1" | "t" | "T" | "true" | "TRUE" | "True" => true,
+                "0" | "f" | "F" | "false" | "FALSE" | "False" => false,
+                _ => return Err(unconvertible("bool")),
+            }),
+        ),
+    ),
+    function(
+        "int",
+        "(T) int | int uint double string duration timestamp",
+        on!(_ =>
+            [Int(number) | Duration(number)] => Int(*number),
+            [Uint(number)] => Int(in_range(i64::try_from(*number).ok())?),
+            [Double(number)] => Int(in_range((number.abs() < i64::MAX as f64).then_some(*number as i64))?),
+            [Str(text)] => Int(text.parse().map_err(|_| unconvertible("int"))?),
+            [Timestamp(time, _)] => Int(time.unix()),
+        ),
+    ),
+    function(
+        "uint",
+        "(T) uint | int uint double string",
+        on!(_ =>
+            [Uint(number)] => Uint(*number),
+            [Int(number)] => Uint(in_range(u64::try_from(*number).ok())?),
+            [Double(number)] => Uint(in_range((0.0..u64::MAX as f64).contains(number).then_some(*number as u64))?),
+            [Str(text)] => Uint(text.parse().ok().filter(|_| !text.starts_with('+')).ok_or_else(|| unconvertible("uint"))?),
+        ),
+    ),
+    function(
+        "double",
+        "(T) double | int uint double string",
+        on!(_ =>
+            [Double(number)] => Double(*number),
+            [Int(number)] => Double(*number as f64),
+            [Uint(number)] => Double(*number as f64),
+            [Str(text)] => Double(read_double(text).ok_or_else(|| unconvertible("double"))?),
+        ),
+    ),
+    function(
+        "string",
+        "(T) string | string bool int uint double duration timestamp",
+        on!(_ =>
+            [text @ Str(_)] => text.clone(),
+            [value @ (Bool(_) | Int(_) | Uint(_) | Double(_) | Duration(_) | Timestamp(..))] => Val::text(to_text(value)?),
+        ),
+    ),
+    function(
+        "string",
+        "(bytes) string",
+        on!(_ => [bytes @ Bytes(_)] => Val::text(to_text(bytes)?)),
+    )
+    .costs(Price::Rewrites(1)),
+    function(
+        "bytes",
+        "(bytes) bytes",
+        on!(_ => [bytes @ Bytes(_)] => bytes.clone()),
+    ),
+    function(
+        "bytes",
+        "(string) bytes",
+        on!(_ => [Str(text)] => Bytes(text.as_bytes().into())),
+    )
+    .costs(Price::Rewrites(4)),
 ];
 
+/// A number too large to hold is an error, though infinity may be spelt out.
+fn read_double(text: &str) -> Option<f64> {
+    text.parse()
+        .ok()
+        .filter(|number: &f64| number.is_finite() || !text.contains(|c: char| c.is_ascii_digit()))
+}
+
 fn unconvertible(to: &str) -> EvalError {
-    failure(format_args!("type conversion error from 'string' to '{to}'"))
+    failure(format_args!(
+        "type conversion error from 'string' to '{to}'"
+    ))
 }
 
 /// What `string(value)` gives.
@@ -57,9 +104,11 @@ pub(crate) fn to_text(value: &Val<'_>) -> Result<String, EvalError> {
         Int(number) => number.to_string(),
         Uint(number) => number.to_string(),
         Double(number) => double_text(*number),
-        Bytes(bytes) => str::from_utf8(bytes).map_err(|_| failure("invalid UTF-8 in bytes, cannot convert to string"))?.into(),
+        Bytes(bytes) => str::from_utf8(bytes)
+            .map_err(|_| failure("invalid UTF-8 in bytes, cannot convert to string"))?
+            .into(),
         Duration(nanos) => format!("{}s", *nanos as f64 / 1e9),
-        Timestamp(instant) => time::timestamp_text(*instant),
+        Timestamp(instant, offset) => time::timestamp_text(*instant, *offset),
         Val::Type(name) => (*name).into(),
         _ => return Err(EvalError::NoOverload),
     })
@@ -70,7 +119,7 @@ fn double_text(number: f64) -> String {
     if number.is_infinite() {
         return if number > 0.0 { "+Inf" } else { "-Inf" }.into();
     }
-    if number == 0.0 || number.is_nan() || (1e-4..1e21).contains(&number.abs()) {
+    if number == 0.0 || number.is_nan() || (1e-4..1e6).contains(&number.abs()) {
         return number.to_string();
     }
     with_signed_exponent(&format!("{number:e}"))
@@ -78,7 +127,10 @@ fn double_text(number: f64) -> String {
 
 /// Rewrites Rust's `1e5` as Go's `1e+05`.
 pub(super) fn with_signed_exponent(scientific: &str) -> String {
-    match scientific.split_once('e').and_then(|(mantissa, exponent)| Some((mantissa, exponent.parse::<i32>().ok()?))) {
+    match scientific
+        .split_once('e')
+        .and_then(|(mantissa, exponent)| Some((mantissa, exponent.parse::<i32>().ok()?)))
+    {
         Some((mantissa, exponent)) => format!("{mantissa}e{exponent:+03}"),
         None => scientific.into(),
     }

@@ -13,9 +13,12 @@ use crate::types::Type;
 const DEFAULT_PRECISION: usize = 6;
 const MAX_PRECISION: usize = 100;
 
-pub(super) static FUNCTIONS: &[Function] = &[
-    function("format", "string.(list<dyn>) string", on!(context => [Str(template), List(values)] => format(template, values, context)?)).costs(Price::Reads(0)),
-];
+pub(super) static FUNCTIONS: &[Function] = &[function(
+    "format",
+    "string.(list<dyn>) string",
+    on!(context => [Str(template), List(values)] => format(template, values, context)?),
+)
+.costs(Price::Reads(0))];
 
 enum Piece<'t> {
     Text(&'t str),
@@ -27,16 +30,27 @@ fn parse(mut template: &str) -> Result<Vec<Piece<'_>>, String> {
     while let Some((text, clause)) = template.split_once('%') {
         let (precision, rest) = match clause.strip_prefix('.') {
             Some(rest) => {
-                let (digits, rest) = rest.split_at(rest.bytes().take_while(u8::is_ascii_digit).count());
-                let precision = digits.parse().ok().filter(|precision| *precision <= MAX_PRECISION);
-                (precision.ok_or_else(|| format!("a formatting clause's precision must be 0 to {MAX_PRECISION}"))?, rest)
+                let (digits, rest) =
+                    rest.split_at(rest.bytes().take_while(u8::is_ascii_digit).count());
+                let precision = digits
+                    .parse()
+                    .ok()
+                    .filter(|precision| *precision <= MAX_PRECISION);
+                (
+                    precision.ok_or_else(|| {
+                        format!("a formatting clause's precision must be 0 to {MAX_PRECISION}")
+                    })?,
+                    rest,
+                )
             }
             None => (DEFAULT_PRECISION, clause),
         };
         let mut characters = rest.chars();
         let piece = match characters.next() {
             Some('%') => Piece::Text("%"),
-            Some(verb @ ('s' | 'd' | 'f' | 'e' | 'b' | 'x' | 'X' | 'o')) => Piece::Clause { verb, precision },
+            Some(verb @ ('s' | 'd' | 'f' | 'e' | 'b' | 'x' | 'X' | 'o')) => {
+                Piece::Clause { verb, precision }
+            }
             Some(other) => return Err(format!("unrecognized formatting clause {other:?}")),
             None => return Err("the format string ends within a clause".into()),
         };
@@ -48,12 +62,29 @@ fn parse(mut template: &str) -> Result<Vec<Piece<'_>>, String> {
 }
 
 /// Checks a constant template against the types of a literal list of arguments.
-pub(crate) fn check<'t>(template: &str, mut arguments: impl Iterator<Item = &'t Type>) -> Result<(), String> {
+pub(crate) fn check<'t>(
+    template: &str,
+    mut arguments: impl Iterator<Item = &'t Type>,
+) -> Result<(), String> {
     for piece in parse(template)? {
-        let Piece::Clause { verb, .. } = piece else { continue };
-        let ty = arguments.next().ok_or("the format string has more clauses than arguments")?;
+        let Piece::Clause { verb, .. } = piece else {
+            continue;
+        };
+        let ty = arguments
+            .next()
+            .ok_or("the format string has more clauses than arguments")?;
         let allowed: &[&str] = match verb {
-            's' => &["string", "bool", "bytes", "int", "uint", "double", "duration", "timestamp", "type"],
+            's' => &[
+                "string",
+                "bool",
+                "bytes",
+                "int",
+                "uint",
+                "double",
+                "duration",
+                "timestamp",
+                "type",
+            ],
             'f' | 'e' => &["double", "string"],
             'b' => &["int", "uint", "bool"],
             'x' | 'X' => &["int", "uint", "string", "bytes"],
@@ -61,10 +92,14 @@ pub(crate) fn check<'t>(template: &str, mut arguments: impl Iterator<Item = &'t 
         };
         let printable = verb == 's' && matches!(ty, Type::List(_) | Type::Map(..) | Type::Null);
         if !(printable || ty.is_dynamic() || allowed.iter().any(|name| ty.is(name))) {
-            return Err(format!("the clause %{verb} cannot format a value of type '{ty}'"));
+            return Err(format!(
+                "the clause %{verb} cannot format a value of type '{ty}'"
+            ));
         }
     }
-    arguments.next().map_or(Ok(()), |_| Err("the format string has fewer clauses than arguments".into()))
+    arguments.next().map_or(Ok(()), |_| {
+        Err("the format string has fewer clauses than arguments".into())
+    })
 }
 
 fn format<'a>(template: &str, values: &eval::List<'a>, context: &Context<'a>) -> Outcome<'a> {
@@ -73,7 +108,9 @@ fn format<'a>(template: &str, values: &eval::List<'a>, context: &Context<'a>) ->
         match piece {
             Piece::Text(text) => out.push_str(text),
             Piece::Clause { verb, precision } => {
-                let value = values.next().ok_or_else(|| failure("the format string has more clauses than arguments"))??;
+                let value = values.next().ok_or_else(|| {
+                    failure("the format string has more clauses than arguments")
+                })??;
                 context.charge(value.size() / 10)?;
                 out.push_str(&clause(verb, precision, &value, context)?);
             }
@@ -82,8 +119,18 @@ fn format<'a>(template: &str, values: &eval::List<'a>, context: &Context<'a>) ->
     Ok(Val::text(out))
 }
 
-fn clause(verb: char, precision: usize, value: &Val<'_>, context: &Context<'_>) -> Result<String, EvalError> {
-    let unfit = || failure(format_args!("the clause %{verb} cannot format a value of type {}", value.type_name()));
+fn clause(
+    verb: char,
+    precision: usize,
+    value: &Val<'_>,
+    context: &Context<'_>,
+) -> Result<String, EvalError> {
+    let unfit = || {
+        failure(format_args!(
+            "the clause %{verb} cannot format a value of type {}",
+            value.type_name()
+        ))
+    };
     let hexadecimal = |bytes: &[u8]| {
         bytes.iter().fold(String::new(), |mut out, byte| {
             let _ = write!(out, "{byte:02x}");
@@ -101,9 +148,13 @@ fn clause(verb: char, precision: usize, value: &Val<'_>, context: &Context<'_>) 
         ('s', List(_) | Val::Map(_) | Val::Null) => nested(value, context)?,
         ('s', _) => to_text(value).map_err(|_| unfit())?,
         ('f', Double(number)) if number.is_finite() => grouped(&format!("{number:.precision$}")),
-        ('e', Double(number)) if number.is_finite() => with_signed_exponent(&format!("{number:.precision$e}")),
+        ('e', Double(number)) if number.is_finite() => {
+            with_signed_exponent(&format!("{number:.precision$e}"))
+        }
         ('f' | 'e', Double(number)) => number.to_string().replace("inf", "∞"),
-        ('f' | 'e', Str(text)) if matches!(&**text, "NaN" | "Infinity" | "-Infinity") => text.replace("Infinity", "∞"),
+        ('f' | 'e', Str(text)) if matches!(&**text, "NaN" | "Infinity" | "-Infinity") => {
+            text.replace("Infinity", "∞")
+        }
         ('b', Bool(flag)) => u8::from(*flag).to_string(),
         ('x' | 'X', Str(text)) => hexadecimal(text.as_bytes()),
         ('x' | 'X', Bytes(bytes)) => hexadecimal(bytes),
@@ -111,7 +162,11 @@ fn clause(verb: char, precision: usize, value: &Val<'_>, context: &Context<'_>) 
         (_, Uint(number)) => integer("", *number)?,
         _ => return Err(unfit()),
     };
-    Ok(if verb == 'X' { text.to_ascii_uppercase() } else { text })
+    Ok(if verb == 'X' {
+        text.to_ascii_uppercase()
+    } else {
+        text
+    })
 }
 
 /// Puts commas between the thousands, as the American locale that Kubernetes formats in does.
@@ -119,7 +174,10 @@ fn grouped(number: &str) -> String {
     let whole_length = number.find('.').unwrap_or(number.len());
     let mut out = String::new();
     for (index, character) in number.char_indices() {
-        if index < whole_length && (whole_length - index).is_multiple_of(3) && out.ends_with(|c: char| c.is_ascii_digit()) {
+        if index < whole_length
+            && (whole_length - index).is_multiple_of(3)
+            && out.ends_with(|c: char| c.is_ascii_digit())
+        {
             out.push(',');
         }
         out.push(character);
@@ -137,12 +195,27 @@ fn nested(value: &Val<'_>, context: &Context<'_>) -> Result<String, EvalError> {
         Double(number) if number.is_finite() => format!("{number:.DEFAULT_PRECISION$}"),
         Double(_) => quote(&to_text(value)?),
         Val::Duration(_) => format!("duration({})", quote(&to_text(value)?)),
-        Val::Timestamp(_) => format!("timestamp({})", quote(&to_text(value)?)),
+        Val::Timestamp(..) => format!("timestamp({})", quote(&to_text(value)?)),
         Val::Type(name) => format!("type({name})"),
-        List(list) => format!("[{}]", list.iter().map(|item| nested(&item?, context)).collect::<Result<Vec<_>, _>>()?.join(", ")),
+        List(list) => format!(
+            "[{}]",
+            list.iter()
+                .map(|item| nested(&item?, context))
+                .collect::<Result<Vec<_>, _>>()?
+                .join(", ")
+        ),
         Val::Map(map) => {
-            let entry = |(key, value)| Ok(format!("{}:{}", nested(&key, context)?, nested(&value, context)?));
-            let mut entries = map.iter().map(|pair| pair.and_then(entry)).collect::<Result<Vec<_>, _>>()?;
+            let entry = |(key, value)| {
+                Ok(format!(
+                    "{}:{}",
+                    nested(&key, context)?,
+                    nested(&value, context)?
+                ))
+            };
+            let mut entries = map
+                .iter()
+                .map(|pair| pair.and_then(entry))
+                .collect::<Result<Vec<_>, _>>()?;
             entries.sort();
             format!("{{{}}}", entries.join(", "))
         }

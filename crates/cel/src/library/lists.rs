@@ -51,8 +51,18 @@ fn is_sorted(list: &eval::List<'_>) -> Result<bool, EvalError> {
 }
 
 fn extreme<'a>(list: &eval::List<'a>, better: Ordering) -> Outcome<'a> {
-    let first = list.get(0).ok_or_else(|| failure("an empty list has no minimum or maximum"))??;
-    list.iter().try_fold(first, |best, item| item.and_then(|item| Ok(if order(&item, &best)? == better { item } else { best })))
+    let first = list
+        .get(0)
+        .ok_or_else(|| failure("an empty list has no minimum or maximum"))??;
+    list.iter().try_fold(first, |best, item| {
+        item.and_then(|item| {
+            Ok(if order(&item, &best)? == better {
+                item
+            } else {
+                best
+            })
+        })
+    })
 }
 
 fn sum<'a>(list: &eval::List<'a>, zero: Val<'a>) -> Outcome<'a> {
@@ -67,7 +77,12 @@ fn sum<'a>(list: &eval::List<'a>, zero: Val<'a>) -> Outcome<'a> {
     })
 }
 
-fn position<'a>(list: &eval::List<'a>, wanted: &Val<'a>, indices: impl Iterator<Item = usize>, context: &Context<'a>) -> Outcome<'a> {
+fn position<'a>(
+    list: &eval::List<'a>,
+    wanted: &Val<'a>,
+    indices: impl Iterator<Item = usize>,
+    context: &Context<'a>,
+) -> Outcome<'a> {
     for (index, item) in indices.filter_map(|index| Some((index, list.get(index)?))) {
         if item?.equals(wanted, context)? {
             return Ok(Val::count(index));
@@ -77,7 +92,12 @@ fn position<'a>(list: &eval::List<'a>, wanted: &Val<'a>, indices: impl Iterator<
 }
 
 /// Whether `list` has an item that is in `other`, or one that is not.
-fn has_one<'a>(list: &eval::List<'a>, other: &eval::List<'a>, inside: bool, context: &Context<'a>) -> Result<bool, EvalError> {
+fn has_one<'a>(
+    list: &eval::List<'a>,
+    other: &eval::List<'a>,
+    inside: bool,
+    context: &Context<'a>,
+) -> Result<bool, EvalError> {
     for item in list.iter() {
         if other.contains(&item?, context)? == inside {
             return Ok(true);
@@ -88,8 +108,17 @@ fn has_one<'a>(list: &eval::List<'a>, other: &eval::List<'a>, inside: bool, cont
 
 fn slice<'a>(list: &eval::List<'a>, start: i64, end: i64) -> Outcome<'a> {
     let items = list.to_vec()?;
-    let part = usize::try_from(start).ok().zip(usize::try_from(end).ok()).and_then(|(start, end)| items.get(start..end));
-    part.map(|part| Val::list(part.iter().cloned())).ok_or_else(|| failure(format_args!("cannot slice({start}, {end}) a list of {} items", items.len())))
+    let part = usize::try_from(start)
+        .ok()
+        .zip(usize::try_from(end).ok())
+        .and_then(|(start, end)| items.get(start..end));
+    part.map(|part| Val::list(part.iter().cloned()))
+        .ok_or_else(|| {
+            failure(format_args!(
+                "cannot slice({start}, {end}) a list of {} items",
+                items.len()
+            ))
+        })
 }
 
 fn distinct<'a>(list: &eval::List<'a>, context: &Context<'a>) -> Outcome<'a> {
@@ -104,7 +133,11 @@ fn distinct<'a>(list: &eval::List<'a>, context: &Context<'a>) -> Outcome<'a> {
     Ok(Val::list(kept))
 }
 
-fn flatten<'a>(list: &eval::List<'a>, depth: i64, context: &Context<'a>) -> Result<Vec<Val<'a>>, EvalError> {
+fn flatten<'a>(
+    list: &eval::List<'a>,
+    depth: i64,
+    context: &Context<'a>,
+) -> Result<Vec<Val<'a>>, EvalError> {
     context.charge(list.len() as u64)?;
     let mut flat = Vec::new();
     for item in list.iter() {
@@ -119,7 +152,9 @@ fn flatten<'a>(list: &eval::List<'a>, depth: i64, context: &Context<'a>) -> Resu
 /// Sorts (item, key) pairs by key, and returns the items. The keys must be of one ordered type.
 pub(crate) fn sort_by_keys<'a>(mut pairs: Vec<(Val<'a>, Val<'a>)>) -> Outcome<'a> {
     if let Some((_, first)) = pairs.first()
-        && pairs.iter().any(|(_, key)| key.type_name() != first.type_name() || key.compare(first).is_none())
+        && pairs
+            .iter()
+            .any(|(_, key)| key.type_name() != first.type_name() || key.compare(first).is_none())
     {
         return Err(failure("only values of one ordered type can be sorted"));
     }

@@ -18,10 +18,10 @@ pub(crate) mod named_formats;
 mod network;
 mod operators;
 mod optionals;
-mod quantity;
+pub(crate) mod quantity;
 pub(crate) mod semver;
 mod strings;
-mod time;
+pub(crate) mod time;
 pub(crate) mod url;
 
 use std::collections::HashMap;
@@ -47,7 +47,13 @@ pub(crate) struct Function {
 }
 
 const fn function(name: &'static str, signatures: &'static str, call: Implementation) -> Function {
-    Function { name, signatures, price: Price::Fixed(1), stored_only: false, call }
+    Function {
+        name,
+        signatures,
+        price: Price::Fixed(1),
+        stored_only: false,
+        call,
+    }
 }
 
 impl Function {
@@ -92,7 +98,9 @@ pub(crate) fn overloads(name: &str) -> &'static [Overload] {
         for function in LIBRARIES.iter().copied().flatten() {
             for signature in function.signatures.split(';') {
                 let (signature, choices) = signature.split_once('|').unwrap_or((signature, "dyn"));
-                let overloads = choices.split_whitespace().map(|choice| overload(function, signature, choice));
+                let overloads = choices
+                    .split_whitespace()
+                    .map(|choice| overload(function, signature, choice));
                 by_name.entry(function.name).or_default().extend(overloads);
             }
         }
@@ -101,12 +109,23 @@ pub(crate) fn overloads(name: &str) -> &'static [Overload] {
     BY_NAME.get(name).map_or(&[], Vec::as_slice)
 }
 
-fn overload(function: &'static Function, signature: &'static str, choice: &'static str) -> Overload {
-    let words = signature.split(|c: char| !c.is_ascii_alphabetic() && c != '_').filter(|word| !word.is_empty());
+fn overload(
+    function: &'static Function,
+    signature: &'static str,
+    choice: &'static str,
+) -> Overload {
+    let words = signature
+        .split(|c: char| !c.is_ascii_alphabetic() && c != '_')
+        .filter(|word| !word.is_empty());
     let mut words = words.map(|word| if word == "T" { choice } else { word });
     let mut parameters: Vec<_> = std::iter::from_fn(|| read_type(&mut words)).collect();
     let result = parameters.pop().unwrap_or(Type::Dyn);
-    Overload { function, method: signature.contains(".("), parameters, result }
+    Overload {
+        function,
+        method: signature.contains(".("),
+        parameters,
+        result,
+    }
 }
 
 /// Each type constructor has a fixed number of parameters, so the words alone determine the type.

@@ -37,7 +37,7 @@ named_formats! {
     "dns1123LabelPrefix" => |text| prefix(text, names::dns_label),
     "dns1123SubdomainPrefix" => |text| prefix(text, names::dns_subdomain),
     "dns1035LabelPrefix" => |text| prefix(text, names::dns1035_label),
-    "uri" => |text| Url::parse(text).map(drop),
+    "uri" => |text| Url::parse_request(text).map(drop),
     "uuid" => |text| formats::is_uuid(text, None).then_some(()).ok_or("does not match the UUID format"),
     "byte" => |text| formats::is_base64(text).then_some(()).ok_or("invalid base64"),
     "date" => |text| formats::date(text).map(drop).ok_or("invalid date"),
@@ -45,7 +45,10 @@ named_formats! {
 }
 
 fn named<'a>(name: &str) -> Option<Val<'a>> {
-    FORMATS.iter().find(|format| format.name == name).map(Format)
+    FORMATS
+        .iter()
+        .find(|format| format.name == name)
+        .map(Format)
 }
 
 /// More is appended to a prefix, so it may end in a hyphen.

@@ -13,9 +13,8 @@ pub(super) static FUNCTIONS: &[Function] = &[
     function("contains", "string.(string) bool", on!(_ => [Str(text), Str(part)] => Bool(text.contains(&**part)))).costs(Price::Substring),
     function("startsWith", "string.(string) bool", on!(_ => [Str(text), Str(part)] => Bool(text.starts_with(&**part)))).costs(Price::Reads(1)),
     function("endsWith", "string.(string) bool", on!(_ => [Str(text), Str(part)] => Bool(text.ends_with(&**part)))).costs(Price::Reads(1)),
-    function("matches", "string.(string) bool; (string, string) bool", on!(context =>
-        [Str(text), pattern] => with_pattern(pattern, context, |regex| Bool(regex.is_match(text)))?,
-    )).costs(Price::Pattern),
+    function("matches", "string.(string) bool", matches).costs(Price::Pattern),
+    function("matches", "(string, string) bool", matches).costs(Price::UnestimatedPattern),
     function("find", "string.(string) string", on!(context =>
         [Str(text), pattern] => with_pattern(pattern, context, |regex| Val::text(regex.find(text).map_or("", |found| found.as_str())))?,
     )).costs(Price::Pattern),
@@ -31,6 +30,7 @@ pub(super) static FUNCTIONS: &[Function] = &[
     )),
     function("indexOf", SEARCH, on!(_ =>
         [Str(text), Str(part)] => position(text, text.find(&**part)),
+        [Str(text), Str(part), Int(from)] if is_trivial(text, part, *from) => Int(if part.is_empty() { *from } else { -1 }),
         [Str(text), Str(part), Int(from)] => {
             let (before, after) = split_at(text, *from)?;
             position(text, after.find(&**part).map(|at| before.len() + at))
@@ -38,6 +38,7 @@ pub(super) static FUNCTIONS: &[Function] = &[
     )).costs(Price::Reads(0)),
     function("lastIndexOf", SEARCH, on!(_ =>
         [Str(text), Str(part)] => position(text, text.rfind(&**part)),
+        [Str(text), Str(part), Int(until)] if is_trivial(text, part, *until) => Int(if part.is_empty() { *until } else { -1 }),
         [Str(text), Str(part), Int(until)] => {
             let end = text.floor_char_boundary(split_at(text, *until)?.0.len() + part.len());
             position(text, text.split_at(end).0.rfind(&**part))
@@ -65,12 +66,28 @@ pub(super) static FUNCTIONS: &[Function] = &[
     function("strings.quote", "(string) string", on!(_ => [Str(text)] => Val::text(quote(text)))).costs(Price::Rewrites(2)),
 ];
 
+fn matches<'a>(args: &[Val<'a>], context: &Context<'a>) -> Outcome<'a> {
+    let [Str(text), pattern] = args else {
+        return Err(EvalError::NoOverload);
+    };
+    with_pattern(pattern, context, |regex| Bool(regex.is_match(text)))
+}
+
+/// Whether a search looks for nothing, or starts where there is nothing to look through.
+fn is_trivial(text: &str, part: &str, start: i64) -> bool {
+    usize::try_from(start).is_ok_and(|start| part.is_empty() || start >= text.chars().count())
+}
+
 /// A negative limit is no limit.
 fn limit(most: i64) -> usize {
     usize::try_from(most).unwrap_or(usize::MAX)
 }
 
-fn with_pattern<'a>(pattern: &Val<'a>, context: &Context<'a>, apply: impl FnOnce(&Regex) -> Val<'a>) -> Outcome<'a> {
+fn with_pattern<'a>(
+    pattern: &Val<'a>,
+    context: &Context<'a>,
+    apply: impl FnOnce(&Regex) -> Val<'a>,
+) -> Outcome<'a> {
     match pattern {
         Pattern(regex, _) => Ok(apply(regex)),
         Str(text) => Ok(apply(&*context.pattern(text)?)),
@@ -82,24 +99,38 @@ fn find_all<'a>(text: &str, pattern: &Val<'a>, most: i64, context: &Context<'a>)
     // Each match can take a pass over the rest of the text.
     let in_time = |_: &_| context.work(reading(text.len() as u64)).is_ok();
     let found = with_pattern(pattern, context, |regex| {
-        Val::list(regex.find_iter(text).take(limit(most)).take_while(in_time).map(|found| Val::text(found.as_str())))
+        Val::list(
+            regex
+                .find_iter(text)
+                .take(limit(most))
+                .take_while(in_time)
+                .map(|found| Val::text(found.as_str())),
+        )
     });
     context.work(0).and(found)
 }
 
 fn split_at(text: &str, characters: i64) -> Result<(&str, &str), EvalError> {
     let mut boundaries = text.char_indices().map(|(at, _)| at).chain([text.len()]);
-    let at = usize::try_from(characters).ok().and_then(|count| boundaries.nth(count));
-    at.map(|at| text.split_at(at)).ok_or_else(|| failure(format_args!("index out of range: {characters}")))
+    let at = usize::try_from(characters)
+        .ok()
+        .and_then(|count| boundaries.nth(count));
+    at.map(|at| text.split_at(at))
+        .ok_or_else(|| failure(format_args!("index out of range: {characters}")))
 }
 
 fn position<'a>(text: &str, byte: Option<usize>) -> Val<'a> {
-    byte.and_then(|byte| text.get(..byte)).map_or(Int(-1), |before| Val::count(before.chars().count()))
+    byte.and_then(|byte| text.get(..byte))
+        .map_or(Int(-1), |before| Val::count(before.chars().count()))
 }
 
 fn replace<'a>(text: &str, old: &str, new: &str, most: i64, context: &Context<'a>) -> Outcome<'a> {
     // The price covers a result twice as long as the text. More is paid for before it is allocated.
-    let added = text.matches(old).take(limit(most)).count().saturating_mul(new.len());
+    let added = text
+        .matches(old)
+        .take(limit(most))
+        .count()
+        .saturating_mul(new.len());
     context.charge(reading(added.saturating_sub(text.len()) as u64))?;
     Ok(Val::text(text.replacen(old, new, limit(most))))
 }
@@ -108,14 +139,26 @@ fn split<'a>(text: &str, separator: &str, most: i64) -> Val<'a> {
     if !separator.is_empty() {
         return Val::list(text.splitn(limit(most), separator).map(Val::text));
     }
-    let starts: Vec<_> = text.char_indices().map(|(at, _)| at).take(limit(most)).chain([text.len()]).collect();
-    Val::list(starts.array_windows().filter_map(|[start, end]| text.get(*start..*end)).map(Val::text))
+    let starts: Vec<_> = text
+        .char_indices()
+        .map(|(at, _)| at)
+        .take(limit(most))
+        .chain([text.len()])
+        .collect();
+    Val::list(
+        starts
+            .array_windows()
+            .filter_map(|[start, end]| text.get(*start..*end))
+            .map(Val::text),
+    )
 }
 
 fn join<'a>(parts: &eval::List<'a>, separator: &str, context: &Context<'a>) -> Outcome<'a> {
     let mut joined = String::new();
     for (index, part) in parts.iter().enumerate() {
-        let Str(part) = part? else { return Err(EvalError::NoOverload) };
+        let Str(part) = part? else {
+            return Err(EvalError::NoOverload);
+        };
         context.charge((part.len() + separator.len()) as u64 / 5)?;
         joined.push_str(if index == 0 { "" } else { separator });
         joined.push_str(&part);

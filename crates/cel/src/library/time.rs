@@ -16,48 +16,116 @@ const DATE_PART: &str = "timestamp.() int; timestamp.(string) int";
 const TIME_PART: &str = "timestamp.() int; timestamp.(string) int; duration.() int";
 
 pub(super) static FUNCTIONS: &[Function] = &[
-    function("duration", "(T) duration | duration string", on!(_ =>
-        [Duration(nanos)] => Duration(*nanos),
-        [Str(text)] => Duration(parse_duration(text).map_err(failure)?),
-    )),
-    function("timestamp", "(T) timestamp | timestamp string int", on!(_ =>
-        [Timestamp(time)] => Timestamp(*time),
-        [Str(text)] => timestamp(nanos(Time::parse(text).map_err(failure)?))?,
-        [Int(seconds)] => timestamp(i128::from(*seconds) * i128::from(SECOND))?,
-    )),
-    function("+", "(timestamp, duration) timestamp; (duration, timestamp) timestamp", on!(_ =>
-        [Timestamp(time), Duration(span)] | [Duration(span), Timestamp(time)] => timestamp(nanos(*time) + i128::from(*span))?,
-    )),
-    function("-", "(timestamp, duration) timestamp; (timestamp, timestamp) duration", on!(_ =>
-        [Timestamp(time), Duration(span)] => timestamp(nanos(*time) - i128::from(*span))?,
-        [Timestamp(a), Timestamp(b)] => Duration(in_range(i64::try_from(nanos(*a) - nanos(*b)).ok())?),
-    )),
-    function("getFullYear", DATE_PART, |args, _| part(args, |time| time.year())),
-    function("getMonth", DATE_PART, |args, _| part(args, |time| i16::from(time.month()) - 1)),
-    function("getDayOfYear", DATE_PART, |args, _| part(args, |time| time.day_of_year() - 1)),
-    function("getDayOfMonth", DATE_PART, |args, _| part(args, |time| i16::from(time.day()) - 1)),
-    function("getDate", DATE_PART, |args, _| part(args, |time| time.day().into())),
-    function("getDayOfWeek", DATE_PART, |args, _| part(args, |time| time.weekday().to_sunday_zero_offset().into())),
-    function("getHours", TIME_PART, |args, _| total_or_part(args, 3600 * SECOND, |time| time.hour().into())),
-    function("getMinutes", TIME_PART, |args, _| total_or_part(args, 60 * SECOND, |time| time.minute().into())),
-    function("getSeconds", TIME_PART, |args, _| total_or_part(args, SECOND, |time| time.second().into())),
-    function("getMilliseconds", TIME_PART, |args, _| total_or_part(args, SECOND / 1000, |time| time.millisecond())),
+    function(
+        "duration",
+        "(T) duration | duration string",
+        on!(_ =>
+            [Duration(nanos)] => Duration(*nanos),
+            [Str(text)] => Duration(parse_duration(text).map_err(failure)?),
+        ),
+    ),
+    function(
+        "timestamp",
+        "(T) timestamp | timestamp string int",
+        on!(_ =>
+            [time @ Timestamp(..)] => time.clone(),
+            [Str(text)] => timestamp(nanos(Time::parse(text).map_err(failure)?), written_offset(text))?,
+            [Int(seconds)] => timestamp(i128::from(*seconds) * i128::from(SECOND), 0)?,
+        ),
+    ),
+    function(
+        "+",
+        "(timestamp, duration) timestamp; (duration, timestamp) timestamp",
+        on!(_ =>
+            [Timestamp(time, offset), Duration(span)] | [Duration(span), Timestamp(time, offset)] => timestamp(nanos(*time) + i128::from(*span), *offset)?,
+        ),
+    ),
+    function(
+        "-",
+        "(timestamp, duration) timestamp; (timestamp, timestamp) duration",
+        on!(_ =>
+            [Timestamp(time, offset), Duration(span)] => timestamp(nanos(*time) - i128::from(*span), *offset)?,
+            [Timestamp(a, _), Timestamp(b, _)] => Duration(in_range(i64::try_from(nanos(*a) - nanos(*b)).ok())?),
+        ),
+    ),
+    function("getFullYear", DATE_PART, |args, _| {
+        part(args, |time| time.year())
+    }),
+    function("getMonth", DATE_PART, |args, _| {
+        part(args, |time| i16::from(time.month()) - 1)
+    }),
+    function("getDayOfYear", DATE_PART, |args, _| {
+        part(args, |time| time.day_of_year() - 1)
+    }),
+    function("getDayOfMonth", DATE_PART, |args, _| {
+        part(args, |time| i16::from(time.day()) - 1)
+    }),
+    function("getDate", DATE_PART, |args, _| {
+        part(args, |time| time.day().into())
+    }),
+    function("getDayOfWeek", DATE_PART, |args, _| {
+        part(args, |time| time.weekday().to_sunday_zero_offset().into())
+    }),
+    function("getHours", TIME_PART, |args, _| {
+        total_or_part(args, 3600 * SECOND, |time| time.hour().into())
+    }),
+    function("getMinutes", TIME_PART, |args, _| {
+        total_or_part(args, 60 * SECOND, |time| time.minute().into())
+    }),
+    function("getSeconds", TIME_PART, |args, _| {
+        total_or_part(args, SECOND, |time| time.second().into())
+    }),
+    function("getMilliseconds", TIME_PART, |args, _| {
+        total_or_part(args, SECOND / 1000, |time| time.millisecond())
+    }),
 ];
 
 fn nanos(time: Time) -> i128 {
     i128::from(time.unix()) * i128::from(SECOND) + i128::from(time.nanos())
 }
 
-fn timestamp<'a>(nanos: i128) -> Outcome<'a> {
-    let seconds = i64::try_from(nanos.div_euclid(SECOND.into())).ok().filter(|seconds| SECONDS.contains(seconds));
+fn timestamp<'a>(nanos: i128, offset: i64) -> Outcome<'a> {
+    let seconds = i64::try_from(nanos.div_euclid(SECOND.into()))
+        .ok()
+        .filter(|seconds| SECONDS.contains(seconds));
     let seconds = seconds.ok_or_else(|| failure("timestamp overflow"))?;
-    Ok(Timestamp(Time::from_unix(seconds, nanos.rem_euclid(SECOND.into()) as u32)))
+    Ok(Timestamp(
+        Time::from_unix(seconds, nanos.rem_euclid(SECOND.into()) as u32),
+        offset,
+    ))
 }
 
-/// RFC 3339, with as much of a fraction as it takes.
-pub(super) fn timestamp_text(time: Time) -> String {
-    let fraction = format!(".{:09}", time.nanos());
-    format!("{}{}Z", time.to_rfc3339().trim_end_matches('Z'), fraction.trim_end_matches('0').trim_end_matches('.'))
+/// RFC 3339 in the zone that it was written in, with as much of a fraction as it takes.
+pub(super) fn timestamp_text(time: Time, offset: i64) -> String {
+    let (local, fraction, minutes) = (
+        time.add_seconds(offset).to_rfc3339(),
+        format!(".{:09}", time.nanos()),
+        offset.abs() / 60,
+    );
+    let zone = if offset == 0 {
+        "Z".into()
+    } else {
+        format!(
+            "{}{:02}:{:02}",
+            if offset < 0 { '-' } else { '+' },
+            minutes / 60,
+            minutes % 60
+        )
+    };
+    format!(
+        "{}{}{zone}",
+        local.trim_end_matches('Z'),
+        fraction.trim_end_matches('0').trim_end_matches('.')
+    )
+}
+
+/// The seconds east of UTC that a valid timestamp ends in.
+pub(crate) fn written_offset(text: &str) -> i64 {
+    let zone = text
+        .get(text.len().saturating_sub(6)..)
+        .filter(|zone| zone.starts_with(['+', '-']) && zone.contains(':'));
+    zone.and_then(|zone| offset_in(zone, Time::ZERO))
+        .unwrap_or(0)
 }
 
 fn total_or_part<'a>(args: &[Val<'a>], unit: i64, read: fn(DateTime) -> i16) -> Outcome<'a> {
@@ -69,21 +137,45 @@ fn total_or_part<'a>(args: &[Val<'a>], unit: i64, read: fn(DateTime) -> i16) -> 
 
 fn part<'a>(args: &[Val<'a>], read: fn(DateTime) -> i16) -> Outcome<'a> {
     let (time, offset) = match args {
-        [Timestamp(time)] => (time, 0),
-        [Timestamp(time), Str(zone)] => (time, offset_in(zone, *time).ok_or_else(|| failure(format_args!("unknown time zone {:?}", &**zone)))?),
+        [Timestamp(time, _)] => (time, 0),
+        [Timestamp(time, _), Str(zone)] => (
+            time,
+            offset_in(zone, *time)
+                .ok_or_else(|| failure(format_args!("unknown time zone {:?}", &**zone)))?,
+        ),
         _ => return Err(EvalError::NoOverload),
     };
     let since_epoch = SignedDuration::new(time.unix() + offset, time.nanos() as i32);
-    let local = civil::datetime(1970, 1, 1, 0, 0, 0, 0).checked_add(since_epoch).map_err(failure)?;
+    let local = civil::datetime(1970, 1, 1, 0, 0, 0, 0)
+        .checked_add(since_epoch)
+        .map_err(failure)?;
     Ok(Int(read(local).into()))
 }
 
 /// The seconds east of UTC of `-08:00` or `Europe/Prague`.
 fn offset_in(zone: &str, time: Time) -> Option<i64> {
     let Some((hours, minutes)) = zone.split_once(':') else {
-        let zone = if matches!(zone, "" | "UTC") { TimeZone::UTC } else { TimeZone::get(zone).ok()? };
-        return Some(zone.to_offset(jiff::Timestamp::from_second(time.unix()).ok()?).seconds().into());
+        let zone = if matches!(zone, "" | "UTC") {
+            TimeZone::UTC
+        } else {
+            TimeZone::get(zone).ok()?
+        };
+        return Some(
+            zone.to_offset(jiff::Timestamp::from_second(time.unix()).ok()?)
+                .seconds()
+                .into(),
+        );
     };
-    let (hours, minutes) = (i64::from(hours.parse::<i8>().ok()?), i64::from(minutes.parse::<u8>().ok()?));
-    Some(hours * 3600 + if zone.starts_with('-') { -minutes * 60 } else { minutes * 60 })
+    let (hours, minutes) = (
+        i64::from(hours.parse::<i8>().ok()?),
+        i64::from(minutes.parse::<u8>().ok()?),
+    );
+    Some(
+        hours * 3600
+            + if zone.starts_with('-') {
+                -minutes * 60
+            } else {
+                minutes * 60
+            },
+    )
 }

@@ -11,9 +11,9 @@ use crate::eval::{Map, Outcome, failure};
 
 pub(super) static FUNCTIONS: &[Function] = &[
     function("url", "(string) url", on!(_ =>
-        [Str(text)] => Val::Url(Url::parse(text).map_err(|why| failure(format_args!("URL parse error: {why}")))?.into()),
+        [Str(text)] => Val::Url(Url::parse_request(text).map_err(|why| failure(format_args!("URL parse error: {why}")))?.into()),
     )).costs(Price::Reads(0)),
-    function("isURL", "(string) bool", on!(_ => [Str(text)] => Bool(Url::parse(text).is_ok()))),
+    function("isURL", "(string) bool", on!(_ => [Str(text)] => Bool(Url::parse_request(text).is_ok()))),
     function("getScheme", "url.() string", on!(_ => [Val::Url(url)] => Val::text(&*url.scheme))),
     function("getHost", "url.() string", on!(_ => [Val::Url(url)] => Val::text(&*url.host))),
     function("getHostname", "url.() string", on!(_ => [Val::Url(url)] => Val::text(split_port(&url.host).0.trim_matches(['[', ']'])))),
@@ -23,8 +23,19 @@ pub(super) static FUNCTIONS: &[Function] = &[
 ];
 
 const ESCAPED_IN_PATHS: &AsciiSet = &NON_ALPHANUMERIC
-    .remove(b'-').remove(b'_').remove(b'.').remove(b'~').remove(b'$').remove(b'&').remove(b'+').remove(b',')
-    .remove(b'/').remove(b':').remove(b';').remove(b'=').remove(b'@');
+    .remove(b'-')
+    .remove(b'_')
+    .remove(b'.')
+    .remove(b'~')
+    .remove(b'$')
+    .remove(b'&')
+    .remove(b'+')
+    .remove(b',')
+    .remove(b'/')
+    .remove(b':')
+    .remove(b';')
+    .remove(b'=')
+    .remove(b'@');
 
 /// An absolute URL or an absolute path, in its parts as written.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -53,11 +64,21 @@ impl Url {
         }
         let (rest, fragment) = text.split_once('#').unwrap_or((text, ""));
         let (rest, query) = rest.split_once('?').unwrap_or((rest, ""));
-        let is_scheme = |scheme: &str| scheme.starts_with(|c: char| c.is_ascii_alphabetic()) && is_made_of(scheme, "+-.");
-        let (scheme, rest) = rest.split_once(':').filter(|(scheme, _)| is_scheme(scheme)).unwrap_or(("", rest));
-        let mut url = Self { scheme: scheme.to_ascii_lowercase(), query: query.into(), fragment: fragment.into(), ..Self::default() };
+        let is_scheme = |scheme: &str| {
+            scheme.starts_with(|c: char| c.is_ascii_alphabetic()) && is_made_of(scheme, "+-.")
+        };
+        let (scheme, rest) = rest
+            .split_once(':')
+            .filter(|(scheme, _)| is_scheme(scheme))
+            .unwrap_or(("", rest));
+        let mut url = Self {
+            scheme: scheme.to_ascii_lowercase(),
+            query: query.into(),
+            fragment: fragment.into(),
+            ..Self::default()
+        };
         match rest.strip_prefix("//") {
-            Some(rest) if !scheme.is_empty() => {
+            Some(rest) if !scheme.is_empty() || !rest.starts_with('/') => {
                 let (authority, path) = rest.split_at(rest.find('/').unwrap_or(rest.len()));
                 url.read_authority(authority)?;
                 url.path = path.into();
@@ -66,12 +87,36 @@ impl Url {
             _ if scheme.is_empty() => return Err("it must have a scheme or start with a slash"),
             _ => url.opaque = rest.into(),
         }
-        if [&url.path, &url.host, &url.fragment].into_iter().all(|part| has_valid_escapes(part)) { Ok(url) } else { Err("it has an invalid escape") }
+        if [&url.path, &url.host, &url.fragment]
+            .into_iter()
+            .all(|part| has_valid_escapes(part))
+        {
+            Ok(url)
+        } else {
+            Err("it has an invalid escape")
+        }
+    }
+
+    /// Reads a URL as an HTTP request would have it, where a `#` cannot end the host.
+    pub fn parse_request(text: &str) -> Result<Self, &'static str> {
+        let url = Self::parse(text)?;
+        let ends_at_host = [&url.path, &url.query, &url.opaque]
+            .into_iter()
+            .all(String::is_empty);
+        if ends_at_host && text.contains('#') {
+            Err("its host is invalid")
+        } else {
+            Ok(url)
+        }
     }
 
     fn read_authority(&mut self, authority: &str) -> Result<(), &'static str> {
-        let (user, host) = authority.rsplit_once('@').map_or((None, authority), |(user, host)| (Some(user), host));
-        if user.is_some_and(|user| !is_made_of(user, "-._:~!$&'()*+,;=%@") || !has_valid_escapes(user)) {
+        let (user, host) = authority
+            .rsplit_once('@')
+            .map_or((None, authority), |(user, host)| (Some(user), host));
+        if user
+            .is_some_and(|user| !is_made_of(user, "-._:~!$&'()*+,;=%@") || !has_valid_escapes(user))
+        {
             return Err("its user information is invalid");
         }
         let (name, port) = split_port(host);
@@ -79,7 +124,9 @@ impl Url {
             return Err("its port is invalid");
         }
         let ascii: String = name.chars().filter(char::is_ascii).collect();
-        if name.starts_with('[') != name.ends_with(']') || !is_made_of(&ascii, "-._~!$&'()*+,;=:[]<>\"%") {
+        if name.starts_with('[') != name.ends_with(']')
+            || !is_made_of(&ascii, "-._~!$&'()*+,;=:[]<>\"%")
+        {
             return Err("its host is invalid");
         }
         (self.user, self.host) = (user.map(Into::into), host.into());
@@ -88,7 +135,8 @@ impl Url {
 }
 
 fn is_made_of(text: &str, punctuation: &str) -> bool {
-    text.chars().all(|c| c.is_ascii_alphanumeric() || punctuation.contains(c))
+    text.chars()
+        .all(|c| c.is_ascii_alphanumeric() || punctuation.contains(c))
 }
 
 fn has_valid_escapes(text: &str) -> bool {
@@ -96,7 +144,9 @@ fn has_valid_escapes(text: &str) -> bool {
 }
 
 fn split_port(host: &str) -> (&str, &str) {
-    host.rsplit_once(':').filter(|(_, port)| !port.contains(']')).unwrap_or((host, ""))
+    host.rsplit_once(':')
+        .filter(|(_, port)| !port.contains(']'))
+        .unwrap_or((host, ""))
 }
 
 /// The path as written if that is a valid encoding, and otherwise encoded afresh.
@@ -104,15 +154,35 @@ fn escaped(path: &str) -> String {
     if is_made_of(path, "-_.~$&+,/:;=@!'()*[]%") {
         return path.into();
     }
-    percent_encode(&percent_decode_str(path).collect::<Vec<_>>(), ESCAPED_IN_PATHS).to_string()
+    percent_encode(
+        &percent_decode_str(path).collect::<Vec<_>>(),
+        ESCAPED_IN_PATHS,
+    )
+    .to_string()
 }
 
 fn query<'a>(query: &str) -> Outcome<'a> {
-    let decoded = |text: &str| percent_decode_str(&text.replace('+', " ")).decode_utf8_lossy().into_owned();
+    let decoded = |text: &str| {
+        percent_decode_str(&text.replace('+', " "))
+            .decode_utf8_lossy()
+            .into_owned()
+    };
     let mut values = BTreeMap::<_, Vec<_>>::new();
-    for pair in query.split('&').filter(|pair| !pair.is_empty() && !pair.contains(';') && has_valid_escapes(pair)) {
+    for pair in query
+        .split('&')
+        .filter(|pair| !pair.is_empty() && !pair.contains(';') && has_valid_escapes(pair))
+    {
         let (key, value) = pair.split_once('=').unwrap_or((pair, ""));
-        values.entry(decoded(key)).or_default().push(Val::text(decoded(value)));
+        values
+            .entry(decoded(key))
+            .or_default()
+            .push(Val::text(decoded(value)));
     }
-    Map::built(values.into_iter().map(|(key, values)| (Val::text(key), Val::list(values))).collect()).map(Val::Map)
+    Map::built(
+        values
+            .into_iter()
+            .map(|(key, values)| (Val::text(key), Val::list(values)))
+            .collect(),
+    )
+    .map(Val::Map)
 }

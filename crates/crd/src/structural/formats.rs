@@ -40,7 +40,7 @@ static FORMATS: &[Format] = &[
     format("password", |_| true),
     format("rgbcolor", is_rgb_color),
     format("ssn", is_social_security_number),
-    format("uri", |text| Url::parse(text).is_ok()),
+    format("uri", |text| Url::parse_request(text).is_ok()),
     format("uuid", |text| formats::is_uuid(text, None)),
     format("uuid3", |text| formats::is_uuid(text, Some(3))),
     format("uuid4", |text| formats::is_uuid(text, Some(4))),

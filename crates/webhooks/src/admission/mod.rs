@@ -113,6 +113,15 @@ impl Webhooks {
                     summary,
                 );
             }
+            if let (Ok(Some(patch)), true) =
+                (&answer, request.notes.is_audited() && changed.is_some())
+            {
+                let applied = value!({"configuration": &hook.configuration, "webhook": hook.name(), "patch": patch, "patchType": "JSONPatch"});
+                request.notes.annotate(
+                    &format!("patch.webhook.admission.k8s.io/{position}"),
+                    applied,
+                );
+            }
             answer?;
             if let Some(changed) = changed {
                 (*object, round.wants_second) = (changed, true);
