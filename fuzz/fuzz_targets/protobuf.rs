@@ -1,0 +1,33 @@
+//! A message of any built-in type that decodes has a stable encoding, which transcodes to valid JSON.
+
+#![no_main]
+
+use pintle_schema::protobuf::{self, Source, Stamp};
+
+libfuzzer_sys::fuzz_target!(|input: (u16, &[u8])| {
+    let (choice, message) = input;
+    let declared = &pintle_api::types()[usize::from(choice) % pintle_api::types().len()];
+    let schema = declared.schema;
+    let stamp = || Stamp {
+        api_version: declared.api_version,
+        kind: declared.name,
+        resource_version: "1",
+    };
+    let _ = protobuf::transcode(schema, message, stamp(), &mut Vec::new());
+    let Ok(object) = protobuf::decode(schema, message, Source::Client) else {
+        return;
+    };
+
+    let encoded = protobuf::encode_object(schema, &object);
+    let again = protobuf::decode_object(schema, &encoded, Source::Client).unwrap();
+    let message = protobuf::Envelope::open(&encoded).unwrap().message;
+    assert_eq!(
+        protobuf::Envelope::open(&protobuf::encode_object(schema, &again))
+            .unwrap()
+            .message,
+        message
+    );
+    let mut json = Vec::new();
+    protobuf::transcode(schema, message, stamp(), &mut json).unwrap();
+    pintle_value::json::parse(&json).unwrap();
+});
