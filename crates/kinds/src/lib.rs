@@ -31,6 +31,8 @@ mod selectors;
 mod storage;
 #[cfg(test)]
 mod testing;
+#[cfg(test)]
+mod tests;
 mod workloads;
 
 pub use catalog::{Catalog, GroupVersion, KindOptions, storage_version_hash};

@@ -133,7 +133,13 @@ fn validate_topologies<'a>(terms: List<'a, TopologySelectorTerm<'a>>, errors: &m
             })
             .collect()
     };
-    repeats(terms, meaning).for_each(|term| errors.duplicate(term.match_label_expressions(), ""));
+    // Kubernetes reports a term without expressions as a duplicate too.
+    let empty = terms
+        .iter()
+        .filter(|term| term.match_label_expressions().is_empty());
+    repeats(terms, meaning)
+        .chain(empty)
+        .for_each(|term| errors.duplicate(term.match_label_expressions(), ""));
 }
 
 fn attributes_classes() -> Row {

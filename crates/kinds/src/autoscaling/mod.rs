@@ -22,10 +22,7 @@ const SOURCES: [(&str, &str); 5] = [
 ];
 
 pub(crate) fn rows() -> Vec<Row> {
-    let older =
-        autoscalers().served_as::<autoscaling_v1::HorizontalPodAutoscaler>(|mut autoscaler| {
-            autoscaler.spec().min_replicas().default_to(1)
-        });
+    let older = autoscalers().served_as::<autoscaling_v1::HorizontalPodAutoscaler>(v1::default);
     vec![autoscalers().row(), older.row()]
 }
 

@@ -1,7 +1,8 @@
 //! Conversion to and from v1, which has a field for CPU and keeps everything else as JSON in annotations.
 
-use pintle_api::Type;
 use pintle_api::autoscaling_v2::*;
+use pintle_api::meta_v1::LabelSelector;
+use pintle_api::{Type, autoscaling_v1};
 use pintle_value::json;
 
 use super::{SOURCES, cpu_metric};
@@ -84,6 +85,15 @@ pub(super) fn convert(autoscaler: Value, api_version: &str) -> Value {
     }
 }
 
+/// A trip through v2 fills in the CPU target and the annotations, which the writer then manages.
+pub(super) fn default(mut autoscaler: autoscaling_v1::HorizontalPodAutoscalerMut<'_>) {
+    autoscaler.spec().min_replicas().default_to(1);
+    let completed = to_v1(to_v2(autoscaler.tree().clone()));
+    if let Some(completed) = fitted::<autoscaling_v1::HorizontalPodAutoscaler<'_>>(completed) {
+        autoscaler.set(completed);
+    }
+}
+
 pub(super) fn drop_annotations(autoscaler: &mut Value) {
     if let Some(annotations) = autoscaler.metadata_mut().get_mut("annotations") {
         [METRICS, CURRENT_METRICS, CONDITIONS, BEHAVIOR]
@@ -142,7 +152,14 @@ fn to_v1(mut autoscaler: Value) -> Value {
     for (key, value) in [
         (METRICS, others),
         (CURRENT_METRICS, current),
-        (CONDITIONS, status.conditions().into()),
+        (
+            CONDITIONS,
+            status
+                .conditions()
+                .iter()
+                .map(|condition| typed::<HorizontalPodAutoscalerCondition<'_>>(condition.tree()))
+                .collect(),
+        ),
         (BEHAVIOR, behavior.into()),
     ] {
         if !value.is_zero() {
@@ -155,24 +172,49 @@ fn to_v1(mut autoscaler: Value) -> Value {
     autoscaler
 }
 
+/// JSON text with the fields in this order. Clients compare annotations as text.
+fn in_order(fields: impl Iterator<Item = (impl AsRef<str>, Value)>) -> Value {
+    let members = fields.map(|(name, value)| format!("\"{}\":{value}", name.as_ref()));
+    Value::Raw(format!("{{{}}}", cells::join(members, ",")).into())
+}
+
+/// JSON text with the fields in the order that `T` declares them.
+fn typed<T: Type>(value: &Value) -> Value {
+    let mut text = Vec::new();
+    pintle_schema::json::write(T::SCHEMA, value, &mut text);
+    Value::Raw(String::from_utf8_lossy(&text).into_owned().into())
+}
+
 fn metric_to_v1(metric: &Value, is_status: bool) -> Value {
-    let mut older = value!({"type": &metric["type"]});
-    for (_, source) in SOURCES
-        .iter()
-        .filter(|(_, source)| metric.get(source).is_some())
+    let field = |source: &str, &(name, path, is_always_written): &Mapping| match path
+        .split('.')
+        .fold(&metric[source], |value, step| &value[step])
     {
-        for (name, path, is_always_written) in mappings(source, is_status) {
-            match path
-                .split('.')
-                .fold(&metric[*source], |value, step| &value[step])
-            {
-                Value::Null if *is_always_written => older.at(source).set(name, "0"),
-                Value::Null => {}
-                value => older.at(source).set(name, value),
-            }
+        Value::Null => is_always_written.then(|| (name, "0".into())),
+        reference if path == "describedObject" => {
+            Some((name, typed::<CrossVersionObjectReference<'_>>(reference)))
         }
-    }
-    older
+        selector if path == "metric.selector" => Some((name, typed::<LabelSelector<'_>>(selector))),
+        value => Some((name, value.clone())),
+    };
+    let sources = SOURCES
+        .iter()
+        .filter(|(_, source)| metric.get(source).is_some());
+    let sources = sources.map(|(_, source)| {
+        (
+            *source,
+            in_order(
+                mappings(source, is_status)
+                    .iter()
+                    .filter_map(|mapping| field(source, mapping)),
+            ),
+        )
+    });
+    in_order(
+        [("type", metric["type"].clone())]
+            .into_iter()
+            .chain(sources),
+    )
 }
 
 /// The annotation has the names of Go's fields, which start with a capital, and has all of them.
@@ -185,7 +227,7 @@ fn behavior_to_v1(schema: &pintle_schema::Schema, value: &Value) -> Value {
                     behavior_to_v1(&field.schema, &value[field.name.as_str()]),
                 )
             });
-            entries.collect::<Map>().into()
+            in_order(entries)
         }
         (Value::Array(items), _, Some(schema)) => items
             .iter()
@@ -290,7 +332,13 @@ fn metric_to_v2(older: &Value, is_status: bool) -> Value {
                 .fold(&mut *converted, |value, step| value.at(step)) =
                 older[*source][*name].clone();
         }
-        if !is_status {
+        if is_status {
+            // A zero beside another value is only the placeholder that v1 always writes.
+            let current = converted.at("current");
+            if current.fields().values().any(|value| *value != "0") {
+                current.fields_mut().retain(|_, value| *value != "0");
+            }
+        } else {
             let target = converted.at("target");
             let kind = match (target.get("averageUtilization"), target.get("averageValue")) {
                 (Some(_), _) => "Utilization",

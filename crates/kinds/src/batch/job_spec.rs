@@ -86,10 +86,16 @@ fn validate_indexing(spec: JobSpec<'_>, errors: &mut FieldErrors) {
     if max_failed.is_set() && !per_index.is_set() {
         errors.required(per_index, "when maxFailedIndexes is specified");
     }
-    if !is_indexed(spec) {
+    if spec
+        .completion_mode()
+        .opt()
+        .is_none_or(|mode| mode == "NonIndexed")
+    {
         for field in [per_index, max_failed, spec.success_policy().cast()] {
             errors.refuse_if(field.is_set(), field, "requires indexed completion mode");
         }
+    }
+    if !is_indexed(spec) {
         return;
     }
     errors.require_set(spec.completions());

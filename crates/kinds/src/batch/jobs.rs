@@ -32,6 +32,7 @@ pub(super) fn row() -> Row {
         .generation()
         .validate_with(validate)
         .validate_create(validate_host_names)
+        .validate_create(|job, errors| validate_generated_selector(job, true, errors))
         .validate_update(validate_update)
         .status()
         .validate(job_status::validate)
@@ -134,7 +135,7 @@ fn generate_selector(mut job: JobMut<'_>, old: Option<Job<'_>>, _: &Context<'_>)
         .match_labels()
         .at(UID_LABEL)
         .default_to(sent.uid());
-    if shares_labels || sent.labels().is_empty() {
+    if shares_labels && !sent.labels().is_empty() {
         let labels = Value::from(job.view().spec().template().metadata().labels());
         job.metadata().labels().set(labels);
     }
@@ -146,11 +147,19 @@ fn validate(job: Job<'_>, settings: &Settings, errors: &mut FieldErrors) {
     errors.require_set(selector);
     validate_selector(selector, errors);
     validate_template_is_selected(selector, spec.template(), errors);
+}
+
+/// Jobs from before 1.27 have only the labels without a prefix.
+fn validate_generated_selector(job: Job<'_>, needs_prefixed: bool, errors: &mut FieldErrors) {
+    let (spec, selector) = (job.spec(), job.spec().selector());
     if spec.manual_selector().get() || !selector.is_set() {
         return;
     }
     let expected = own_labels(job);
-    for (key, value) in expected {
+    for (key, value) in expected
+        .into_iter()
+        .filter(|(key, _)| needs_prefixed || !key.contains('/'))
+    {
         let label = spec.template().metadata().labels().at(key);
         match label.opt() {
             None => errors.required(label, format_args!("must be '{value}'")),
@@ -188,6 +197,11 @@ fn validate_host_names(job: Job<'_>, errors: &mut FieldErrors) {
 
 fn validate_update(job: Job<'_>, stored: Job<'_>, errors: &mut FieldErrors) {
     let (new, old) = (job.spec(), stored.spec());
+    validate_generated_selector(
+        job,
+        old.template().metadata().labels().contains_key(UID_LABEL),
+        errors,
+    );
     if !is_indexed(new) {
         errors.immutable(new.completions(), old.completions());
     } else if new.completions().is_set() && new.completions() != old.completions() {

@@ -46,6 +46,7 @@ pub(super) fn core_row() -> Row {
     shared(fields)
         .named(names::path_segment)
         .any_finalizers()
+        .validate(|event, errors| validate(event, "reportingComponent", errors))
         .selectable("source", |event| {
             event
                 .source()
@@ -70,6 +71,7 @@ pub(super) fn events_row() -> Row {
     ];
     shared(fields)
         .served_as::<events_v1::Event>(|_| {})
+        .validate(|event, errors| validate(event, "reportingController", errors))
         .validate_create(validate_new)
         .validate_update(validate_change)
         .row()
@@ -94,7 +96,6 @@ fn shared(
         .creates_on_update()
         .dependents(Dependents::Unsupported)
         .converts(convert)
-        .validate(validate)
         .selectable(kind, |event| event.involved_object().kind().get().into())
         .selectable(namespace, |event| {
             event.involved_object().namespace().get().into()
@@ -190,7 +191,8 @@ fn convert(mut event: Value, api_version: &str) -> Value {
     event
 }
 
-fn validate(event: Event<'_>, errors: &mut FieldErrors) {
+/// `reporter` is what the request's version calls the reporting component.
+fn validate(event: Event<'_>, reporter: &str, errors: &mut FieldErrors) {
     let (own, about) = (
         event.metadata().namespace(),
         event.involved_object().namespace(),
@@ -204,8 +206,14 @@ fn validate(event: Event<'_>, errors: &mut FieldErrors) {
     if !event.event_time().is_set() {
         return;
     }
-    errors.require(event.reporting_component());
-    errors.check(event.reporting_component(), names::qualified_name);
+    if event.reporting_component().is_empty() {
+        errors.required(reporter, "");
+    }
+    errors.check_at(
+        reporter,
+        &event.reporting_component(),
+        names::qualified_name,
+    );
     for text in [event.reporting_instance(), event.action(), event.reason()] {
         errors.require(text);
         errors.refuse_if(text.len() > 128, text, "can have at most 128 characters");

@@ -12,6 +12,12 @@ pub(super) fn row() -> Row {
     Kind::<LimitRange>::namespaced("limitranges")
         .short_names(&["limits"])
         .creates_on_update()
+        .prepare(|mut range, _, _| {
+            range
+                .metadata()
+                .name()
+                .default_to(pintle_value::random::uid())
+        })
         .defaults(|mut range| range.spec().limits().each().for_each(default_item))
         .validate(|range, errors| {
             errors.unique(range.spec().limits().iter().map(LimitRangeItem::r#type));

@@ -1,1 +1,37 @@
+use crate::testing::*;
 
+#[test]
+fn claims() {
+    let claims = subject(
+        "resource.k8s.io/v1/resourceclaims",
+        "spec: {devices: {requests: [{name: r, exactly: {deviceClassName: c}}]}}",
+    );
+    assert_has(
+        &claims.create("{}").object,
+        "spec: {devices: {requests: [{exactly: {allocationMode: ExactCount, count: 1}}]}}",
+    );
+    claims.check_creates(&[(
+        "spec: {devices: {constraints: [{requests: [other], matchAttribute: a.b/c}]}}",
+        "spec.devices.constraints[0].requests[0]: Invalid value",
+    )]);
+    claims.check_updates("status", &[
+        ("status: {allocation: {devices: {results: [{request: r, driver: d, pool: p, device: a}]}}}", ""),
+        ("status: {reservedFor: [{resource: pods, name: a, uid: u}]}", "status.reservedFor: Forbidden"),
+    ]);
+}
+
+#[test]
+fn classes_and_slices() {
+    subject(
+        "resource.k8s.io/v1/deviceclasses",
+        "spec: {selectors: [{cel: {expression: \"device.driver == 'a'\"}}]}",
+    )
+    .check_creates(&[(
+        "spec: {selectors: [{cel: {expression: device.colour}}]}",
+        "spec.selectors[0].cel.expression: Invalid value",
+    )]);
+    subject("resource.k8s.io/v1/resourceslices", "spec: {driver: d, allNodes: true, pool: {name: p, resourceSliceCount: 1}}").check_creates(&[
+        ("spec: {nodeName: a}", "spec: Invalid value"),
+        ("spec: {devices: [{name: a, attributes: {v: {version: 1.02.3}, w: {version: 1.2.3-rc.1+b}}}]}", "spec.devices[0].attributes[v].version: Invalid value"),
+    ]);
+}

@@ -95,7 +95,7 @@ fn validate_ranges(object: ServiceCIDR<'_>, errors: &mut FieldErrors) {
     errors.require(ranges);
     errors.check_each(ranges, canonical_cidr);
     errors.refuse_if(
-        !one_of_each_family(ranges.texts()),
+        !one_of_each_family(ranges.texts().filter(|range| canonical_cidr(range).is_ok())),
         ranges,
         "may specify no more than one CIDR for each IP family",
     );

@@ -98,6 +98,16 @@ pub(crate) fn drop_gated_in_spec(
     if spec.view() == old {
         return;
     }
+    let is_signal_alone = |container: Container<'_>| {
+        container.lifecycle().stop_signal().is_set()
+            && container.lifecycle().tree().fields().len() == 1
+    };
+    if !old.is_set() && spec.view().containers().iter().any(is_signal_alone) {
+        spec.containers()
+            .each()
+            .filter(|container| is_signal_alone(container.view()))
+            .for_each(|mut container| container.lifecycle().clear());
+    }
     drop_gated(spec.tree_mut(), old.tree(), GATED, features);
     for mut container in spec.init_containers().each() {
         if container

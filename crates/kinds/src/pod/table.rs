@@ -169,19 +169,16 @@ fn state(pod: Pod<'_>) -> String {
 fn container_state(pod: Pod<'_>) -> Option<String> {
     let statuses = pod.status().container_statuses();
     let reason = statuses.iter().find_map(stop_reason)?;
-    if reason != "Completed" {
+    // One container that has completed does not speak for those that still run.
+    if reason != "Completed" || !statuses.iter().any(is_serving) {
         return Some(reason);
     }
-    // One container that has completed does not speak for the others.
-    let is_running = statuses.iter().any(is_serving);
-    let failure = statuses
-        .iter()
-        .filter(|status| status.state().terminated().is_set() && !has_succeeded(*status))
-        .find_map(stop_reason);
-    Some(match failure {
-        _ if is_running && has_condition(pod, "Ready") => "Running".to_owned(),
-        Some(failure) => failure,
-        None if is_running => "NotReady".to_owned(),
-        None => reason,
-    })
+    Some(
+        if has_condition(pod, "Ready") {
+            "Running"
+        } else {
+            "NotReady"
+        }
+        .to_owned(),
+    )
 }

@@ -62,13 +62,20 @@ pub(super) fn row() -> Row {
 }
 
 fn default(mut set: DaemonSetMut<'_>) {
+    set.metadata()
+        .annotations()
+        .at(TEMPLATE_GENERATION)
+        .default_to("0");
     let mut spec = set.spec();
     spec.revision_history_limit().default_to(10);
     let mut strategy = spec.update_strategy();
     strategy.r#type().default_if_zero("RollingUpdate");
     if strategy.view().r#type() == "RollingUpdate" {
         strategy.rolling_update().max_unavailable().default_to(1);
-        strategy.rolling_update().max_surge().default_to(0);
+    }
+    if let Some(mut rolling) = strategy.rolling_update().existing() {
+        rolling.max_unavailable().default_to(0);
+        rolling.max_surge().default_to(0);
     }
 }
 

@@ -65,7 +65,8 @@ pub(crate) fn with_template<T: Type + 'static>(kind: Kind<T>) -> Kind<T> {
             }
         })
         .warn_with(|workload, old, features, warnings| {
-            if old.is_none() {
+            // The pods of a DaemonSet have generated names that are cut to fit.
+            if old.is_none() && T::NAME != "DaemonSet" {
                 warn_of_name(workload.cast::<ReplicaSet<'_>>().metadata(), warnings);
             }
             if old.is_none_or(|old| old.tree().generation() != workload.tree().generation()) {
@@ -143,7 +144,11 @@ fn validate_lasting_template(
 
 /// The number, or the number of a percentage.
 pub(crate) fn share(value: IntOrString<'_>) -> i64 {
-    value.int().or_else(|| percentage(value)).unwrap_or(0)
+    value
+        .int()
+        .or_else(|| percentage(value))
+        .or_else(|| value.text()?.parse().ok())
+        .unwrap_or(0)
 }
 
 fn percentage(value: IntOrString<'_>) -> Option<i64> {
@@ -242,8 +247,8 @@ fn pod_templates() -> Row {
 
 fn controller_revisions() -> Row {
     Kind::<ControllerRevision>::namespaced("controllerrevisions")
-        .validate(|revision, errors| {
-            errors.non_negative([revision.revision()]);
+        .validate(|revision, errors| errors.non_negative([revision.revision()]))
+        .validate_create(|revision, errors| {
             if let Some(data) = errors
                 .require_set(revision.data())
                 .filter(|data| data.get().as_object().is_none())

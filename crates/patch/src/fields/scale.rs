@@ -48,8 +48,13 @@ impl ScaleFields<'_> {
             .for_each(|entry| entry.subtract(&replicas));
         for mut owner in owners.0 {
             owner.api_version = parent.api_version().into();
-            *owner.fields_mut() = entries
-                .take(&owner)
+            // As in Kubernetes, a write to the scale gives no entry a time.
+            let known = entries.take(&owner);
+            owner.time = known
+                .as_ref()
+                .map(|known| known.time.clone())
+                .unwrap_or_default();
+            *owner.fields_mut() = known
                 .map(|known| known.fields().clone())
                 .unwrap_or_default();
             owner.fields_mut().add(&replicas);

@@ -6,5 +6,6 @@ mod library;
 mod objects;
 #[cfg(unix)]
 mod program;
+mod subresources;
 mod support;
 mod watches;

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use pintle_api::View;
 use pintle_api::core_v1::Pod;
 use pintle_api::policy_v1::PodDisruptionBudget;
+use pintle_kinds::Resource;
 use pintle_kinds::pod::{has_condition, is_finished};
 use pintle_registry::Table;
 use pintle_request::BoxFuture;
@@ -14,7 +15,7 @@ use pintle_value::{GroupResource, Status, Value, value};
 
 use super::set_condition;
 use crate::call::Call;
-use crate::pipeline::{Operation, Verb, WriteOptions, decode_body};
+use crate::pipeline::{Operation, Verb, WriteOptions, check_preconditions, decode_bytes};
 use crate::reply::Response;
 use crate::routes::{Handler, Served};
 use crate::verbs;
@@ -39,7 +40,7 @@ impl Handler for Eviction {
             );
             let options = WriteOptions::read(call, "CreateOptions", None)?;
             let operation = verbs::operation(call, served, &options);
-            let mut eviction = decode_body(call, row, options.field_validation).await?;
+            let mut eviction = decode(call, row, &options).await?;
             operation.admit_new(row, name, &mut eviction).await?;
             if eviction.name() != name {
                 return Err(Status::bad_request(
@@ -70,6 +71,21 @@ impl Handler for Eviction {
     }
 }
 
+/// Older clients send the same object as `policy/v1beta1`.
+async fn decode(call: &Call, row: &Resource, options: &WriteOptions) -> Result<Value, Status> {
+    let body = call.body().await?;
+    let mut eviction =
+        decode_bytes(call, row, options.field_validation, &body).or_else(|status| {
+            let beta = Resource {
+                api_version: "policy/v1beta1".into(),
+                ..row.clone()
+            };
+            decode_bytes(call, &beta, options.field_validation, &body).or(Err(status))
+        })?;
+    eviction.set("apiVersion", &row.api_version);
+    Ok(eviction)
+}
+
 async fn evict(operation: Operation<'_>, name: &str, options: &Value) -> Result<(), Status> {
     let pods = operation.served.table()?;
     let mut attempts = 0;
@@ -78,7 +94,7 @@ async fn evict(operation: Operation<'_>, name: &str, options: &Value) -> Result<
         let pod = pods
             .get(operation.namespace, name)?
             .ok_or_else(|| Status::not_found(operation.resource().group_resource(), name))?;
-        check_preconditions(&pod, &options["preconditions"])?;
+        check_preconditions(operation.resource(), &pod, &options["preconditions"])?;
         let was_charged = charge_budget(operation, Pod::new(&pod)).await?;
         // A pod that goes free of charge must still be in the state that earned it that.
         let mut options = options.clone();
@@ -96,28 +112,6 @@ async fn evict(operation: Operation<'_>, name: &str, options: &Value) -> Result<
     }
 }
 
-fn check_preconditions(pod: &Value, preconditions: &Value) -> Result<(), Status> {
-    match ["uid", "resourceVersion"].into_iter().find(|field| {
-        preconditions
-            .get(field)
-            .is_some_and(|stated| *stated != pod.metadata()[*field])
-    }) {
-        None => Ok(()),
-        Some(field) => {
-            let why = format_args!(
-                "the {field} in the precondition ({}) does not match that of the pod ({})",
-                preconditions[field],
-                pod.metadata()[field]
-            );
-            Err(Status::conflict(
-                GroupResource::new("", "Pod"),
-                pod.name(),
-                why,
-            ))
-        }
-    }
-}
-
 /// Tells the pod's controller why it goes, and deletes it.
 async fn remove(
     operation: Operation<'_>,
@@ -128,7 +122,7 @@ async fn remove(
     if !operation.options.dry_run {
         let condition = value!({"type": "DisruptionTarget", "status": "True", "reason": "EvictionByEvictionAPI", "message": "Eviction API: evicting"});
         let mark = |pod: &mut Value| {
-            check_preconditions(pod, &options["preconditions"])
+            check_preconditions(operation.resource(), pod, &options["preconditions"])
                 .map(|()| set_condition(pod, condition.clone()))
         };
         let marked = pods.modify(operation.namespace, name, mark).await?;

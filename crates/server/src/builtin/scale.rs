@@ -9,7 +9,7 @@ use pintle_value::selector::LabelSelector;
 use pintle_value::{FieldErrors, Status, Value, value};
 
 use crate::call::Call;
-use crate::pipeline::Projection;
+use crate::pipeline::{PatchType, Projection};
 use crate::reply::{Item, Renderer, Response};
 use crate::routes::{Handler, Served};
 use crate::verbs;
@@ -31,6 +31,10 @@ impl Handler for Scaling {
             let parent = if call.info.verb == "get" {
                 served.read(&*verbs::find(call, served).await?).await?
             } else {
+                if call.info.verb == "patch" {
+                    // A custom resource takes no strategic merge patch, even here.
+                    PatchType::of(call, &served.resource)?;
+                }
                 let (change, options) = verbs::receive_change(call, scale.row).await?;
                 let operation = verbs::operation(call, served, &options);
                 operation

@@ -104,8 +104,11 @@ impl Change<'_> {
                 Some(&problems[..])
             }
             Change::Patch(PatchType::Strategic, patch, problems) => {
-                pintle_patch::strategic_merge_patch(row.schema(), &mut object, patch)
-                    .map(|()| Some(&problems[..]))?
+                pintle_patch::strategic_merge_patch(row.schema(), &mut object, patch)?;
+                // Kubernetes patches the typed object, whose type no patch can change.
+                object.set("apiVersion", &row.api_version);
+                object.set("kind", &row.kind);
+                Some(&problems[..])
             }
             Change::Patch(PatchType::Apply, config, problems) => {
                 return apply(operation, row, manager, old, config, problems).await;

@@ -92,7 +92,12 @@ impl Operation<'_> {
         self.apply_rules(resource, "", None, &mut object)?;
         self.validate(Verb::Create, resource, object.name(), None, &object)
             .await?;
-        if !self.options.dry_run && !matches!(object.resource_version(), "" | "0") {
+        if !self.options.dry_run
+            && object
+                .resource_version()
+                .parse::<u64>()
+                .is_ok_and(|version| version != 0)
+        {
             return Err(Status::new(
                 500,
                 "",

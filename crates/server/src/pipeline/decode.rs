@@ -154,6 +154,16 @@ pub(crate) async fn decode_body(
     row: &Resource,
     validation: FieldValidation,
 ) -> Result<Value, Status> {
+    decode_bytes(call, row, validation, &call.body().await?)
+}
+
+/// [`decode_body`] for a body that has been read.
+pub(crate) fn decode_bytes(
+    call: &Call,
+    row: &Resource,
+    validation: FieldValidation,
+    body: &[u8],
+) -> Result<Value, Status> {
     let media = media_of(
         call,
         if row.is_custom {
@@ -162,8 +172,7 @@ pub(crate) async fn decode_body(
             &Media::ALL
         },
     )?;
-    let body = call.body().await?;
-    let decoded = parse(media, row.schema(), row.is_custom, &body).and_then(|mut draft| {
+    let decoded = parse(media, row.schema(), row.is_custom, body).and_then(|mut draft| {
         draft.conform(row)?;
         row.rules.drop_nulls(&mut draft.tree);
         validation
@@ -187,12 +196,17 @@ pub(crate) async fn decode_delete_options(call: &Call) -> Result<Value, Status> 
         Status::bad_request(format_args!("the delete options are malformed: {problem}"))
     };
     let mut options = if body.is_empty() {
+        let stated: pintle_value::Map = ["uid", "resourceVersion"]
+            .into_iter()
+            .filter_map(|name| Some((name, query.get(name)?)))
+            .collect();
         let seconds = query.get("gracePeriodSeconds").map(|text| {
             text.parse::<i64>()
                 .map_err(|_| refuse("gracePeriodSeconds must be a number".into()))
         });
         value!({
             "gracePeriodSeconds": seconds.transpose()?, "orphanDependents": query.flag("orphanDependents"),
+            "preconditions": (!stated.is_empty()).then_some(stated),
             "propagationPolicy": query.get("propagationPolicy"), "dryRun": query.all("dryRun").collect::<Value>(),
         })
     } else {

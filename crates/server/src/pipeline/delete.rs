@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use pintle_kinds::Dependents;
+use pintle_kinds::{Dependents, Resource};
 use pintle_registry::Object;
 use pintle_value::time::Time;
-use pintle_value::{Status, Value};
+use pintle_value::{GroupResource, Status, Value};
 
 use super::admit::Verb;
 use super::decode::check_delete_options;
@@ -53,14 +53,10 @@ impl Operation<'_> {
                 .stored(self.namespace, name)
                 .ok_or_else(|| Status::not_found(self.resource().group_resource(), name))?;
             let old = self.served.read(&stored).await?;
-            let preconditions = &options["preconditions"];
-            self.check_precondition("UID", preconditions["uid"].text(), old.uid(), name)?;
-            self.check_precondition(
-                "ResourceVersion",
-                preconditions["resourceVersion"].text(),
-                old.resource_version(),
-                name,
-            )?;
+            check_preconditions(self.resource(), &old, &options["preconditions"])?;
+            self.resource()
+                .rules
+                .check_delete(&old, options, self.notes)?;
             let plan = self.plan(&old, options);
             if admits && !matches!(plan, Plan::Wait) {
                 self.admit(
@@ -216,4 +212,30 @@ fn shortened(deadline: Time, seconds: i64, now: Time) -> (Time, i64) {
     } else {
         (deadline, seconds)
     }
+}
+
+/// A conflict, if a DeleteOptions' preconditions do not hold. Clients know it by the kind, not the resource.
+pub(crate) fn check_preconditions(
+    resource: &Resource,
+    object: &Value,
+    preconditions: &Value,
+) -> Result<(), Status> {
+    let is_unmet = |field: &&str| {
+        preconditions
+            .get(field)
+            .is_some_and(|stated| *stated != object.metadata()[*field])
+    };
+    let Some(field) = ["uid", "resourceVersion"].into_iter().find(is_unmet) else {
+        return Ok(());
+    };
+    let why = format_args!(
+        "the {field} in the precondition ({}) does not match that of the object ({})",
+        preconditions[field],
+        object.metadata()[field]
+    );
+    Err(Status::conflict(
+        GroupResource::new(&resource.group, &resource.kind),
+        object.name(),
+        why,
+    ))
 }

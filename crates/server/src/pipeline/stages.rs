@@ -15,7 +15,13 @@ use crate::routes::Served;
 impl<'a> Operation<'a> {
     /// Tracks the fields of `row`, which is the resource's own or that of a subresource.
     pub(super) fn field_manager(&self, row: &'a Resource) -> FieldManager<'a> {
-        let is_own = row.kind == self.resource().kind;
+        // As in Kubernetes, those who wrote an Event through the other group are forgotten.
+        let is_own = row.kind == self.resource().kind
+            && self
+                .served
+                .versions
+                .iter()
+                .all(|version| version.group == row.group);
         FieldManager {
             name: &self.options.field_manager,
             schema: row.schema(),
@@ -129,8 +135,13 @@ impl<'a> Operation<'a> {
         if errors.is_empty() {
             Ok(())
         } else {
+            // An Event's faults are those of the core group's kind, in which it is stored.
+            let is_core = row
+                .storage
+                .as_ref()
+                .is_some_and(|storage| storage.api_version == "v1");
             Err(Status::invalid(
-                &row.group,
+                if is_core { "" } else { &row.group },
                 if row.is_custom {
                     object.kind()
                 } else {

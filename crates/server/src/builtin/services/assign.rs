@@ -130,7 +130,9 @@ impl Write<'_> {
         if has_node_ports(new) {
             self.assign_node_ports(new, spec).await?;
         }
-        if needs_health_check(new) && !needs_health_check(self.old) {
+        // Validation refuses a number that is no port at all.
+        let is_port = u16::try_from(new.health_check_node_port().get()).is_ok();
+        if needs_health_check(new) && !needs_health_check(self.old) && is_port {
             let port = self
                 .allocator
                 .claim(

@@ -60,7 +60,8 @@ pub(super) async fn install(setup: &mut Setup, allocator: &Arc<Allocator>) -> Re
         }
         setup.seed(&services, service.clone()).await?;
         super::assign::log(&owner, &[Item::from(address)].into());
-    } else {
+    } else if !services.collection().is_shared() {
+        // On etcd the Service belongs to all the servers, and stays as the first made it.
         let port = core.address.port();
         let retarget = move |service: &mut Value| {
             service
