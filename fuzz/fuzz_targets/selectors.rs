@@ -6,11 +6,11 @@ use pintle_value::selector::{FieldSelector, LabelSelector};
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
     if let Ok(selector) = LabelSelector::parse(text) {
-        selector.matches(|key| Some(key));
+        selector.matches(|_| Some("1"));
         let written = selector.to_string();
         assert_eq!(LabelSelector::parse(&written).unwrap().to_string(), written);
     }
     if let Ok(selector) = FieldSelector::parse(text) {
-        selector.matches(|field| Some(field));
+        selector.matches(|_| Some("1"));
     }
 });

@@ -70,12 +70,12 @@ where
         while let Some(Ok(message)) = from_client.next().await {
             let mut to_kubelet = to_kubelet.lock().await;
             match (&message, &*message.clone().into_data()) {
-                (Message::Binary(_), [CLOSE, channel])
+                (Message::Binary(_) | Message::Text(_), [CLOSE, channel])
                     if let Some(stream) = stream_of(*channel) =>
                 {
                     to_kubelet.finish(stream).await?
                 }
-                (Message::Binary(_), [channel, data @ ..])
+                (Message::Binary(_) | Message::Text(_), [channel, data @ ..])
                     if let Some(stream) = stream_of(*channel) =>
                 {
                     to_kubelet.send(stream, data).await?

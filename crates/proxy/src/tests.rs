@@ -141,8 +141,13 @@ async fn channels_carry_input_resizes_output_and_the_status() {
         wanted,
     ));
     let mut client = WebSocketStream::from_raw_socket(client, Role::Client, None).await;
-    for message in [&b"\0in"[..], b"\x04size", b"\xff\0"] {
-        client.send(Message::binary(message)).await.unwrap();
+    // The Python client sends its input as text.
+    for message in [
+        Message::text("\0in"),
+        Message::binary(&b"\x04size"[..]),
+        Message::binary(&b"\xff\0"[..]),
+    ] {
+        client.send(message).await.unwrap();
     }
     for stream in [1, 3, 5, 7] {
         assert_eq!(read_frame(&mut node).await.unwrap(), Some(Frame::Other));

@@ -3,12 +3,14 @@
 use std::sync::Arc;
 
 use pintle_cel::{Identity, Program, Shape};
-use pintle_value::{FieldErrors, Value};
+use pintle_value::{FieldErrors, Path, Value};
 
 use crate::structural::{Checks, Node, Place, Range, Rule};
 
 const RULE_LIMIT: u64 = 10_000_000;
 const SCHEMA_LIMIT: u64 = 100_000_000;
+/// How many expressions are named when a whole schema costs too much.
+const CULPRITS: usize = 4;
 const REASONS: &[&str] = &[
     "FieldValueDuplicate",
     "FieldValueForbidden",
@@ -24,7 +26,7 @@ pub(super) fn validate_rules(
 ) {
     let mut walk = Walk {
         old_spec,
-        total_cost: 0,
+        costs: Vec::new(),
         errors,
     };
     walk.node(
@@ -35,13 +37,31 @@ pub(super) fn validate_rules(
         },
         at,
     );
-    if walk.total_cost > SCHEMA_LIMIT {
-        let excess = over_budget(
-            "estimated rule cost total for entire OpenAPIv3 schema",
-            walk.total_cost,
-            SCHEMA_LIMIT,
+    let mut costs = walk.costs;
+    let total = costs
+        .iter()
+        .map(|(cost, _)| *cost)
+        .fold(0, u64::saturating_add);
+    if total > SCHEMA_LIMIT {
+        costs.sort_by_key(|(cost, _)| std::cmp::Reverse(*cost));
+        for (_, path) in costs
+            .into_iter()
+            .take(CULPRITS)
+            .filter(|(cost, _)| *cost >= SCHEMA_LIMIT / 100)
+        {
+            errors.forbidden(
+                path,
+                "is among the dearest of the rules that together exceed the schema's cost limit",
+            );
+        }
+        errors.forbidden(
+            at,
+            over_budget(
+                "estimated rule cost total for entire OpenAPIv3 schema",
+                total,
+                SCHEMA_LIMIT,
+            ),
         );
-        errors.forbidden(at, excess);
     }
 }
 
@@ -66,7 +86,8 @@ struct Scope {
 
 struct Walk<'a> {
     old_spec: Option<&'a Value>,
-    total_cost: u64,
+    /// Each expression's estimate, and where it is.
+    costs: Vec<(u64, Path)>,
     errors: &'a mut FieldErrors,
 }
 
@@ -206,7 +227,7 @@ impl Walk<'_> {
             .map_err(|error| self.errors.invalid(at, text, error))
             .ok()?;
         let cost = program.estimated_cost().saturating_mul(occurrences);
-        self.total_cost = self.total_cost.saturating_add(cost);
+        self.costs.push((cost, at.path()));
         if cost > RULE_LIMIT {
             self.errors.forbidden(
                 at,

@@ -2,7 +2,8 @@
 
 use std::collections::HashSet;
 
-use pintle_value::{FieldErrors, Value, go_regex, value};
+use pintle_kinds::meta::validate_metadata;
+use pintle_value::{ErrorKind, FieldErrors, Value, go_regex, names, value};
 
 use super::rule_validation::validate_rules;
 use crate::structural::{Node, Pass, Place, is_resource_field};
@@ -165,6 +166,12 @@ impl<'a> Walk<'a, '_> {
                 format_args!("{keyword} is not supported"),
             );
         }
+        if schema["type"] == "null" {
+            self.errors.forbidden(
+                at.field("type"),
+                "type cannot be set to null: use nullable instead",
+            );
+        }
         if schema["items"].as_array().is_some() {
             self.errors.forbidden(
                 at.field("items"),
@@ -309,9 +316,15 @@ impl<'a> Walk<'a, '_> {
             at.field("items"),
         );
         if schema.get(LIST_KEYS).is_some() && list_type != "map" {
-            self.errors.invalid(
+            let kind = if list_type.is_empty() {
+                ErrorKind::Required
+            } else {
+                ErrorKind::Invalid
+            };
+            self.errors.add(
+                kind,
                 at.field(LIST_TYPE),
-                list_type,
+                schema.get(LIST_TYPE).cloned(),
                 "must be map if x-kubernetes-list-map-keys is non-empty",
             );
         }
@@ -477,6 +490,45 @@ impl<'a> Walk<'a, '_> {
     }
 }
 
+/// A default for one field of an embedded resource's metadata must be valid metadata.
+fn validate_metadata_defaults(resource: &Node, at: Place<'_>, errors: &mut FieldErrors) {
+    for (name, field) in resource
+        .property("metadata")
+        .iter()
+        .flat_map(|metadata| &metadata.properties)
+    {
+        let Some(default) = field.default.as_deref() else {
+            continue;
+        };
+        let (mut object, mut faults) = (
+            value!({"metadata": {"name": "unnamed"}}),
+            FieldErrors::new(),
+        );
+        object.metadata_mut().set(name, default.clone());
+        validate_metadata(
+            &object,
+            None,
+            !object.namespace().is_empty(),
+            names::path_segment,
+            &mut faults,
+        );
+        if !faults.is_empty() {
+            let path = at
+                .path()
+                .child("properties")
+                .key("metadata")
+                .child("properties")
+                .key(name)
+                .child("default");
+            errors.invalid(
+                path,
+                default.clone(),
+                format_args!("must result in valid metadata: {faults}"),
+            );
+        }
+    }
+}
+
 fn validate_defaults(
     schema: &Value,
     node: &Node,
@@ -507,6 +559,9 @@ fn validate_defaults(
     }
     if !node.holds.defaults {
         return;
+    }
+    if node.is_resource {
+        validate_metadata_defaults(node, at, errors);
     }
     for (name, property) in &node.properties {
         let in_metadata = in_metadata || (node.is_resource && is_resource_field(name));

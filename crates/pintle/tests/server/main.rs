@@ -1,6 +1,7 @@
 //! The server as its users meet it: through the `kube` crate, and as a program.
 
 mod bad_input;
+mod extensions;
 mod housekeeping;
 mod library;
 mod objects;

@@ -26,7 +26,7 @@ pub(crate) async fn serve(call: &Call) -> Result<Response, Status> {
         .skip(1)
         .collect();
     let (group, version) = match parts[..] {
-        [] => {
+        [] | ["index.html"] => {
             return Ok(reply::bytes(
                 call,
                 200,

@@ -96,7 +96,10 @@ fn check_route(call: &Call, served: &Served) -> Result<(), Status> {
         resource.is_namespaced && (!info.is_under_namespace || info.namespace.is_empty());
     let is_proxy = info.subresource == "proxy";
     if info.is_under_namespace && !resource.is_namespaced
-        || lacks_namespace && (info.names_object || resource.is_custom && !info.is_read_only())
+        || lacks_namespace
+            && (info.names_object
+                || resource.is_custom && !info.is_read_only()
+                || !resource.verbs.contains(&"list"))
         || !info.remainder.trim_start_matches('/').is_empty() && !is_proxy
         || info.verb == "proxy"
     {
@@ -121,8 +124,9 @@ fn check_route(call: &Call, served: &Served) -> Result<(), Status> {
         "watch" => call.head.method == Method::GET && info.subresource.is_empty(),
         _ => true,
     };
-    let is_served =
-        verbs.contains(&info.verb.as_str()) && fits_path && call.head.method != Method::HEAD;
+    let is_served = verbs.contains(&info.verb.as_str())
+        && fits_path
+        && (call.head.method != Method::HEAD || resource.is_custom);
     if is_proxy || is_served && (!lacks_namespace || info.is_read_only()) {
         Ok(())
     } else if resource.is_custom {

@@ -133,6 +133,14 @@ async fn snapshot(
     }
 }
 
+/// Whether a key has no empty or dot segment, apart from a leading slash.
+fn is_clean(key: &str) -> bool {
+    key.strip_prefix('/')
+        .unwrap_or(key)
+        .split('/')
+        .all(|segment| !matches!(segment, "" | "." | ".."))
+}
+
 /// Where a list goes on. It is spelt as upstream's is, so that either server can take the other's.
 struct Token {
     /// `None` for the latest.
@@ -162,7 +170,7 @@ impl Token {
             token["rv"].as_i64(),
             token["start"].text(),
         ) {
-            (Token::VERSION, Some(revision), start) if revision != 0 && !start.is_empty() => {
+            (Token::VERSION, Some(revision), start) if revision != 0 && is_clean(start) => {
                 Ok(Token {
                     revision: revision.try_into().ok(),
                     start: start.trim_start_matches('/').into(),

@@ -65,11 +65,7 @@ pub(super) struct ListOptions<'a> {
 impl<'a> ListOptions<'a> {
     pub fn read(call: &'a Call, served: &Served) -> Result<ListOptions<'a>, Status> {
         let (query, namespace) = (&call.info.query, super::namespace(call, served));
-        let positive = |name: &str| match query
-            .get(name)
-            .filter(|text| !text.is_empty())
-            .map(str::parse::<i64>)
-        {
+        let positive = |name: &str| match query.get(name).map(str::parse::<i64>) {
             Some(Err(_)) => Err(Status::bad_request(format_args!(
                 "{name} must be a whole number, not {:?}",
                 query.text(name)
@@ -134,6 +130,15 @@ fn faults(query: &Query, is_watch: bool, streams_lists: bool) -> FieldErrors {
         );
     }
     if matching.is_empty() {
+        // A watch without a starting point implies NotOlderThan, which a continue token contradicts.
+        if is_watch
+            && streams_lists
+            && !streams
+            && matches!(version, "" | "0")
+            && !query.text("continue").is_empty()
+        {
+            errors.forbidden(MATCH, "is forbidden when continue is provided");
+        }
         return errors;
     }
     let supported: &[&str] = if is_watch {

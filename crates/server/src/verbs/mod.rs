@@ -65,6 +65,11 @@ pub(crate) fn name(call: &Call) -> Result<&str, Status> {
 /// The object that a request names, as recent as its `resourceVersion` asks.
 pub(crate) async fn find(call: &Call, served: &Served) -> Result<Arc<Object>, Status> {
     let (table, name) = (served.table()?, name(call)?);
+    if call.info.query.flag("export") == Some(true) {
+        return Err(Status::bad_request(
+            "the export parameter is no longer supported",
+        ));
+    }
     list_options::Freshness::read(&call.info.query)?
         .reach(table)
         .await?;
