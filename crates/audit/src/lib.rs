@@ -4,6 +4,8 @@ mod event;
 mod log_file;
 mod options;
 mod policy;
+#[cfg(test)]
+mod tests;
 mod webhook;
 
 use std::sync::Arc;

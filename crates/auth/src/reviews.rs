@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use pintle_request::{Notes, User};
-use pintle_value::{FieldErrors, Path, Status, Str, Value, value};
+use pintle_value::{FieldErrors, Path, Status, Str, Value, names, value};
 
 use crate::Auth;
 use crate::authz::rbac::Rule;
@@ -226,8 +226,13 @@ fn validate_selector(selector: &Value, at: &Path, errors: &mut FieldErrors) {
             _ => {}
         }
         if at.as_str().contains("labelSelector") {
-            if let Err(why) = pintle_value::names::qualified_name(key) {
+            if let Err(why) = names::qualified_name(key) {
                 errors.invalid(at.child("key"), key, why);
+            }
+            for (position, text) in requirement["values"].texts().enumerate() {
+                if let Err(why) = names::label_value(text) {
+                    errors.invalid(at.child("values").index(position), text, why);
+                }
             }
         } else if key.is_empty() {
             errors.required(at.child("key"), "");

@@ -152,6 +152,10 @@ impl State {
         if used == 0 || used + width <= limits.nominal {
             return true;
         }
+        // Long lists are bound by the processor: running more at once would only delay everyone else.
+        if width > 1 {
+            return false;
+        }
         let others = self
             .slots
             .iter()

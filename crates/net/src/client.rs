@@ -43,7 +43,7 @@ pub fn full(bytes: impl Into<Bytes>) -> Body {
 }
 
 /// A connection, with or without TLS.
-pub trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
+trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
 
 impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
 
@@ -199,11 +199,6 @@ impl Client {
     /// Makes later requests to an endpoint use new connections.
     pub fn forget(&self, endpoint: &Endpoint) {
         self.0.pool.forget(endpoint);
-    }
-
-    /// A bare connection, on which HTTP/1.1 may be spoken.
-    pub async fn connect(&self, to: &Endpoint) -> Result<Box<dyn Stream>, CallError> {
-        Ok(self.dial(to, &[b"http/1.1"]).await?.0)
     }
 
     async fn exchange(

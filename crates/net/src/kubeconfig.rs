@@ -1,6 +1,8 @@
 //! Kubeconfig files, as they describe webhooks.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use base64::Engine;
@@ -30,6 +32,7 @@ pub struct Remote {
     pub endpoint: Endpoint,
     /// The path and query.
     pub path: Uri,
+    is_failing: Arc<AtomicBool>,
 }
 
 impl Kubeconfig {
@@ -117,6 +120,7 @@ impl Kubeconfig {
             client,
             endpoint,
             path,
+            is_failing: Arc::default(),
         })
     }
 
@@ -257,8 +261,22 @@ impl Remote {
         }
     }
 
-    /// Posts a review, such as a TokenReview, and returns the answer. All tries together stay within `limit`.
+    /// Posts a review, such as a TokenReview, and returns the answer. All tries together stay within
+    /// `limit`. The first of a run of failures is logged, and so is its end.
     pub async fn review(&self, review: &Value, limit: Duration) -> Result<Value, CallError> {
+        let (answer, kind) = (self.ask(review, limit).await, review.kind());
+        match (
+            &answer,
+            self.is_failing.swap(answer.is_err(), Ordering::Relaxed),
+        ) {
+            (Err(error), false) => tracing::warn!(%error, "the {kind} webhook is failing"),
+            (Ok(_), true) => tracing::info!("the {kind} webhook answers again"),
+            _ => {}
+        }
+        answer
+    }
+
+    async fn ask(&self, review: &Value, limit: Duration) -> Result<Value, CallError> {
         let post = self.post(
             json::to_vec(review).into(),
             limit,

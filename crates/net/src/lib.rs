@@ -14,7 +14,7 @@ mod serving;
 mod tests;
 mod verifiers;
 
-pub use client::{Body, Client, ClientOptions, Reply, Stream, Trust, full};
+pub use client::{Body, Client, ClientOptions, Reply, Trust, full};
 pub use config_file::{check_fields, parse_config, read_config};
 pub use endpoint::Endpoint;
 pub use error::{CallError, ConfigError, Stage};

@@ -22,11 +22,6 @@ impl Encoded {
     pub fn is_stored_as(&self, stored: &Object) -> bool {
         !stored.is_stale() && self.data == stored.data()
     }
-
-    /// The bytes that would be stored.
-    pub fn data(&self) -> &Bytes {
-        &self.data
-    }
 }
 
 /// Stored bytes that can be sent on without a tree. They lack the resourceVersion.

@@ -2,12 +2,14 @@
 
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::time::Duration;
 
 use bytes::Bytes;
-use http::header::AsHeaderName;
+use http::Version;
+use http::header::{AsHeaderName, EXPECT};
 use http::request::Parts;
 use http_body::Body as _;
-use http_body_util::BodyExt;
+use http_body_util::{BodyExt, Limited};
 use hyper::body::Incoming;
 use hyper::upgrade::OnUpgrade;
 use parking_lot::Mutex;
@@ -18,6 +20,8 @@ use crate::core::Core;
 
 /// The largest request body, as upstream.
 pub(crate) const MAX_BODY_BYTES: usize = 3 << 20;
+const MAX_DISCARDED_BYTES: usize = 256 << 10;
+const DISCARD_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// A request whose user is known.
 pub(crate) struct Call {
@@ -47,6 +51,20 @@ impl Call {
     /// The connection that an upgrade will hand over, if the request asks for one.
     pub fn upgrade(&self) -> Option<OnUpgrade> {
         self.head.extensions.get::<OnUpgrade>().cloned()
+    }
+
+    /// Reads a small body that nobody wanted. Over HTTP/1.1, leaving it would cost the client its
+    /// connection, without warning, under its next request.
+    pub async fn discard_body(&self) {
+        let is_coming =
+            |incoming: &Incoming| self.head.version < Version::HTTP_2 && !incoming.is_end_stream();
+        let unread = self.incoming.lock().take_if(|incoming| is_coming(incoming));
+        // Reading would tell a client that waits for permission to send it.
+        if let Some(unread) = unread.filter(|_| !self.head.headers.contains_key(EXPECT)) {
+            let read = Limited::new(unread, MAX_DISCARDED_BYTES).collect();
+            // Whatever is left then closes the connection.
+            let _ = Box::pin(tokio::time::timeout(DISCARD_TIMEOUT, read)).await;
+        }
     }
 
     /// Reads the whole body. It is empty if it was taken before.

@@ -51,6 +51,7 @@ pub(crate) async fn serve(
     if let Some(audited) = audited {
         audited.follow(&mut response);
     }
+    call.discard_body().await;
     call.core.headers.add(&call, response.headers_mut());
     if fastrand::f64() < call.core.options.serving.goaway_chance
         || call.core.draining.is_cancelled()

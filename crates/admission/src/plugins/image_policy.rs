@@ -68,8 +68,7 @@ impl ImagePolicy {
         });
         let answer = match self.remote.review(&review, TIMEOUT).await {
             Ok(answer) => answer,
-            Err(error) if self.allows_on_failure => {
-                tracing::warn!(%error, "the image policy webhook failed; the pod is let through");
+            Err(_) if self.allows_on_failure => {
                 request
                     .notes
                     .annotate(&format!("{ANNOTATION_PREFIX}failed-open"), true);

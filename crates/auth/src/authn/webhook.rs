@@ -58,10 +58,7 @@ impl Webhook {
             .remote
             .review(&review, TIMEOUT)
             .await
-            .map_err(|error| {
-                tracing::warn!(%error, "the token webhook failed");
-                format!("the token webhook failed: {error}")
-            })?;
+            .map_err(|error| format!("the token webhook failed: {error}"))?;
         let verdict = read_status(&answer["status"], wanted, own);
         if answer["status"]["error"].is_zero() {
             self.verdicts.put(key, verdict.clone(), self.ttl);

@@ -107,6 +107,8 @@ pub(crate) fn user_of(spec: &Value) -> User {
 pub(crate) struct Selectors {
     labels: String,
     fields: String,
+    /// Whether a requirement could not be put into that syntax.
+    is_partial: bool,
 }
 
 impl Selectors {
@@ -134,26 +136,31 @@ impl Selectors {
             one.requirements_mut()[0].equal = each["operator"] == "In";
             Some(one.to_string())
         };
-        let spell = |selector: &Value, spell_one: &dyn Fn(&Value) -> Option<String>| match selector
-            ["rawSelector"]
-            .text()
-        {
-            "" => selector["requirements"]
-                .items()
-                .iter()
-                .filter_map(spell_one)
-                .collect::<Vec<_>>()
-                .join(","),
-            raw => raw.into(),
+        let mut is_partial = false;
+        let mut spell = |selector: &Value, spell_one: &dyn Fn(&Value) -> Option<String>| {
+            let requirements = selector["requirements"].items();
+            let spelt: Vec<_> = requirements.iter().filter_map(spell_one).collect();
+            is_partial |= spelt.len() < requirements.len();
+            selector["rawSelector"]
+                .as_str()
+                .map_or_else(|| spelt.join(","), String::from)
         };
+        let (labels, fields) = (spell(labels, &label), spell(fields, &field));
         Self {
-            labels: spell(labels, &label),
-            fields: spell(fields, &field),
+            labels,
+            fields,
+            is_partial,
         }
     }
 
     /// Why a selector was disregarded, if one was.
     pub fn problem(&self) -> Option<String> {
+        if self.is_partial {
+            return Some(
+                "a selector's requirement was ignored: its operator or values are not supported"
+                    .into(),
+            );
+        }
         let error = LabelSelector::parse(&self.labels)
             .err()
             .or(FieldSelector::parse(&self.fields).err())?;

@@ -165,10 +165,7 @@ impl Webhook {
             .remote
             .review(&review, self.timeout)
             .await
-            .map_err(|error| {
-                tracing::warn!(%error, "the authorization webhook failed");
-                format!("the authorization webhook failed: {error}")
-            })?;
+            .map_err(|error| format!("the authorization webhook failed: {error}"))?;
         let status = &answer["status"];
         let (allowed, denied) = (status["allowed"].is_true(), status["denied"].is_true());
         let error =

@@ -97,7 +97,7 @@ impl ServiceAccounts {
         let asked = request["spec"]["expirationSeconds"]
             .as_i64()
             .unwrap_or(DEFAULT_SECONDS);
-        if !(SHORTEST_SECONDS..=LONGEST_SECONDS).contains(&asked) {
+        if errors.is_empty() && !(SHORTEST_SECONDS..=LONGEST_SECONDS).contains(&asked) {
             errors.invalid(
                 "spec.expirationSeconds",
                 asked,
@@ -108,7 +108,7 @@ impl ServiceAccounts {
             return Err(Status::invalid(
                 "authentication.k8s.io",
                 "TokenRequest",
-                "",
+                account.name(),
                 &errors,
             ));
         }
@@ -119,6 +119,9 @@ impl ServiceAccounts {
                 account.name(),
                 "metadata.uid is not the service account's",
             ));
+        }
+        if self.release > Release::V1_28 {
+            request.metadata_mut().set("uid", account.uid());
         }
         if asked > self.longest_life() {
             notes.warn(format!(

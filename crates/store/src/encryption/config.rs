@@ -218,6 +218,18 @@ mod tests {
     }
 
     #[test]
+    fn reads_what_kube_apiserver_encrypted() {
+        for line in include_str!("written-by-kube-apiserver.txt").lines() {
+            let [kind, key, stored] = line.split(' ').collect::<Vec<_>>()[..] else {
+                panic!("{line}")
+            };
+            let (plain, _) =
+                cipher(&[&format!("{kind} a")]).open(key, STANDARD.decode(stored).unwrap().into());
+            assert!(plain.starts_with(b"k8s\0"), "{kind}");
+        }
+    }
+
+    #[test]
     fn gcm_binds_a_value_to_its_key() {
         let cipher = cipher(&["aesgcm a"]);
         let sealed = cipher.seal("secrets/a/b", &Bytes::from("text")).unwrap();
