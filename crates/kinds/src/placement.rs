@@ -118,7 +118,7 @@ fn runtime_classes() -> Row {
         .any_finalizers()
         .creates_on_update()
         .needs_version()
-        .validate_create(validate_runtime_class)
+        .validate(validate_runtime_class)
         .validate_update(|new, old, errors| errors.immutable(new.handler(), old.handler()))
         .warn(|class, warnings| {
             class

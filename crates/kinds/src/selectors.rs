@@ -128,5 +128,12 @@ pub(crate) fn warn_of_node_terms<'a>(
         .flat_map(NodeSelectorTerm::match_expressions)
     {
         warn_of_node_label(expression.key(), &expression.key(), warnings);
+        for value in expression.values() {
+            warnings.extend(
+                names::label_value(&value)
+                    .err()
+                    .map(|rule| format!("{}: {value:?} is invalid: {rule}", value.field_path())),
+            );
+        }
     }
 }

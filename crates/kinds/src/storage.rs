@@ -319,6 +319,16 @@ fn capacities() -> Row {
             errors.immutable(new.node_topology(), old.node_topology());
             errors.immutable(new.storage_class_name(), old.storage_class_name());
         })
+        .warn(|capacity, warnings| {
+            let topology = capacity.node_topology();
+            topology
+                .match_labels()
+                .iter()
+                .for_each(|(key, entry)| warn_of_node_label(entry, key, warnings));
+            topology.match_expressions().iter().for_each(|expression| {
+                warn_of_node_label(expression.key(), &expression.key(), warnings)
+            });
+        })
         .created_at()
         .row()
 }

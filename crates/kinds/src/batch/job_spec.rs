@@ -9,7 +9,7 @@ use crate::prelude::*;
 use crate::release::GatedFields;
 
 /// Beyond this many indexes, a status that lists the failed ones could outgrow an object.
-const MANY_INDEXES: i64 = 100_000;
+pub(super) const MANY_INDEXES: i64 = 100_000;
 const MAX_RULES: usize = 20;
 
 pub(super) const GATED: &GatedFields = &[

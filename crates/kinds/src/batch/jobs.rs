@@ -7,7 +7,7 @@ use pintle_value::Status;
 use pintle_value::selector::LabelSelector;
 use pintle_value::time::{Time, human_duration};
 
-use super::job_spec::{GATED, default_failure_policy, is_indexed, validate_job_spec};
+use super::job_spec::{GATED, MANY_INDEXES, default_failure_policy, is_indexed, validate_job_spec};
 use super::job_status::{self, has_condition};
 use crate::Dependents;
 use crate::prelude::*;
@@ -34,6 +34,8 @@ pub(super) fn row() -> Row {
         .validate_create(validate_host_names)
         .validate_create(|job, errors| validate_generated_selector(job, true, errors))
         .validate_update(validate_update)
+.warn(|job, warnings| { if is_indexed(job.spec()) && job.spec().completions().get() > MANY_INDEXES && job.spec().parallelism().get() > MANY_INDEXES / 10 {
+ warnings.push("spec: with this many completions and this much parallelism, completedIndexes may outgrow the Job if many indexes fail".to_owned()); } })
         .status()
         .validate(job_status::validate)
         .validate_update_with(job_status::validate_progress)

@@ -67,10 +67,9 @@ fn validate_secret_ref(
     }
 }
 
-/// Checks the sources that are set, as members of `source`.
-pub(crate) fn validate_disk(
+/// The first of the shared sources. Of two sources, the fault is reported at the one checked later.
+pub(crate) fn validate_host_path(
     volume: VolumeSource<'_>,
-    owner: Owner<'_>,
     source: &mut Union,
     errors: &mut FieldErrors,
 ) {
@@ -80,6 +79,15 @@ pub(crate) fn validate_disk(
         errors.check(host.path(), no_backsteps);
         errors.one_of(host.r#type(), HOST_PATH_TYPES);
     }
+}
+
+/// Checks the other sources that are set, as members of `source`.
+pub(crate) fn validate_disk(
+    volume: VolumeSource<'_>,
+    owner: Owner<'_>,
+    source: &mut Union,
+    errors: &mut FieldErrors,
+) {
     if let Some(disk) = source.member(volume.gce_persistent_disk(), errors) {
         // Clients know this source's faults by an older name.
         let at = volume.field_path().child("persistentDisk");

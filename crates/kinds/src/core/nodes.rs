@@ -11,6 +11,7 @@ use crate::prelude::*;
 use crate::release::GatedFields;
 use crate::resources::{round_up, validate_amount};
 
+const AVOID_PODS: &str = "scheduler.alpha.kubernetes.io/preferAvoidPods";
 const GATED: &GatedFields = &[
     (Gate::RecursiveReadOnlyMounts, &["status.runtimeHandlers"]),
     (Gate::SupplementalGroupsPolicy, &["status.features"]),
@@ -99,7 +100,7 @@ fn drop_dynamic_config(mut node: NodeMut<'_>, old: Option<Node<'_>>, _: &Context
     if !old.is_some_and(|old| old.spec().config_source().is_set()) {
         node.spec().config_source().clear();
     }
-    if old.is_none() {
+    if !old.is_some_and(|old| old.status().config().is_set()) {
         node.status().config().clear();
     }
 }
@@ -118,6 +119,22 @@ fn validate(node: Node<'_>, errors: &mut FieldErrors) {
     }
     repeats(taints, |taint| (taint.key().get(), taint.effect().get()))
         .for_each(|taint| errors.duplicate(taint, taint));
+    let avoided = node
+        .tree()
+        .annotation(AVOID_PODS)
+        .filter(|text| !text.is_empty());
+    if avoided.is_some_and(|text| {
+        !matches!(
+            pintle_value::json::parse(text.as_bytes()),
+            Ok(Value::Object(_) | Value::Null)
+        )
+    }) {
+        errors.invalid(
+            "metadata.annotations.AvoidPods",
+            AVOID_PODS,
+            "must be a JSON object",
+        );
+    }
     let ranges = node.spec().pod_cidrs();
     errors.check_each(ranges, ip::check_cidr);
     errors.refuse_if(

@@ -127,6 +127,8 @@ fn default(mut service: ServiceMut<'_>, features: Features) {
         "ClusterIP" | "NodePort" | "LoadBalancer"
     ) {
         spec.internal_traffic_policy().default_to("Cluster");
+    } else if spec.view().r#type() == "ExternalName" {
+        spec.internal_traffic_policy().clear();
     }
     if spec.view().r#type() == "LoadBalancer" {
         spec.allocate_load_balancer_node_ports().default_to(true);

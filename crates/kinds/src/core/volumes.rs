@@ -4,13 +4,29 @@ use pintle_api::core_v1::*;
 use pintle_value::time::Time;
 
 use super::claims::{access_modes_text, class_of, validate_access_modes, warn_of_class_annotation};
-use super::disks::{Owner, validate_disk, warn_of_disk};
+use super::disks::{Owner, validate_disk, validate_host_path, warn_of_disk};
 use crate::checks::{Union, no_backsteps, validate_driver_name};
 use crate::pod::default_disk;
 use crate::prelude::*;
 use crate::resources::round_up;
 use crate::selectors::{validate_node_selector, warn_of_node_terms};
 
+const MOUNT_OPTIONS: &str = "volume.beta.kubernetes.io/mount-options";
+const MOUNTED_WITH_OPTIONS: [&str; 13] = [
+    "awsElasticBlockStore",
+    "azureDisk",
+    "azureFile",
+    "cephfs",
+    "cinder",
+    "gcePersistentDisk",
+    "glusterfs",
+    "iscsi",
+    "nfs",
+    "photonPersistentDisk",
+    "quobyte",
+    "rbd",
+    "vsphereVolume",
+];
 /// The fields of the spec that are not its source.
 const SETTINGS: [&str; 9] = [
     "accessModes",
@@ -133,6 +149,16 @@ fn record_phase(
 fn validate(volume: PersistentVolume<'_>, errors: &mut FieldErrors) {
     let spec = volume.spec();
     validate_source(spec, &volume.metadata().name(), errors);
+    if volume.metadata().annotations().contains_key(MOUNT_OPTIONS)
+        && !MOUNTED_WITH_OPTIONS
+            .iter()
+            .any(|source| spec.tree().get(source).is_some())
+    {
+        errors.forbidden(
+            format!("metadata.annotations.{MOUNT_OPTIONS}"),
+            "may not specify mount options for this volume type",
+        );
+    }
     let capacity = spec.capacity();
     errors.require(capacity);
     if !capacity.keys().eq(["storage"]) {
@@ -176,6 +202,7 @@ pub(crate) fn validate_source(
 ) {
     validate_access_modes(spec.access_modes(), errors);
     let mut source = Union::default();
+    validate_host_path(spec.cast(), &mut source, errors);
     validate_disk(
         spec.cast(),
         Owner::PersistentVolume(name),
@@ -275,11 +302,7 @@ fn warn(volume: PersistentVolume<'_>, warnings: &mut Vec<String>) {
     if spec.persistent_volume_reclaim_policy() == "Recycle" {
         warnings.push("spec.persistentVolumeReclaimPolicy: Recycle is deprecated; use dynamic provisioning instead".to_owned());
     }
-    if volume
-        .metadata()
-        .annotations()
-        .contains_key("volume.beta.kubernetes.io/mount-options")
-    {
-        warnings.push("metadata.annotations[volume.beta.kubernetes.io/mount-options]: deprecated since v1.31; use \"mountOptions\" attribute instead".to_owned());
+    if volume.metadata().annotations().contains_key(MOUNT_OPTIONS) {
+        warnings.push(format!("metadata.annotations[{MOUNT_OPTIONS}]: deprecated since v1.31; use \"mountOptions\" attribute instead"));
     }
 }

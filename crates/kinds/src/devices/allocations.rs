@@ -82,7 +82,7 @@ pub(super) fn validate(
             .for_each(|field| _ = errors.require(field));
     }
     repeats(consumers, |consumer| consumer.uid().get())
-        .for_each(|consumer| errors.duplicate(consumer, consumer.uid()));
+        .for_each(|consumer| errors.duplicate(consumer.uid(), consumer.uid()));
     if !status.allocation().is_set() {
         errors.forbid(
             consumers,

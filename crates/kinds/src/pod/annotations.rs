@@ -35,7 +35,7 @@ pub(super) fn validate_annotations(
                     "must be a 32-bit integer",
                 );
             }
-            TOLERATIONS if !text.is_empty() => validate_tolerations(annotations, text, errors),
+            TOLERATIONS if !text.is_empty() => validate_tolerations(annotations, &text, errors),
             _ if key == SECCOMP_POD || key.starts_with(SECCOMP_PREFIX) => {
                 match text.strip_prefix("localhost/") {
                     Some(file) => {
@@ -68,13 +68,18 @@ pub(super) fn validate_annotations(
     }
 }
 
-fn validate_tolerations(annotations: Annotations<'_>, text: Text<'_>, errors: &mut FieldErrors) {
+fn validate_tolerations(annotations: Annotations<'_>, text: &str, errors: &mut FieldErrors) {
     match pintle_value::json::parse(text.as_bytes()) {
         Ok(list @ (Value::Array(_) | Value::Null)) => {
-            let tolerations = text.cast::<List<'_, Toleration<'_>>>().with_tree(&list);
-            tolerations
+            let mut faults = FieldErrors::new();
+            List::<Toleration<'_>>::new(&list)
                 .iter()
-                .for_each(|toleration| scheduling::validate_toleration(toleration, errors));
+                .for_each(|toleration| scheduling::validate_toleration(toleration, &mut faults));
+            for mut fault in faults {
+                fault.path =
+                    format!("{}.{TOLERATIONS}{}", annotations.field_path(), fault.path).into();
+                errors.push(fault);
+            }
         }
         _ => errors.invalid(
             annotations,

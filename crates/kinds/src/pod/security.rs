@@ -77,8 +77,18 @@ pub(super) fn validate_pod_security(
         );
     }
     if spec.host_users().opt() == Some(false) {
-        for shared in [spec.host_network(), spec.host_pid(), spec.host_ipc()] {
-            errors.forbid(shared, "may not be set when `hostUsers` is false");
+        // Clients know two of these faults by a capitalised name.
+        for (name, shared) in [
+            ("hostNetwork", spec.host_network()),
+            ("HostPID", spec.host_pid()),
+            ("HostIPC", spec.host_ipc()),
+        ] {
+            if shared.get() {
+                errors.forbidden(
+                    spec.field_path().child(name),
+                    "may not be set when `hostUsers` is false",
+                );
+            }
         }
     }
     validate_host_process(spec, settings, errors);

@@ -9,7 +9,7 @@ use super::containers::PULL_POLICIES;
 use super::environment::{FILE_FIELDS, validate_field_ref, validate_resource_ref};
 use crate::checks::{Union, descending_path, validate_driver_name};
 use crate::core::claims::validate_claim_spec;
-use crate::core::disks::{Owner, validate_disk};
+use crate::core::disks::{Owner, validate_disk, validate_host_path};
 use crate::meta::validate_embedded_meta;
 use crate::prelude::*;
 
@@ -54,12 +54,7 @@ fn validate_source(volume: Volume<'_>, pod_name: Option<&str>, errors: &mut Fiel
     {
         errors.forbidden(directory.size_limit(), "must not be negative");
     }
-    validate_disk(
-        volume.volume_source(),
-        Owner::Pod(&volume.name()),
-        &mut source,
-        errors,
-    );
+    validate_host_path(volume.volume_source(), &mut source, errors);
     if let Some(repository) = source.member(volume.git_repo(), errors) {
         errors.require(repository.repository());
         errors.check(repository.directory(), descending_path);
@@ -68,6 +63,12 @@ fn validate_source(volume: Volume<'_>, pod_name: Option<&str>, errors: &mut Fiel
         errors.require(secret.secret_name());
         validate_keys(secret.cast(), errors);
     }
+    validate_disk(
+        volume.volume_source(),
+        Owner::Pod(&volume.name()),
+        &mut source,
+        errors,
+    );
     if let Some(claim) = source.member(volume.persistent_volume_claim(), errors) {
         errors.require(claim.claim_name());
     }

@@ -190,15 +190,19 @@ fn warn_of_volume(volume: Volume<'_>, warnings: &mut Vec<String>) {
         .collect();
     // In this order a directory comes just before what is in it.
     paths.sort_unstable_by(|a, b| a.split('/').cmp(b.split('/')));
-    for (outer, inner) in paths.iter().zip(paths.iter().skip(1)) {
-        if inner
-            .strip_prefix(outer.trim_end_matches('/'))
-            .is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
-        {
-            warnings.push(format!(
+    let mut outer = None;
+    for inner in paths {
+        let holds_it = |outer: &&str| {
+            inner
+                .strip_prefix(outer.trim_end_matches('/'))
+                .is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+        };
+        match outer.filter(holds_it) {
+            Some(outer) => warnings.push(format!(
                 "volume {:?}: overlapping paths: {outer:?} with {inner:?}",
                 volume.name()
-            ));
+            )),
+            None => outer = Some(inner),
         }
     }
 }

@@ -83,7 +83,7 @@ gates! {
     RecursiveReadOnlyMounts: Before, Always;
     RelaxedDNSSearchValidation: Before, Always;
     RelaxedEnvironmentVariableValidation: Before, Always;
-    RelaxedServiceNameValidation: Before, Off;
+
     ResourceHealthStatus: Before, Never;
     SELinuxChangePolicy: Before, On;
     ServiceTrafficDistribution: Before, Always;

@@ -86,8 +86,7 @@ fn validate(deployment: Deployment<'_>, settings: &Settings, errors: &mut FieldE
         spec.revision_history_limit(),
         spec.progress_deadline_seconds(),
     ]);
-    errors.require_set(spec.selector());
-    validate_selection(spec.selector(), spec.template(), errors);
+    validate_required_selection(spec.selector(), spec.template(), errors);
     validate_lasting_template(spec.template(), settings, errors);
     validate_strategy(spec.strategy(), errors);
     let deadline = spec.progress_deadline_seconds();

@@ -120,12 +120,23 @@ fn validate_selection(
         selector,
         "an empty selector is invalid here",
     );
+
+    validate_template_is_selected(selector, template, errors);
+}
+
+/// The same, for the kinds that must have a selector.
+fn validate_required_selection(
+    selector: LabelSelector<'_>,
+    template: PodTemplateSpec<'_>,
+    errors: &mut FieldErrors,
+) {
+    errors.require_set(selector);
     errors.refuse_if(
         selector::LabelSelector::from_value(selector.tree()).is_err(),
         selector,
         "invalid label selector",
     );
-    validate_template_is_selected(selector, template, errors);
+    validate_selection(selector, template, errors);
 }
 
 /// Checks the template of pods that are meant to run for ever.

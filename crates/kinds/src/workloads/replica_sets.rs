@@ -10,8 +10,7 @@ pub(super) fn replica_sets() -> Row {
         .short_names(&["rs"])
         .defaults(|mut set| set.spec().replicas().default_to(1))
         .validate_with(|set, settings, errors| {
-            errors.require_set(set.spec().selector());
-            validate_selection(set.spec().selector(), set.spec().template(), errors);
+            validate_required_selection(set.spec().selector(), set.spec().template(), errors);
             validate_lasting_template(set.spec().template(), settings, errors);
         })
         .validate_update(|new, old, errors| {

@@ -101,8 +101,7 @@ fn validate(set: StatefulSet<'_>, settings: &Settings, errors: &mut FieldErrors)
     spec.volume_claim_templates()
         .iter()
         .for_each(|claim| validate_claim_spec(claim.spec(), errors));
-    errors.require_set(spec.selector());
-    validate_selection(spec.selector(), spec.template(), errors);
+    validate_required_selection(spec.selector(), spec.template(), errors);
     validate_lasting_template(
         spec.template().with_tree(&as_created(spec)),
         settings,

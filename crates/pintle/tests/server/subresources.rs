@@ -207,3 +207,22 @@ async fn concurrent_evictions_stay_within_the_budget() {
     codes.sort_unstable();
     assert_eq!(codes, [201, 201, 429, 429]);
 }
+
+#[tokio::test]
+async fn admin_access_to_devices_needs_a_labelled_namespace() {
+    let server = TestServer::start().await.unwrap();
+    let (client, claims) = (
+        server.client(),
+        "/apis/resource.k8s.io/v1/namespaces/default/resourceclaims",
+    );
+    let claim = json!({"metadata": {"name": "a"}, "spec": {"devices": {"requests": [{"name": "r", "exactly": {"deviceClassName": "c", "adminAccess": true}}]}}});
+    assert_eq!(call(&client, "POST", claims, claim.clone()).await.code, 422);
+    call(
+        &client,
+        "PATCH",
+        "/api/v1/namespaces/default",
+        json!({"metadata": {"labels": {"resource.kubernetes.io/admin-access": "true"}}}),
+    )
+    .await;
+    assert_eq!(call(&client, "POST", claims, claim).await.code, 201);
+}

@@ -1,5 +1,6 @@
 //! What built-in kinds need beyond their rows: subresources, Services' addresses, and the server's own Service.
 
+mod admin_access;
 mod binding;
 mod components;
 mod eviction;
@@ -34,6 +35,15 @@ pub(crate) async fn install(setup: &mut Setup) -> Result<(), Status> {
     setup.handle("", "bindings", "", binding::Binding);
     setup.handle("", "pods", "eviction", eviction::Eviction);
     setup.handle("", "componentstatuses", "", components::Components);
+    if setup.core.catalog.features().has(Gate::DRAAdminAccess) {
+        for plural in ["resourceclaims", "resourceclaimtemplates"] {
+            setup.hook(
+                "resource.k8s.io",
+                plural,
+                Arc::new(admin_access::AdminAccess),
+            );
+        }
+    }
     services::install(setup).await
 }
 
