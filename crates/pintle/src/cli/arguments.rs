@@ -86,6 +86,26 @@ flags! {
         permit_address_sharing: bool = "",
         /// Streams are not throttled.
         max_connection_bytes_per_sec: i64 = "",
+        /// The audit log is written event by event.
+        audit_log_batch_buffer_size: i64 = "",
+        /// As --audit-log-batch-buffer-size.
+        audit_log_batch_max_size: i64 = "",
+        /// As --audit-log-batch-buffer-size.
+        audit_log_batch_max_wait: Duration = "",
+        /// As --audit-log-batch-buffer-size.
+        audit_log_batch_throttle_burst: i64 = "",
+        /// As --audit-log-batch-buffer-size.
+        audit_log_batch_throttle_enable: bool = "",
+        /// As --audit-log-batch-buffer-size.
+        audit_log_batch_throttle_qps: f64 = "",
+        /// As --audit-log-batch-buffer-size.
+        audit_log_truncate_max_batch_size: i64 = "",
+        /// Events are always audit.k8s.io/v1.
+        audit_log_version: String = "",
+        /// As --audit-log-version.
+        audit_webhook_version: String = "",
+        /// Batches go to the audit webhook one at a time.
+        audit_webhook_batch_throttle_burst: i64 = "",
         /// There is no /debug/pprof, which is Go's profiler.
         profiling: bool = "",
         /// As --profiling.

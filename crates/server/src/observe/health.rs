@@ -29,7 +29,15 @@ const CHECKS: &[(&str, Check)] = &[
     ("ping", Check::Serving),
     ("log", Check::Serving),
     ("etcd", Check::Store),
-    ("informer-sync", Check::Serving),
+    ("autoregister-completion", Check::Serving),
+    (
+        "poststarthook/start-apiextensions-controllers",
+        Check::Serving,
+    ),
+    (
+        "poststarthook/apiservice-registration-controller",
+        Check::Serving,
+    ),
     ("poststarthook/bootstrap-controller", Check::Serving),
     ("poststarthook/rbac/bootstrap-roles", Check::Serving),
     (
@@ -39,6 +47,7 @@ const CHECKS: &[(&str, Check)] = &[
     ("poststarthook/crd-informer-synced", Check::Serving),
 ];
 const READINESS_CHECKS: &[(&str, Check)] = &[
+    ("informer-sync", Check::Serving),
     ("etcd-readiness", Check::Store),
     ("shutdown", Check::NotStopping),
 ];

@@ -6,7 +6,7 @@ use pintle_value::{Status, Value, json, value};
 
 use crate::call::Call;
 use crate::reply::{self, Response};
-use crate::routes::PathHandler;
+use crate::routes::{PathHandler, no_such_method, no_such_resource};
 use crate::setup::Setup;
 
 /// The first minor release whose `/version` tells of emulation.
@@ -94,15 +94,19 @@ struct Version(Value);
 impl PathHandler for Version {
     fn serve<'a>(&'a self, call: &'a Call) -> BoxFuture<'a, Result<Response, Status>> {
         Box::pin(async {
-            Ok(match call.info.path.trim_end_matches('/') {
-                "/version" => reply::bytes(
+            match (
+                call.info.path.trim_end_matches('/'),
+                call.info.verb.as_str(),
+            ) {
+                ("/version", "get") => Ok(reply::bytes(
                     call,
                     200,
                     "application/json",
                     json::indent(&json::to_vec(&self.0)),
-                ),
-                _ => reply::page_not_found(),
-            })
+                )),
+                ("/version", _) => Err(no_such_method()),
+                _ => Err(no_such_resource()),
+            }
         })
     }
 }
