@@ -91,6 +91,7 @@ pub struct Catalog {
     resources: Vec<Arc<Resource>>,
     group_versions: Vec<GroupVersion>,
     exchanged: Vec<Arc<Resource>>,
+    custom_scale: Option<Arc<Resource>>,
 }
 
 impl Catalog {
@@ -156,6 +157,9 @@ impl Catalog {
             .collect();
         Ok(Self {
             exchanged,
+            custom_scale: crate::exchanged::custom_scales()
+                .into_resource(settings)
+                .map(Arc::new),
             features,
             resources,
             group_versions,
@@ -194,6 +198,11 @@ impl Catalog {
         self.exchanged
             .iter()
             .find(|resource| resource.kind == kind && resource.api_version == api_version)
+    }
+
+    /// The row of the Scale that custom resources exchange.
+    pub fn custom_scale(&self) -> Option<&Arc<Resource>> {
+        self.custom_scale.as_ref()
     }
 
     /// The preferred version of a resource.

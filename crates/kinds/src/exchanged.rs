@@ -13,13 +13,7 @@ pub(crate) fn rows() -> Vec<Row> {
         Kind::<Eviction>::namespaced("evictions")
             .answered(&["create"])
             .row(),
-        Kind::<Scale>::namespaced("scales")
-            .answered(&["get", "patch", "update"])
-            .validate_update(|scale, _, errors| errors.non_negative([scale.spec().replicas()]))
-            .integer("Desired", |scale| scale.spec().replicas().get().into())
-            .integer("Available", |scale| scale.status().replicas().get().into())
-            .age()
-            .row(),
+        scales().row(),
         Kind::<TokenRequest>::namespaced("tokenrequests")
             .answered(&["create"])
             .defaults(|mut request| request.spec().expiration_seconds().default_to(3600))
@@ -38,4 +32,17 @@ pub(crate) fn bindings() -> Row {
             errors.require(binding.target().name());
         })
         .row()
+}
+
+fn scales() -> Kind<Scale<'static>> {
+    Kind::<Scale>::namespaced("scales")
+        .answered(&["get", "patch", "update"])
+        .integer("Desired", |scale| scale.spec().replicas().get().into())
+        .integer("Available", |scale| scale.status().replicas().get().into())
+        .age()
+}
+
+/// The Scale of a custom resource, whose age is a column of the type that its own table has.
+pub(crate) fn custom_scales() -> Row {
+    scales().holding_dates().row()
 }

@@ -565,6 +565,11 @@ impl<T: Type + 'static> Kind<T> {
         self.with_last_column(|column| column.format = "name")
     }
 
+    /// The last column holds a time.
+    pub(crate) fn holding_dates(self) -> Self {
+        self.with_last_column(|column| column.cell_type = "date")
+    }
+
     pub(crate) fn age(self) -> Self {
         self.column("Age", |object| {
             cells::since(View::new(&object.tree()["metadata"]["creationTimestamp"])).into()
@@ -576,7 +581,7 @@ impl<T: Type + 'static> Kind<T> {
         self.column("Created At", |object| {
             object.tree()["metadata"]["creationTimestamp"].clone()
         })
-        .with_last_column(|column| column.cell_type = "date")
+        .holding_dates()
     }
 
     /// The conditions of an object's table row.

@@ -23,8 +23,14 @@ impl Handler for Scaling {
         served: &'a Arc<Served>,
     ) -> BoxFuture<'a, Result<Response, Status>> {
         Box::pin(async move {
+            let custom = call
+                .core
+                .catalog
+                .custom_scale()
+                .filter(|_| served.resource.is_custom);
             let scale = Scale {
-                row: super::exchanged(call, "autoscaling/v1", "Scale")?,
+                row: custom
+                    .map_or_else(|| super::exchanged(call, "autoscaling/v1", "Scale"), Ok)?,
                 parent: &served.resource,
             };
             let renderer = Renderer::for_row(call, scale.row)?;

@@ -50,7 +50,9 @@ impl Operation<'_> {
                 Some(stored) => self.try_update(projection, stored, change).await,
                 None => self.try_create(name, change).await,
             };
-            let has_committed = matches!(&attempt, Ok(Some(Written { item: Item::Stored(new, _), .. })) if stored.as_ref().is_none_or(|old| !Arc::ptr_eq(old, new)));
+            let has_committed = matches!(&attempt, Ok(Some(Written { item: Item::Stored(new, _), .. })) if stored.as_ref().is_none_or(|old| !Arc::ptr_eq(old, new)))
+ // Outside a dry run, only an update that ended a deletion answers with a tree.
+ || !self.options.dry_run && matches!(&attempt, Ok(Some(Written { item: Item::Tree(_), .. })));
             if !is_current && !has_committed {
                 table.sync().await?;
                 is_current = true;
