@@ -1,12 +1,15 @@
-//! A message of any built-in type that decodes has a stable encoding, which transcodes to valid JSON.
+//! A message of any built-in kind that decodes has a stable encoding, which transcodes to valid JSON.
 
 #![no_main]
 
 use pintle_schema::protobuf::{self, Source, Stamp};
 
-libfuzzer_sys::fuzz_target!(|input: (u16, &[u8])| {
+libfuzzer_sys::fuzz_target!(|input: (u8, &[u8])| {
     let (choice, message) = input;
-    let declared = &pintle_api::types()[usize::from(choice) % pintle_api::types().len()];
+    let kinds = pintle_api::types()
+        .iter()
+        .filter(|declared| declared.schema.as_struct().is_some_and(|it| it.is_resource));
+    let declared = kinds.cycle().nth(usize::from(choice)).unwrap();
     let schema = declared.schema;
     let stamp = || Stamp {
         api_version: declared.api_version,

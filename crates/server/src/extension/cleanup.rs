@@ -7,7 +7,7 @@ use pintle_crd::{CLEANUP_FINALIZER, set_condition};
 use pintle_value::{Status, Value};
 
 use super::definitions::{GROUP, PLURAL};
-use super::{Seen, edit_status};
+use super::{RETRY, Seen, edit_status};
 use crate::core::Core;
 use crate::pipeline::Operation;
 use crate::routes::Served;
@@ -18,12 +18,8 @@ const DELETES_AT_ONCE: usize = 64;
 /// `objects` is `None` if the CRD was never served.
 pub(super) async fn run(core: Arc<Core>, crd: Value, objects: Option<Arc<Served>>) {
     while let Err(status) = attempt(&core, &crd, objects.as_ref()).await {
-        Seen::now([])
-            .next_round(
-                &format!("delete the objects of {}", crd.name()),
-                Err(status),
-            )
-            .await;
+        tracing::warn!("cannot delete the objects of {}: {status}", crd.name());
+        tokio::time::sleep(RETRY).await;
     }
 }
 
