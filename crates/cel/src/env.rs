@@ -67,20 +67,32 @@ impl CompileError {
     fn locate(source: &str, fault: Fault) -> Self {
         let before = source.get(..fault.offset).unwrap_or(source);
         let column = before.chars().rev().take_while(|c| *c != '\n').count() + 1;
-        Self { line: before.matches('\n').count() + 1, column, message: fault.message }
+        Self {
+            line: before.matches('\n').count() + 1,
+            column,
+            message: fault.message,
+        }
     }
 }
 
 impl Env {
     /// Declares an input. If an evaluation leaves it unbound, it is null.
     pub fn with_input(mut self, name: &'static str, shape: Arc<Shape>) -> Self {
-        self.inputs.push(Input { name, shape, optional: false });
+        self.inputs.push(Input {
+            name,
+            shape,
+            optional: false,
+        });
         self
     }
 
     /// Declares an input of an optional type, which is empty when an evaluation leaves it unbound.
     pub fn with_optional_input(mut self, name: &'static str, shape: Arc<Shape>) -> Self {
-        self.inputs.push(Input { name, shape, optional: true });
+        self.inputs.push(Input {
+            name,
+            shape,
+            optional: true,
+        });
         self
     }
 
@@ -97,9 +109,15 @@ impl Env {
         self.variables.get_or_insert_default();
         let program = self.compile(source, Expect::Any);
         let outcome = program.as_ref().map(drop).map_err(Clone::clone);
-        let variable = Variable { name: name.into(), slot: self.declared_variables, program };
+        let variable = Variable {
+            name: name.into(),
+            slot: self.declared_variables,
+            program,
+        };
         self.declared_variables += 1;
-        self.variables.get_or_insert_default().insert(name.into(), variable.into());
+        self.variables
+            .get_or_insert_default()
+            .insert(name.into(), variable.into());
         outcome
     }
 
@@ -109,19 +127,33 @@ impl Env {
 
     /// Parses and type-checks an expression.
     pub fn compile(&self, source: &str, expect: Expect) -> Result<Program, CompileError> {
-        let checked = syntax::parse(source).and_then(|expr| check::check(self, &expr)).and_then(|typed| {
-            let ty = &typed.root.ty;
-            let (fits, wanted) = match expect {
-                Expect::Bool => (ty.is("bool"), "a bool"),
-                Expect::BoolOrDyn => (ty.is("bool") || ty.is_dynamic(), "a bool"),
-                Expect::String => (ty.is("string"), "a string"),
-                Expect::StringOrNull => (ty.is("string") || matches!(ty, Type::Null), "a string or null"),
-                Expect::Any => (true, ""),
-            };
-            if fits { Ok(typed) } else { Err(Fault::at(0, format!("the expression must evaluate to {wanted}, but has type '{ty}'"))) }
-        });
+        let checked = syntax::parse(source)
+            .and_then(|expr| check::check(self, &expr))
+            .and_then(|typed| {
+                let ty = &typed.root.ty;
+                let (fits, wanted) = match expect {
+                    Expect::Bool => (ty.is("bool"), "a bool"),
+                    Expect::BoolOrDyn => (ty.is("bool") || ty.is_dynamic(), "a bool"),
+                    Expect::String => (ty.is("string"), "a string"),
+                    Expect::StringOrNull => (
+                        ty.is("string") || matches!(ty, Type::Null),
+                        "a string or null",
+                    ),
+                    Expect::Any => (true, ""),
+                };
+                if fits {
+                    Ok(typed)
+                } else {
+                    Err(Fault::at(
+                        0,
+                        format!("the expression must evaluate to {wanted}, but has type '{ty}'"),
+                    ))
+                }
+            });
         let first_input = self.inputs.first().map(|input| input.shape.clone());
-        checked.map(|typed| Program { typed, first_input }).map_err(|fault| CompileError::locate(source, fault))
+        checked
+            .map(|typed| Program { typed, first_input })
+            .map_err(|fault| CompileError::locate(source, fault))
     }
 }
 
@@ -135,7 +167,10 @@ pub struct Program {
 impl Program {
     /// The most that one evaluation can cost, by the sizes that the inputs' shapes allow.
     pub fn estimated_cost(&self) -> u64 {
-        crate::cost::estimate(&self.typed.root, self.first_input.as_deref().unwrap_or(&ANY))
+        crate::cost::estimate(
+            &self.typed.root,
+            self.first_input.as_deref().unwrap_or(&ANY),
+        )
     }
 
     /// Whether the expression itself mentions this input.
@@ -145,6 +180,9 @@ impl Program {
 
     /// Whether the expression itself selects this field of this input, as in `claims.email` or `claims.?email`.
     pub fn selects(&self, input: &str, field: &str) -> bool {
-        self.typed.reads.iter().any(|(name, selected)| *name == input && selected.as_deref() == Some(field))
+        self.typed
+            .reads
+            .iter()
+            .any(|(name, selected)| *name == input && selected.as_deref() == Some(field))
     }
 }

@@ -35,13 +35,28 @@ fn object<const N: usize>(strings: &[&str], others: [(&str, Arc<Shape>); N]) -> 
 }
 
 fn user_info() -> Arc<Shape> {
-    object(&["username", "uid"], [("groups", list(text())), ("extra", Shape::map(list(text()), None))])
+    object(
+        &["username", "uid"],
+        [
+            ("groups", list(text())),
+            ("extra", Shape::map(list(text()), None)),
+        ],
+    )
 }
 
 fn admission_request() -> Arc<Shape> {
-    let (kind, resource) = (object(&["group", "version", "kind"], []), object(&["group", "version", "resource"], []));
+    let (kind, resource) = (
+        object(&["group", "version", "kind"], []),
+        object(&["group", "version", "resource"], []),
+    );
     object(
-        &["subResource", "requestSubResource", "name", "namespace", "operation"],
+        &[
+            "subResource",
+            "requestSubResource",
+            "name",
+            "namespace",
+            "operation",
+        ],
         [
             ("kind", kind.clone()),
             ("requestKind", kind),
@@ -56,7 +71,14 @@ fn admission_request() -> Arc<Shape> {
 
 fn namespace() -> Arc<Shape> {
     let metadata = object(
-        &["name", "generateName", "namespace", "uid", "UID", "resourceVersion"],
+        &[
+            "name",
+            "generateName",
+            "namespace",
+            "uid",
+            "UID",
+            "resourceVersion",
+        ],
         [
             ("labels", Shape::map(text(), None)),
             ("annotations", Shape::map(text(), None)),
@@ -67,9 +89,19 @@ fn namespace() -> Arc<Shape> {
             ("finalizers", list(text())),
         ],
     );
-    let condition = object(&["status", "type", "message", "reason"], [("lastTransitionTime", Shape::date_time())]);
+    let condition = object(
+        &["status", "type", "message", "reason"],
+        [("lastTransitionTime", Shape::date_time())],
+    );
     let status = object(&["phase"], [("conditions", list(condition))]);
-    object(&[], [("metadata", metadata), ("spec", object(&[], [("finalizers", list(text()))])), ("status", status)])
+    object(
+        &[],
+        [
+            ("metadata", metadata),
+            ("spec", object(&[], [("finalizers", list(text()))])),
+            ("status", status),
+        ],
+    )
 }
 
 impl Env {
@@ -82,12 +114,18 @@ impl Env {
             .with_input("namespaceObject", namespace());
         env.authorizer = optional.authorizer;
         env.variables = optional.variables.then(HashMap::new);
-        if optional.params { env.with_input("params", Shape::any()) } else { env }
+        if optional.params {
+            env.with_input("params", Shape::any())
+        } else {
+            env
+        }
     }
 
     /// For a JWT authenticator's claim rules and mappings: `claims`.
     pub fn claims() -> Self {
-        Self::default().with_input("claims", Shape::map(Shape::any(), None)).stored(true)
+        Self::default()
+            .with_input("claims", Shape::map(Shape::any(), None))
+            .stored(true)
     }
 
     /// For a JWT authenticator's user rules: `user`, a UserInfo.
@@ -100,8 +138,19 @@ impl Env {
         let requirement = object(&["key", "operator"], [("values", list(text()))]);
         let selector = object(&["rawSelector"], [("requirements", list(requirement))]);
         let resource = object(
-            &["namespace", "verb", "group", "version", "resource", "subresource", "name"],
-            [("fieldSelector", selector.clone()), ("labelSelector", selector)],
+            &[
+                "namespace",
+                "verb",
+                "group",
+                "version",
+                "resource",
+                "subresource",
+                "name",
+            ],
+            [
+                ("fieldSelector", selector.clone()),
+                ("labelSelector", selector),
+            ],
         );
         let spec = object(
             &["user", "uid"],
@@ -117,7 +166,8 @@ impl Env {
 
     /// For the device selectors of dynamic resource allocation: `device`.
     pub fn device() -> Self {
-        let by_domain = |values| Shape::map_with_keys(63, Shape::map_with_keys(32, values, Some(32)), Some(32));
+        let by_domain =
+            |values| Shape::map_with_keys(63, Shape::map_with_keys(32, values, Some(32)), Some(32));
         let device = object(
             &[],
             [

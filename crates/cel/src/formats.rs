@@ -9,7 +9,9 @@ pub fn date(text: &str) -> Option<Time> {
 
 /// Reads RFC 3339, in either letter case.
 pub fn date_time(text: &str) -> Option<Time> {
-    Time::parse(text).or_else(|_| Time::parse(&text.to_ascii_uppercase())).ok()
+    Time::parse(text)
+        .or_else(|_| Time::parse(&text.to_ascii_uppercase()))
+        .ok()
 }
 
 /// Each unit's abbreviations, the word that its full names start with, and its nanoseconds.
@@ -32,10 +34,19 @@ pub fn duration(text: &str) -> Option<i64> {
     let (mut rest, mut total) = (text, None::<i64>);
     while let Some(start) = rest.find(|c: char| c.is_ascii_digit()) {
         let (amount, after) = split_while(rest.split_at(start).1, |c| c.is_ascii_digit());
-        let (unit, after) = split_while(after.trim_ascii_start(), |c| c.is_ascii_alphabetic() || c == 'µ');
+        let (unit, after) = split_while(after.trim_ascii_start(), |c| {
+            c.is_ascii_alphabetic() || c == 'µ'
+        });
         let unit = unit.to_ascii_lowercase();
-        if let Some((.., nanos)) = UNITS.iter().find(|(short, long, _)| short.contains(&&*unit) || unit.starts_with(long)) {
-            total = Some(total.unwrap_or(0).saturating_add(amount.parse::<i64>().ok()?.saturating_mul(*nanos)));
+        if let Some((.., nanos)) = UNITS
+            .iter()
+            .find(|(short, long, _)| short.contains(&&*unit) || unit.starts_with(long))
+        {
+            total = Some(
+                total
+                    .unwrap_or(0)
+                    .saturating_add(amount.parse::<i64>().ok()?.saturating_mul(*nanos)),
+            );
         }
         rest = after;
     }
@@ -50,18 +61,33 @@ fn split_while(text: &str, wanted: impl Fn(char) -> bool) -> (&str, &str) {
 pub fn is_uuid(text: &str, version: Option<u8>) -> bool {
     let (mut rest, mut first_digits) = (text.as_bytes(), [0; 5]);
     for (group, length) in [8, 4, 4, 4, 12].into_iter().enumerate() {
-        let unhyphenated = rest.strip_prefix(b"-").filter(|_| group > 0).unwrap_or(rest);
+        let unhyphenated = rest
+            .strip_prefix(b"-")
+            .filter(|_| group > 0)
+            .unwrap_or(rest);
         match unhyphenated.split_at_checked(length) {
-            Some((digits @ [first, ..], after)) if digits.iter().all(u8::is_ascii_hexdigit) => (first_digits[group], rest) = (*first, after),
+            Some((digits @ [first, ..], after)) if digits.iter().all(u8::is_ascii_hexdigit) => {
+                (first_digits[group], rest) = (*first, after)
+            }
             _ => return false,
         }
     }
     let [_, _, stated, variant, _] = first_digits;
-    rest.is_empty() && version.is_none_or(|version| stated == b'0' + version && (version == 3 || b"89abAB".contains(&variant)))
+    rest.is_empty()
+        && version.is_none_or(|version| {
+            stated == b'0' + version && (version == 3 || b"89abAB".contains(&variant))
+        })
 }
 
 /// Whether the text is padded base64 of at least one byte.
 pub fn is_base64(text: &str) -> bool {
-    let digits = text.strip_suffix("==").or(text.strip_suffix('=')).unwrap_or(text);
-    !text.is_empty() && text.len().is_multiple_of(4) && digits.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"+/".contains(&byte))
+    let digits = text
+        .strip_suffix("==")
+        .or(text.strip_suffix('='))
+        .unwrap_or(text);
+    !text.is_empty()
+        && text.len().is_multiple_of(4)
+        && digits
+            .bytes()
+            .all(|byte| byte.is_ascii_alphanumeric() || b"+/".contains(&byte))
 }

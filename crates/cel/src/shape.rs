@@ -45,11 +45,19 @@ pub enum Identity {
     Keys(Box<[Str]>),
 }
 
-pub(crate) static ANY: Shape = Shape { kind: Kind::Any, max_size: u64::MAX, min_bytes: 1 };
+pub(crate) static ANY: Shape = Shape {
+    kind: Kind::Any,
+    max_size: u64::MAX,
+    min_bytes: 1,
+};
 
 impl Shape {
     fn new(kind: Kind, max_size: u64, min_bytes: u64) -> Arc<Self> {
-        Arc::new(Self { kind, max_size, min_bytes })
+        Arc::new(Self {
+            kind,
+            max_size,
+            min_bytes,
+        })
     }
 
     /// Any JSON, typed at run time.
@@ -79,7 +87,11 @@ impl Shape {
 
     /// A string of at most that many bytes.
     pub fn string(max_bytes: Option<u64>) -> Arc<Self> {
-        Self::new(Kind::Plain("string"), max_bytes.unwrap_or(LONGEST_STRING), 2)
+        Self::new(
+            Kind::Plain("string"),
+            max_bytes.unwrap_or(LONGEST_STRING),
+            2,
+        )
     }
 
     /// Bytes, written in base64.
@@ -117,17 +129,31 @@ impl Shape {
         Self::map_with_keys(0, values, max_entries)
     }
 
-    pub(crate) fn map_with_keys(max_key_bytes: u64, values: Arc<Self>, max_entries: Option<u64>) -> Arc<Self> {
+    pub(crate) fn map_with_keys(
+        max_key_bytes: u64,
+        values: Arc<Self>,
+        max_entries: Option<u64>,
+    ) -> Arc<Self> {
         let fitting = LONGEST_STRING / values.min_bytes.saturating_add(6);
-        Self::new(Kind::Map(values, max_key_bytes), max_entries.unwrap_or(fitting), 2)
+        Self::new(
+            Kind::Map(values, max_key_bytes),
+            max_entries.unwrap_or(fitting),
+            2,
+        )
     }
 
     /// An object with these fields, by their names in JSON. `required` tells which it always has.
-    pub fn object(fields: impl IntoIterator<Item = (Str, Arc<Self>)>, required: impl Fn(&str) -> bool) -> Arc<Self> {
+    pub fn object(
+        fields: impl IntoIterator<Item = (Str, Arc<Self>)>,
+        required: impl Fn(&str) -> bool,
+    ) -> Arc<Self> {
         let mut fields: Box<[_]> = fields.into_iter().collect();
         fields.sort_by(|a, b| a.0.cmp(&b.0));
         let present = fields.iter().filter(|(name, _)| required(name));
-        let min_bytes = present.map(|(name, shape)| name.len() as u64 + shape.min_bytes + 4).sum::<u64>() + 2;
+        let min_bytes = present
+            .map(|(name, shape)| name.len() as u64 + shape.min_bytes + 4)
+            .sum::<u64>()
+            + 2;
         Self::new(Kind::Object(fields), 0, min_bytes)
     }
 
@@ -138,8 +164,12 @@ impl Shape {
 
     /// The shape of an object's field, by its name in JSON.
     pub fn field(&self, name: &str) -> Option<&Arc<Self>> {
-        let Kind::Object(fields) = &self.kind else { return None };
-        let index = fields.binary_search_by(|(field, _)| field.as_str().cmp(name)).ok()?;
+        let Kind::Object(fields) = &self.kind else {
+            return None;
+        };
+        let index = fields
+            .binary_search_by(|(field, _)| field.as_str().cmp(name))
+            .ok()?;
         fields.get(index).map(|(_, shape)| shape)
     }
 
@@ -162,21 +192,31 @@ impl Shape {
     }
 }
 
-const ESCAPES: [(&str, &str); 4] = [("__underscores__", "__"), ("__dot__", "."), ("__dash__", "-"), ("__slash__", "/")];
+const ESCAPES: [(&str, &str); 4] = [
+    ("__underscores__", "__"),
+    ("__dot__", "."),
+    ("__dash__", "-"),
+    ("__slash__", "/"),
+];
 
 /// The JSON name that a field's name in CEL stands for: `a__dash__b` is `a-b`, and `__if__` is `if`.
 pub(crate) fn unescape(name: &str) -> Cow<'_, str> {
     if !name.contains("__") {
         return name.into();
     }
-    if let Some(word) = name.strip_prefix("__").and_then(|rest| rest.strip_suffix("__"))
+    if let Some(word) = name
+        .strip_prefix("__")
+        .and_then(|rest| rest.strip_suffix("__"))
         && RESERVED.contains(&word)
     {
         return word.into();
     }
     let (mut plain, mut rest) = (String::new(), name.chars());
     loop {
-        match ESCAPES.iter().find_map(|(escape, text)| Some((rest.as_str().strip_prefix(escape)?, text))) {
+        match ESCAPES
+            .iter()
+            .find_map(|(escape, text)| Some((rest.as_str().strip_prefix(escape)?, text)))
+        {
             Some((after, text)) => {
                 plain.push_str(text);
                 rest = after.chars();

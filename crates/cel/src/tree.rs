@@ -23,24 +23,49 @@ pub(crate) enum Op {
     TypeName(&'static str),
     Input(Input),
     /// The caller's authorizer, or that authorizer asked about the resource of the request.
-    Authorizer { request_resource: bool },
+    Authorizer {
+        request_resource: bool,
+    },
     Variable(Arc<Variable>),
     /// A name that a macro binds, by its place on the stack of such names.
     Local(usize),
-    Select { operand: Box<Node>, field: Box<str>, optional: bool },
-    Has { operand: Box<Node>, field: Box<str> },
-    Index { operand: Box<Node>, index: Box<Node>, optional: bool },
+    Select {
+        operand: Box<Node>,
+        field: Box<str>,
+        optional: bool,
+    },
+    Has {
+        operand: Box<Node>,
+        field: Box<str>,
+    },
+    Index {
+        operand: Box<Node>,
+        index: Box<Node>,
+        optional: bool,
+    },
     /// A call, with the receiver as the first argument. There are several candidates when an argument is `dyn`.
-    Call { candidates: Box<[&'static Function]>, args: Box<[Node]> },
-    Logic { decisive: bool, operands: Box<[Node]> },
+    Call {
+        candidates: Box<[&'static Function]>,
+        args: Box<[Node]>,
+    },
+    Logic {
+        decisive: bool,
+        operands: Box<[Node]>,
+    },
     Conditional(Box<[Node; 3]>),
     List(Box<[Item]>),
     Map(Box<[(Node, Item)]>),
     Loop(Box<Loop>),
     /// `or` and `orValue`, which evaluate the fallback only when they need it.
-    Fallback { parts: Box<[Node; 2]>, unwrap: bool },
+    Fallback {
+        parts: Box<[Node; 2]>,
+        unwrap: bool,
+    },
     /// Evaluates the second part with the first bound to a name.
-    Bind { parts: Box<[Node; 2]>, binding: Binding },
+    Bind {
+        parts: Box<[Node; 2]>,
+        binding: Binding,
+    },
 }
 
 #[derive(Debug)]

@@ -55,13 +55,19 @@ impl Type {
     pub fn has_fixed_size(&self) -> bool {
         match self {
             Self::Optional(inner) => inner.has_fixed_size(),
-            _ => matches!(self, Self::Plain("bool" | "int" | "uint" | "double" | "duration" | "timestamp")),
+            _ => matches!(
+                self,
+                Self::Plain("bool" | "int" | "uint" | "double" | "duration" | "timestamp")
+            ),
         }
     }
 
     fn admits_null(&self) -> bool {
         match self {
-            Self::Plain(name) => !matches!(*name, "bool" | "int" | "uint" | "double" | "string" | "bytes" | "type"),
+            Self::Plain(name) => !matches!(
+                *name,
+                "bool" | "int" | "uint" | "double" | "string" | "bytes" | "type"
+            ),
             _ => matches!(self, Self::Null | Self::Object(_) | Self::Optional(_)),
         }
     }
@@ -70,7 +76,9 @@ impl Type {
     pub fn join(&self, other: &Self) -> Option<Self> {
         match (self, other) {
             (Self::Dyn, _) | (_, Self::Dyn) => Some(Self::Dyn),
-            (Self::Null, nullable) | (nullable, Self::Null) if nullable.admits_null() => Some(nullable.clone()),
+            (Self::Null, nullable) | (nullable, Self::Null) if nullable.admits_null() => {
+                Some(nullable.clone())
+            }
             _ => self.combine(other, Self::join),
         }
     }
@@ -90,9 +98,10 @@ impl Type {
             (Self::Object(a), Self::Object(b)) if Arc::ptr_eq(a, b) => Some(self.clone()),
             (Self::List(a), Self::List(b)) => parts(a, b).map(Self::list),
             (Self::Optional(a), Self::Optional(b)) => parts(a, b).map(Self::optional),
-            (Self::Map(key, value), Self::Map(other_key, other_value)) => {
-                Some(Self::map(parts(key, other_key)?, parts(value, other_value)?))
-            }
+            (Self::Map(key, value), Self::Map(other_key, other_value)) => Some(Self::map(
+                parts(key, other_key)?,
+                parts(value, other_value)?,
+            )),
             _ => None,
         }
     }
@@ -100,13 +109,15 @@ impl Type {
     /// Whether a parameter of this type takes the argument.
     pub fn accepts(&self, argument: &Self, bindings: &mut Bindings) -> bool {
         match (self, argument) {
-            (Self::Parameter(index), _) => {
-                bindings[*index].join(argument).map(|joined| bindings[*index] = joined).is_some()
+            (Self::Parameter(index), _) => bindings[*index]
+                .join(argument)
+                .map(|joined| bindings[*index] = joined)
+                .is_some(),
+            (Self::List(wanted), Self::List(given))
+            | (Self::Optional(wanted), Self::Optional(given)) => wanted.accepts(given, bindings),
+            (Self::List(wanted) | Self::Optional(wanted), Self::Dyn) => {
+                wanted.accepts(argument, bindings)
             }
-            (Self::List(wanted), Self::List(given)) | (Self::Optional(wanted), Self::Optional(given)) => {
-                wanted.accepts(given, bindings)
-            }
-            (Self::List(wanted) | Self::Optional(wanted), Self::Dyn) => wanted.accepts(argument, bindings),
             (Self::Map(key, value), Self::Map(given_key, given_value)) => {
                 key.accepts(given_key, bindings) && value.accepts(given_value, bindings)
             }
@@ -119,7 +130,9 @@ impl Type {
             Self::Parameter(index) => bindings[*index].clone(),
             Self::List(item) => Self::list(item.substitute(bindings)),
             Self::Optional(inner) => Self::optional(inner.substitute(bindings)),
-            Self::Map(key, value) => Self::map(key.substitute(bindings), value.substitute(bindings)),
+            Self::Map(key, value) => {
+                Self::map(key.substitute(bindings), value.substitute(bindings))
+            }
             _ => self.clone(),
         }
     }

@@ -117,7 +117,10 @@ impl Document {
                 return value!({"type": "array", "items": (self.describe_member(&list.items))});
             }
             Shape::Dict(dict) => {
-                return value!({"type": "object", "additionalProperties": (self.describe_member(&dict.values))});
+                return value!({
+                    "type": "object",
+                    "additionalProperties": (self.describe_member(&dict.values)),
+                });
             }
             Shape::Struct(declared) => return self.define_struct(declared),
             Shape::Time => (format!("{META}.Time"), date_time()),

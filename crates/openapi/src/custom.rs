@@ -35,7 +35,11 @@ impl Document {
             self.publish(&mut object);
             self.add_resource_fields(&mut object, &object_name, "ObjectMeta");
         }
-        let mut list = value!({"type": "object", "required": ["items"], "properties": {"items": {"type": "array", "items": (self.reference(&object_name))}}});
+        let mut list = value!({
+            "type": "object",
+            "required": ["items"],
+            "properties": {"items": {"type": "array", "items": (self.reference(&object_name))}},
+        });
         self.annotate(&mut list, &list_name, "");
         self.annotate(list.at("properties").at("items"), &list_name, "items");
         self.add_resource_fields(&mut list, &list_name, "ListMeta");

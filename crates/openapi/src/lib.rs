@@ -114,7 +114,9 @@ impl Document {
     }
 
     fn reference(&self, name: &str) -> Value {
-        value!({"$ref": (format!("#/{}/{name}", if self.is_v3() { "components/schemas" } else { "definitions" }))})
+        value!({
+            "$ref": (format!("#/{}/{name}", if self.is_v3() { "components/schemas" } else { "definitions" })),
+        })
     }
 
     /// In v3 a reference may have no siblings, so one that has some moves into `allOf`.
@@ -131,7 +133,9 @@ impl Document {
     /// The document's bytes.
     pub fn finish(self) -> Vec<u8> {
         let info = value!({"title": "Kubernetes", "version": (format!("1.{}", self.minor))});
-        let schemes = value!({"BearerToken": {"type": "apiKey", "name": "authorization", "in": "header", "description": "A bearer token."}});
+        let schemes = value!({
+            "BearerToken": {"type": "apiKey", "name": "authorization", "in": "header", "description": "A bearer token."},
+        });
         let mut out = Vec::new();
         match self.format {
             Format::V2Protobuf => {

@@ -166,7 +166,9 @@ impl Document {
             "responses": {"401": {"description": "Unauthorized"}}
         });
         for code in operation.codes {
-            let mut response = value!({"description": (match code { 201 => "Created", 202 => "Accepted", _ => "OK" })});
+            let mut response = value!({
+                "description": (match code { 201 => "Created", 202 => "Accepted", _ => "OK" }),
+            });
             if self.is_v3() {
                 response.set("content", content(&operation.produces, &operation.reply));
             } else {

@@ -232,7 +232,9 @@ impl Document {
         if verbs.is_empty() {
             return;
         }
-        let mut item = value!({"parameters": (self.path_parameters(&path).into_iter().chain(self.queries(&[&[PRETTY]])).collect::<Value>())});
+        let mut item = value!({
+            "parameters": (self.path_parameters(&path).into_iter().chain(self.queries(&[&[PRETTY]])).collect::<Value>()),
+        });
         for verb in verbs {
             let (method, operation) = self.operation(target, verb, path.contains("{name}"));
             item.set(method, self.render(operation));

@@ -61,8 +61,16 @@ impl ConversionWebhook {
         as_stored
             .iter_mut()
             .for_each(|object| drop(object.metadata_mut().remove("resourceVersion")));
-        let request = value!({"uid": (uid.as_str()), "desiredAPIVersion": api_version, "objects": (Value::from_iter(as_stored))});
-        let review = value!({"apiVersion": (self.review_version.as_str()), "kind": "ConversionReview", "request": request});
+        let request = value!({
+            "uid": (uid.as_str()),
+            "desiredAPIVersion": api_version,
+            "objects": (Value::from_iter(as_stored)),
+        });
+        let review = value!({
+            "apiVersion": (self.review_version.as_str()),
+            "kind": "ConversionReview",
+            "request": request,
+        });
         let answer = self
             .caller
             .call(&review)

@@ -46,10 +46,20 @@ impl Subject {
         let kind = |row: &Resource| match attributes.operation {
             Operation::Connect => value!({"group": "", "version": "v1", "kind": (object.kind())}),
             _ => {
-                value!({"group": (row.group.as_str()), "version": (row.version.as_str()), "kind": (row.kind.as_str())})
+                value!({
+                    "group": (row.group.as_str()),
+                    "version": (row.version.as_str()),
+                    "kind": (row.kind.as_str()),
+                })
             }
         };
-        let resource = |row: &Resource| value!({"group": (row.group.as_str()), "version": (row.version.as_str()), "resource": (row.plural.as_str())});
+        let resource = |row: &Resource| {
+            value!({
+                "group": (row.group.as_str()),
+                "version": (row.version.as_str()),
+                "resource": (row.plural.as_str()),
+            })
+        };
         let mut request = value!({
             "kind": (kind(row)),
             "resource": (resource(matched)),

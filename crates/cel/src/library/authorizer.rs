@@ -125,7 +125,9 @@ pub(super) static FUNCTIONS: &[Function] = &[
     function(
         "error",
         "decision.() string",
-        on!(_ => [Val::Decision(decision)] => Val::borrowed(decision.error.as_deref().unwrap_or_default())),
+        on!(_ =>
+            [Val::Decision(decision)] => Val::borrowed(decision.error.as_deref().unwrap_or_default()),
+        ),
     ),
 ];
 

@@ -31,7 +31,9 @@ pub(super) static FUNCTIONS: &[Function] = &[
         on!(_ =>
             [Int(number) | Duration(number)] => Int(*number),
             [Uint(number)] => Int(in_range(i64::try_from(*number).ok())?),
-            [Double(number)] => Int(in_range((number.abs() < i64::MAX as f64).then_some(*number as i64))?),
+            [Double(number)] => {
+                Int(in_range((number.abs() < i64::MAX as f64).then_some(*number as i64))?)
+            },
             [Str(text)] => Int(text.parse().map_err(|_| unconvertible("int"))?),
             [Timestamp(time, _)] => Int(time.unix()),
         ),
@@ -42,8 +44,12 @@ pub(super) static FUNCTIONS: &[Function] = &[
         on!(_ =>
             [Uint(number)] => Uint(*number),
             [Int(number)] => Uint(in_range(u64::try_from(*number).ok())?),
-            [Double(number)] => Uint(in_range((0.0..u64::MAX as f64).contains(number).then_some(*number as u64))?),
-            [Str(text)] => Uint(text.parse().ok().filter(|_| !text.starts_with('+')).ok_or_else(|| unconvertible("uint"))?),
+            [Double(number)] => {
+                Uint(in_range((0.0..u64::MAX as f64).contains(number).then_some(*number as u64))?)
+            },
+            [Str(text)] => {
+                Uint(text.parse().ok().filter(|_| !text.starts_with('+')).ok_or_else(|| unconvertible("uint"))?)
+            },
         ),
     ),
     function(
@@ -61,7 +67,9 @@ pub(super) static FUNCTIONS: &[Function] = &[
         "(T) string | string bool int uint double duration timestamp",
         on!(_ =>
             [text @ Str(_)] => text.clone(),
-            [value @ (Bool(_) | Int(_) | Uint(_) | Double(_) | Duration(_) | Timestamp(..))] => Val::text(to_text(value)?),
+            [value @ (Bool(_) | Int(_) | Uint(_) | Double(_) | Duration(_) | Timestamp(..))] => {
+                Val::text(to_text(value)?)
+            },
         ),
     ),
     function(

@@ -20,9 +20,13 @@ macro_rules! named_formats {
 
         pub(super) static FUNCTIONS: &[Function] = &[
             $(function(concat!("format.", $name), "() format", |_, _| Ok(named($name).unwrap_or(Val::Null))),)+
-            function("format.named", "(string) optional<format>", on!(_ => [Str(name)] => Val::optional(named(name)))),
+            function("format.named", "(string) optional<format>", on!(_ =>
+                [Str(name)] => Val::optional(named(name)),
+            )),
             function("validate", "format.(string) optional<list<string>>", on!(_ =>
-                [Format(format), Str(text)] => Val::optional((format.check)(text).err().map(|why| Val::list([Val::borrowed(why)]))),
+                [Format(format), Str(text)] => {
+                    Val::optional((format.check)(text).err().map(|why| Val::list([Val::borrowed(why)])))
+                },
             )).costs(Price::NamedFormat),
         ];
     };

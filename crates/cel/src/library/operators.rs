@@ -116,7 +116,9 @@ pub(super) static FUNCTIONS: &[Function] = &[
         "size",
         "(T) int | string bytes; T.() int | string bytes; (list<A>) int; list<A>.() int; (map<A, B>) int; map<A, B>.() int",
         on!(context =>
-            [Str(text)] => context.work(text.len() as u64 / 64).map(|()| Val::count(text.chars().count()))?,
+            [Str(text)] => {
+                context.work(text.len() as u64 / 64).map(|()| Val::count(text.chars().count()))?
+            },
             [Bytes(bytes)] => Val::count(bytes.len()),
             [List(list)] => Val::count(list.len()),
             [Map(map)] => Val::count(map.len()),

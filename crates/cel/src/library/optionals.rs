@@ -39,7 +39,9 @@ pub(super) static FUNCTIONS: &[Function] = &[
         "value",
         "optional<A>.() A",
         on!(_ =>
-            [Optional(held)] => held.as_deref().cloned().ok_or_else(|| failure("optional.none() dereference"))?,
+            [Optional(held)] => {
+                held.as_deref().cloned().ok_or_else(|| failure("optional.none() dereference"))?
+            },
         ),
     ),
     function(

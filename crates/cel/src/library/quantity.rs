@@ -36,7 +36,9 @@ pub(super) static FUNCTIONS: &[Function] = &[
         "asInteger",
         "quantity.() int",
         on!(_ =>
-            [Quantity(amount)] => Int(amount.integer().ok_or_else(|| failure("cannot convert value to integer"))?),
+            [Quantity(amount)] => {
+                Int(amount.integer().ok_or_else(|| failure("cannot convert value to integer"))?)
+            },
         ),
     ),
     function(

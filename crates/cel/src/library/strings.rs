@@ -10,13 +10,21 @@ use crate::eval::{self, Context, EvalError, Outcome, failure};
 const SEARCH: &str = "string.(string) int; string.(string, int) int";
 
 pub(super) static FUNCTIONS: &[Function] = &[
-    function("contains", "string.(string) bool", on!(_ => [Str(text), Str(part)] => Bool(text.contains(&**part)))).costs(Price::Substring),
-    function("startsWith", "string.(string) bool", on!(_ => [Str(text), Str(part)] => Bool(text.starts_with(&**part)))).costs(Price::Reads(1)),
-    function("endsWith", "string.(string) bool", on!(_ => [Str(text), Str(part)] => Bool(text.ends_with(&**part)))).costs(Price::Reads(1)),
+    function("contains", "string.(string) bool", on!(_ =>
+        [Str(text), Str(part)] => Bool(text.contains(&**part)),
+    )).costs(Price::Substring),
+    function("startsWith", "string.(string) bool", on!(_ =>
+        [Str(text), Str(part)] => Bool(text.starts_with(&**part)))).costs(Price::Reads(1,
+    )),
+    function("endsWith", "string.(string) bool", on!(_ =>
+        [Str(text), Str(part)] => Bool(text.ends_with(&**part)))).costs(Price::Reads(1,
+    )),
     function("matches", "string.(string) bool", matches).costs(Price::Pattern),
     function("matches", "(string, string) bool", matches).costs(Price::UnestimatedPattern),
     function("find", "string.(string) string", on!(context =>
-        [Str(text), pattern] => with_pattern(pattern, context, |regex| Val::text(regex.find(text).map_or("", |found| found.as_str())))?,
+        [Str(text), pattern] => {
+            with_pattern(pattern, context, |regex| Val::text(regex.find(text).map_or("", |found| found.as_str())))?
+        },
     )).costs(Price::Pattern),
     function("findAll", "string.(string) list<string>; string.(string, int) list<string>", on!(context =>
         [Str(text), pattern] => find_all(text, pattern, -1, context)?,
@@ -30,7 +38,9 @@ pub(super) static FUNCTIONS: &[Function] = &[
     )),
     function("indexOf", SEARCH, on!(_ =>
         [Str(text), Str(part)] => position(text, text.find(&**part)),
-        [Str(text), Str(part), Int(from)] if is_trivial(text, part, *from) => Int(if part.is_empty() { *from } else { -1 }),
+        [Str(text), Str(part), Int(from)] if is_trivial(text, part, *from) => {
+            Int(if part.is_empty() { *from } else { -1 })
+        },
         [Str(text), Str(part), Int(from)] => {
             let (before, after) = split_at(text, *from)?;
             position(text, after.find(&**part).map(|at| before.len() + at))
@@ -38,15 +48,23 @@ pub(super) static FUNCTIONS: &[Function] = &[
     )).costs(Price::Reads(0)),
     function("lastIndexOf", SEARCH, on!(_ =>
         [Str(text), Str(part)] => position(text, text.rfind(&**part)),
-        [Str(text), Str(part), Int(until)] if is_trivial(text, part, *until) => Int(if part.is_empty() { *until } else { -1 }),
+        [Str(text), Str(part), Int(until)] if is_trivial(text, part, *until) => {
+            Int(if part.is_empty() { *until } else { -1 })
+        },
         [Str(text), Str(part), Int(until)] => {
             let end = text.floor_char_boundary(split_at(text, *until)?.0.len() + part.len());
             position(text, text.split_at(end).0.rfind(&**part))
         },
     )).costs(Price::Reads(0)),
-    function("lowerAscii", "string.() string", on!(_ => [Str(text)] => Val::text(text.to_ascii_lowercase()))).costs(Price::Rewrites(1)),
-    function("upperAscii", "string.() string", on!(_ => [Str(text)] => Val::text(text.to_ascii_uppercase()))).costs(Price::Rewrites(1)),
-    function("trim", "string.() string", on!(_ => [Str(text)] => Val::text(text.trim()))).costs(Price::Rewrites(1)),
+    function("lowerAscii", "string.() string", on!(_ =>
+        [Str(text)] => Val::text(text.to_ascii_lowercase()))).costs(Price::Rewrites(1,
+    )),
+    function("upperAscii", "string.() string", on!(_ =>
+        [Str(text)] => Val::text(text.to_ascii_uppercase()))).costs(Price::Rewrites(1,
+    )),
+    function("trim", "string.() string", on!(_ =>
+        [Str(text)] => Val::text(text.trim()))).costs(Price::Rewrites(1,
+    )),
     function("substring", "string.(int) string; string.(int, int) string", on!(_ =>
         [Str(text), Int(start)] => Val::text(split_at(text, *start)?.1),
         [Str(text), Int(start), Int(end)] => Val::text(split_at(split_at(text, *end)?.0, *start)?.1),
@@ -63,7 +81,9 @@ pub(super) static FUNCTIONS: &[Function] = &[
         [List(parts)] => join(parts, "", context)?,
         [List(parts), Str(separator)] => join(parts, separator, context)?,
     )).costs(Price::Join),
-    function("strings.quote", "(string) string", on!(_ => [Str(text)] => Val::text(quote(text)))).costs(Price::Rewrites(2)),
+    function("strings.quote", "(string) string", on!(_ =>
+        [Str(text)] => Val::text(quote(text)))).costs(Price::Rewrites(2,
+    )),
 ];
 
 fn matches<'a>(args: &[Val<'a>], context: &Context<'a>) -> Outcome<'a> {

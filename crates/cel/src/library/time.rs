@@ -37,15 +37,21 @@ pub(super) static FUNCTIONS: &[Function] = &[
         "+",
         "(timestamp, duration) timestamp; (duration, timestamp) timestamp",
         on!(_ =>
-            [Timestamp(time, offset), Duration(span)] | [Duration(span), Timestamp(time, offset)] => timestamp(nanos(*time) + i128::from(*span), *offset)?,
+            [Timestamp(time, offset), Duration(span)] | [Duration(span), Timestamp(time, offset)] => {
+                timestamp(nanos(*time) + i128::from(*span), *offset)?
+            },
         ),
     ),
     function(
         "-",
         "(timestamp, duration) timestamp; (timestamp, timestamp) duration",
         on!(_ =>
-            [Timestamp(time, offset), Duration(span)] => timestamp(nanos(*time) - i128::from(*span), *offset)?,
-            [Timestamp(a, _), Timestamp(b, _)] => Duration(in_range(i64::try_from(nanos(*a) - nanos(*b)).ok())?),
+            [Timestamp(time, offset), Duration(span)] => {
+                timestamp(nanos(*time) - i128::from(*span), *offset)?
+            },
+            [Timestamp(a, _), Timestamp(b, _)] => {
+                Duration(in_range(i64::try_from(nanos(*a) - nanos(*b)).ok())?)
+            },
         ),
     ),
     function("getFullYear", DATE_PART, |args, _| {

@@ -11,15 +11,27 @@ use crate::eval::{Map, Outcome, failure};
 
 pub(super) static FUNCTIONS: &[Function] = &[
     function("url", "(string) url", on!(_ =>
-        [Str(text)] => Val::Url(Url::parse_request(text).map_err(|why| failure(format_args!("URL parse error: {why}")))?.into()),
+        [Str(text)] => {
+            Val::Url(Url::parse_request(text).map_err(|why| failure(format_args!("URL parse error: {why}")))?.into())
+        },
     )).costs(Price::Reads(0)),
-    function("isURL", "(string) bool", on!(_ => [Str(text)] => Bool(Url::parse_request(text).is_ok()))),
+    function("isURL", "(string) bool", on!(_ =>
+        [Str(text)] => Bool(Url::parse_request(text).is_ok()),
+    )),
     function("getScheme", "url.() string", on!(_ => [Val::Url(url)] => Val::text(&*url.scheme))),
     function("getHost", "url.() string", on!(_ => [Val::Url(url)] => Val::text(&*url.host))),
-    function("getHostname", "url.() string", on!(_ => [Val::Url(url)] => Val::text(split_port(&url.host).0.trim_matches(['[', ']'])))),
-    function("getPort", "url.() string", on!(_ => [Val::Url(url)] => Val::text(split_port(&url.host).1))),
-    function("getEscapedPath", "url.() string", on!(_ => [Val::Url(url)] => Val::text(escaped(&url.path)))),
-    function("getQuery", "url.() map<string, list<string>>", on!(_ => [Val::Url(url)] => query(&url.query)?)),
+    function("getHostname", "url.() string", on!(_ =>
+        [Val::Url(url)] => Val::text(split_port(&url.host).0.trim_matches(['[', ']'])),
+    )),
+    function("getPort", "url.() string", on!(_ =>
+        [Val::Url(url)] => Val::text(split_port(&url.host).1),
+    )),
+    function("getEscapedPath", "url.() string", on!(_ =>
+        [Val::Url(url)] => Val::text(escaped(&url.path)),
+    )),
+    function("getQuery", "url.() map<string, list<string>>", on!(_ =>
+        [Val::Url(url)] => query(&url.query)?,
+    )),
 ];
 
 const ESCAPED_IN_PATHS: &AsciiSet = &NON_ALPHANUMERIC

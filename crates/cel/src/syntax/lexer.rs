@@ -14,8 +14,8 @@ pub(super) enum Token<'a> {
 
 /// Longer symbols come first, so that `<=` is not read as `<`.
 const SYMBOLS: &[&str] = &[
-    "==", "!=", "<=", ">=", "&&", "||", "<", ">", "+", "-", "*", "/", "%", "!", "?", ":", ".", ",", "(", ")", "[", "]",
-    "{", "}",
+    "==", "!=", "<=", ">=", "&&", "||", "<", ">", "+", "-", "*", "/", "%", "!", "?", ":", ".", ",",
+    "(", ")", "[", "]", "{", "}",
 ];
 
 pub(super) struct Lexer<'a> {
@@ -25,14 +25,19 @@ pub(super) struct Lexer<'a> {
 
 impl<'a> Lexer<'a> {
     pub fn new(source: &'a str) -> Self {
-        Self { length: source.len(), rest: source }
+        Self {
+            length: source.len(),
+            rest: source,
+        }
     }
 
     /// The next token and the byte at which it starts.
     pub fn next_token(&mut self) -> Result<(Token<'a>, usize), Fault> {
         self.skip_blanks();
         let offset = self.length - self.rest.len();
-        let token = self.token().map_err(|problem| Fault::at(offset, format!("syntax error: {problem}")))?;
+        let token = self
+            .token()
+            .map_err(|problem| Fault::at(offset, format!("syntax error: {problem}")))?;
         Ok((token, offset))
     }
 
@@ -47,11 +52,16 @@ impl<'a> Lexer<'a> {
     }
 
     fn eat(&mut self, prefix: &str) -> bool {
-        self.rest.strip_prefix(prefix).map(|rest| self.rest = rest).is_some()
+        self.rest
+            .strip_prefix(prefix)
+            .map(|rest| self.rest = rest)
+            .is_some()
     }
 
     fn take_while(&mut self, wanted: impl Fn(char) -> bool) -> &'a str {
-        let (taken, rest) = self.rest.split_at(self.rest.find(|c| !wanted(c)).unwrap_or(self.rest.len()));
+        let (taken, rest) = self
+            .rest
+            .split_at(self.rest.find(|c| !wanted(c)).unwrap_or(self.rest.len()));
         self.rest = rest;
         taken
     }
@@ -71,7 +81,10 @@ impl<'a> Lexer<'a> {
             [b'a'..=b'z' | b'A'..=b'Z' | b'_', ..] => self.word(),
             _ => match SYMBOLS.iter().find(|symbol| self.eat(symbol)) {
                 Some(symbol) => Ok(Token::Symbol(symbol)),
-                None => Err(format!("unexpected character {:?}", self.take_char().unwrap_or_default())),
+                None => Err(format!(
+                    "unexpected character {:?}",
+                    self.take_char().unwrap_or_default()
+                )),
             },
         }
     }
@@ -101,7 +114,10 @@ impl<'a> Lexer<'a> {
             self.take_char();
             self.take_while(|c| c.is_ascii_digit());
         }
-        if matches!(self.rest.as_bytes(), [b'e' | b'E', b'0'..=b'9', ..] | [b'e' | b'E', b'+' | b'-', b'0'..=b'9', ..]) {
+        if matches!(
+            self.rest.as_bytes(),
+            [b'e' | b'E', b'0'..=b'9', ..] | [b'e' | b'E', b'+' | b'-', b'0'..=b'9', ..]
+        ) {
             self.take_char();
             self.take_char();
             self.take_while(|c| c.is_ascii_digit());
@@ -119,16 +135,25 @@ impl<'a> Lexer<'a> {
     fn integer(&mut self, digits: &str, radix: u32) -> Result<Token<'a>, String> {
         let magnitude = u64::from_str_radix(digits, radix).map_err(|_| "invalid integer")?;
         let unsigned = self.eat("u") || self.eat("U");
-        Ok(if unsigned { Token::Literal(Literal::Uint(magnitude)) } else { Token::Magnitude(magnitude) })
+        Ok(if unsigned {
+            Token::Literal(Literal::Uint(magnitude))
+        } else {
+            Token::Magnitude(magnitude)
+        })
     }
 
     fn quoted(&mut self, raw: bool, bytes: bool) -> Result<Token<'a>, String> {
-        let quote = ["'''", "\"\"\"", "'", "\""].into_iter().find(|quote| self.eat(quote)).unwrap_or("'");
+        let quote = ["'''", "\"\"\"", "'", "\""]
+            .into_iter()
+            .find(|quote| self.eat(quote))
+            .unwrap_or("'");
         let mut content = Vec::new();
         while !self.eat(quote) {
             let character = match self.take_char() {
                 None => return Err("the string is not closed".into()),
-                Some('\n' | '\r') if quote.len() == 1 => return Err("the string is not closed on its line".into()),
+                Some('\n' | '\r') if quote.len() == 1 => {
+                    return Err("the string is not closed on its line".into());
+                }
                 Some('\r') => {
                     self.eat("\n");
                     '\n'
@@ -139,7 +164,9 @@ impl<'a> Lexer<'a> {
                         continue;
                     }
                     Escape::Byte(byte) => char::from(byte),
-                    Escape::CodePoint(_) if bytes => return Err("bytes cannot hold a Unicode escape".into()),
+                    Escape::CodePoint(_) if bytes => {
+                        return Err("bytes cannot hold a Unicode escape".into());
+                    }
                     Escape::CodePoint(character) => character,
                 },
                 Some(character) => character,
@@ -173,7 +200,9 @@ impl<'a> Lexer<'a> {
     }
 
     fn digits(&mut self, count: usize, radix: u32) -> Option<u32> {
-        (0..count).try_fold(0, |sum, _| Some(sum * radix + self.take_char()?.to_digit(radix)?))
+        (0..count).try_fold(0, |sum, _| {
+            Some(sum * radix + self.take_char()?.to_digit(radix)?)
+        })
     }
 }
 

@@ -30,11 +30,26 @@ pub(crate) struct Expr {
 pub(crate) enum ExprKind {
     Literal(Literal),
     Name(String),
-    Select { operand: Box<Expr>, field: String, optional: bool },
-    Index { operand: Box<Expr>, index: Box<Expr>, optional: bool },
-    Call { target: Option<Box<Expr>>, name: String, args: Vec<Expr> },
+    Select {
+        operand: Box<Expr>,
+        field: String,
+        optional: bool,
+    },
+    Index {
+        operand: Box<Expr>,
+        index: Box<Expr>,
+        optional: bool,
+    },
+    Call {
+        target: Option<Box<Expr>>,
+        name: String,
+        args: Vec<Expr>,
+    },
     /// A whole run of `&&` (which `false` decides) or of `||` (which `true` decides).
-    Logic { decisive: bool, operands: Vec<Expr> },
+    Logic {
+        decisive: bool,
+        operands: Vec<Expr>,
+    },
     Conditional(Box<[Expr; 3]>),
     List(Vec<Element>),
     Map(Vec<(Expr, Element)>),
@@ -64,11 +79,21 @@ impl ExprKind {
             Self::Literal(_) | Self::Name(_) => 0,
             Self::Select { operand, .. } => operand.height,
             Self::Index { operand, index, .. } => operand.height.max(index.height),
-            Self::Call { target, args, .. } => tallest(args).max(target.as_ref().map_or(0, |target| target.height)),
+            Self::Call { target, args, .. } => {
+                tallest(args).max(target.as_ref().map_or(0, |target| target.height))
+            }
             Self::Logic { operands, .. } => tallest(operands),
             Self::Conditional(parts) => tallest(&parts[..]),
-            Self::List(items) => items.iter().map(|item| item.value.height).max().unwrap_or(0),
-            Self::Map(entries) => entries.iter().map(|(key, entry)| key.height.max(entry.value.height)).max().unwrap_or(0),
+            Self::List(items) => items
+                .iter()
+                .map(|item| item.value.height)
+                .max()
+                .unwrap_or(0),
+            Self::Map(entries) => entries
+                .iter()
+                .map(|(key, entry)| key.height.max(entry.value.height))
+                .max()
+                .unwrap_or(0),
         }
     }
 }
@@ -82,12 +107,34 @@ pub(crate) struct Fault {
 
 impl Fault {
     pub fn at(offset: usize, message: impl Into<String>) -> Self {
-        Self { offset, message: message.into() }
+        Self {
+            offset,
+            message: message.into(),
+        }
     }
 }
 
 /// Words that cannot name a variable or a global function, and that a property's name escapes.
 pub(crate) const RESERVED: &[&str] = &[
-    "as", "break", "const", "continue", "else", "false", "for", "function", "if", "import", "in", "let", "loop",
-    "namespace", "null", "package", "return", "true", "var", "void", "while",
+    "as",
+    "break",
+    "const",
+    "continue",
+    "else",
+    "false",
+    "for",
+    "function",
+    "if",
+    "import",
+    "in",
+    "let",
+    "loop",
+    "namespace",
+    "null",
+    "package",
+    "return",
+    "true",
+    "var",
+    "void",
+    "while",
 ];

@@ -11,11 +11,19 @@ type Parsed = Result<Expr, Fault>;
 
 pub(crate) fn parse(source: &str) -> Parsed {
     if source.len() > MAX_CHARACTERS && source.chars().count() > MAX_CHARACTERS {
-        return Err(Fault::at(0, format!("the expression is longer than {MAX_CHARACTERS} characters")));
+        return Err(Fault::at(
+            0,
+            format!("the expression is longer than {MAX_CHARACTERS} characters"),
+        ));
     }
     let mut lexer = Lexer::new(source);
     let (token, offset) = lexer.next_token()?;
-    let mut parser = Parser { lexer, token, offset, nesting: 0 };
+    let mut parser = Parser {
+        lexer,
+        token,
+        offset,
+        nesting: 0,
+    };
     let expr = parser.expression()?;
     match parser.token {
         Token::End => Ok(expr),
@@ -25,13 +33,27 @@ pub(crate) fn parse(source: &str) -> Parsed {
 
 fn node(offset: usize, kind: ExprKind) -> Parsed {
     match kind.height_below() {
-        MAX_HEIGHT.. => Err(Fault::at(offset, format!("the expression chains more than {MAX_HEIGHT} operations"))),
-        below => Ok(Expr { kind, offset, height: below + 1 }),
+        MAX_HEIGHT.. => Err(Fault::at(
+            offset,
+            format!("the expression chains more than {MAX_HEIGHT} operations"),
+        )),
+        below => Ok(Expr {
+            kind,
+            offset,
+            height: below + 1,
+        }),
     }
 }
 
 fn operator(offset: usize, symbol: &str, args: Vec<Expr>) -> Parsed {
-    node(offset, ExprKind::Call { target: None, name: symbol.into(), args })
+    node(
+        offset,
+        ExprKind::Call {
+            target: None,
+            name: symbol.into(),
+            args,
+        },
+    )
 }
 
 fn precedence(symbol: &str) -> Option<u8> {
@@ -68,7 +90,11 @@ impl<'a> Parser<'a> {
     }
 
     fn require(&mut self, symbol: &'static str) -> Result<(), Fault> {
-        if self.eat(symbol)? { Ok(()) } else { Err(self.expected(&format!("'{symbol}'"))) }
+        if self.eat(symbol)? {
+            Ok(())
+        } else {
+            Err(self.expected(&format!("'{symbol}'")))
+        }
     }
 
     fn expected(&self, wanted: &str) -> Fault {
@@ -78,12 +104,18 @@ impl<'a> Parser<'a> {
             Token::Magnitude(_) | Token::Literal(_) => "a literal".into(),
             Token::End => "the end of the expression".into(),
         };
-        Fault::at(self.offset, format!("syntax error: expected {wanted}, found {found}"))
+        Fault::at(
+            self.offset,
+            format!("syntax error: expected {wanted}, found {found}"),
+        )
     }
 
     fn expression(&mut self) -> Parsed {
         if self.nesting == MAX_BRACKETS {
-            return Err(Fault::at(self.offset, format!("the expression nests more than {MAX_BRACKETS} levels deep")));
+            return Err(Fault::at(
+                self.offset,
+                format!("the expression nests more than {MAX_BRACKETS} levels deep"),
+            ));
         }
         self.nesting += 1;
         let mut branches = Vec::new();
@@ -95,9 +127,15 @@ impl<'a> Parser<'a> {
             last = self.binary(0)?;
         }
         self.nesting -= 1;
-        branches.into_iter().rev().try_fold(last, |when_false, (offset, condition, when_true)| {
-            node(offset, ExprKind::Conditional(Box::new([condition, when_true, when_false])))
-        })
+        branches
+            .into_iter()
+            .rev()
+            .try_fold(last, |when_false, (offset, condition, when_true)| {
+                node(
+                    offset,
+                    ExprKind::Conditional(Box::new([condition, when_true, when_false])),
+                )
+            })
     }
 
     fn binary(&mut self, loosest: u8) -> Parsed {
@@ -111,7 +149,13 @@ impl<'a> Parser<'a> {
                 while self.eat(symbol)? {
                     operands.push(self.binary(level + 1)?);
                 }
-                node(offset, ExprKind::Logic { decisive: symbol == "||", operands })?
+                node(
+                    offset,
+                    ExprKind::Logic {
+                        decisive: symbol == "||",
+                        operands,
+                    },
+                )?
             } else {
                 self.advance()?;
                 operands.push(self.binary(level + 1)?);
@@ -132,8 +176,12 @@ impl<'a> Parser<'a> {
             odd = !odd;
         }
         let signed = match self.token {
-            Token::Magnitude(magnitude) if odd && symbol == "-" => Some(self.integer(-i128::from(magnitude))?),
-            Token::Literal(Literal::Double(number)) if odd && symbol == "-" => Some(Literal::Double(-number)),
+            Token::Magnitude(magnitude) if odd && symbol == "-" => {
+                Some(self.integer(-i128::from(magnitude))?)
+            }
+            Token::Literal(Literal::Double(number)) if odd && symbol == "-" => {
+                Some(Literal::Double(-number))
+            }
             _ => None,
         };
         if let Some(literal) = signed {
@@ -142,11 +190,17 @@ impl<'a> Parser<'a> {
         }
         let operand = self.primary()?;
         let operand = self.suffixes(operand)?;
-        if odd { operator(offset, symbol, vec![operand]) } else { Ok(operand) }
+        if odd {
+            operator(offset, symbol, vec![operand])
+        } else {
+            Ok(operand)
+        }
     }
 
     fn integer(&self, number: i128) -> Result<Literal, Fault> {
-        i64::try_from(number).map(Literal::Int).map_err(|_| Fault::at(self.offset, "the integer is out of range"))
+        i64::try_from(number)
+            .map(Literal::Int)
+            .map_err(|_| Fault::at(self.offset, "the integer is out of range"))
     }
 
     fn suffixes(&mut self, mut expr: Expr) -> Parsed {
@@ -156,15 +210,27 @@ impl<'a> Parser<'a> {
                 let optional = self.eat("?")?;
                 let name = self.name()?;
                 if !optional && self.eat("(")? {
-                    ExprKind::Call { target: Some(Box::new(expr)), name, args: self.arguments()? }
+                    ExprKind::Call {
+                        target: Some(Box::new(expr)),
+                        name,
+                        args: self.arguments()?,
+                    }
                 } else {
-                    ExprKind::Select { operand: Box::new(expr), field: name, optional }
+                    ExprKind::Select {
+                        operand: Box::new(expr),
+                        field: name,
+                        optional,
+                    }
                 }
             } else if self.eat("[")? {
                 let optional = self.eat("?")?;
                 let index = Box::new(self.expression()?);
                 self.require("]")?;
-                ExprKind::Index { operand: Box::new(expr), index, optional }
+                ExprKind::Index {
+                    operand: Box::new(expr),
+                    index,
+                    optional,
+                }
             } else {
                 return Ok(expr);
             };
@@ -173,7 +239,9 @@ impl<'a> Parser<'a> {
     }
 
     fn name(&mut self) -> Result<String, Fault> {
-        let Token::Name(name) = self.token else { return Err(self.expected("a name")) };
+        let Token::Name(name) = self.token else {
+            return Err(self.expected("a name"));
+        };
         self.advance()?;
         Ok(name.into())
     }
@@ -221,12 +289,27 @@ impl<'a> Parser<'a> {
         let offset = self.offset;
         let name = self.name()?;
         if RESERVED.contains(&name.as_str()) {
-            return Err(Fault::at(offset, format!("syntax error: '{name}' is a reserved word")));
+            return Err(Fault::at(
+                offset,
+                format!("syntax error: '{name}' is a reserved word"),
+            ));
         }
-        Ok(if self.eat("(")? { ExprKind::Call { target: None, name, args: self.arguments()? } } else { ExprKind::Name(name) })
+        Ok(if self.eat("(")? {
+            ExprKind::Call {
+                target: None,
+                name,
+                args: self.arguments()?,
+            }
+        } else {
+            ExprKind::Name(name)
+        })
     }
 
-    fn sequence<T>(&mut self, close: &'static str, item: fn(&mut Self) -> Result<T, Fault>) -> Result<Vec<T>, Fault> {
+    fn sequence<T>(
+        &mut self,
+        close: &'static str,
+        item: fn(&mut Self) -> Result<T, Fault>,
+    ) -> Result<Vec<T>, Fault> {
         self.advance()?;
         let mut items = Vec::new();
         while !self.eat(close)? {
@@ -241,13 +324,22 @@ impl<'a> Parser<'a> {
 
     fn list_item(&mut self) -> Result<Element, Fault> {
         let optional = self.eat("?")?;
-        Ok(Element { value: self.expression()?, optional })
+        Ok(Element {
+            value: self.expression()?,
+            optional,
+        })
     }
 
     fn map_entry(&mut self) -> Result<(Expr, Element), Fault> {
         let optional = self.eat("?")?;
         let key = self.expression()?;
         self.require(":")?;
-        Ok((key, Element { value: self.expression()?, optional }))
+        Ok((
+            key,
+            Element {
+                value: self.expression()?,
+                optional,
+            },
+        ))
     }
 }

@@ -33,7 +33,13 @@ pub fn set_condition(status: &mut Value, kind: &str, holds: bool, reason: &str, 
     } else {
         Time::now().to_rfc3339().into()
     };
-    let updated = value!({"type": kind, "status": truth, "lastTransitionTime": since, "reason": reason, "message": message});
+    let updated = value!({
+        "type": kind,
+        "status": truth,
+        "lastTransitionTime": since,
+        "reason": reason,
+        "message": message,
+    });
     let conditions = status.at("conditions").items_mut();
     match conditions
         .iter_mut()

@@ -29,9 +29,12 @@ pub(super) struct Table(Vec<(ColumnDefinition, JsonPath)>);
 impl Table {
     /// As in Kubernetes, a path that cannot be parsed ends the table before its column.
     pub fn new(declared: &[Value]) -> Self {
-        let age = [
-            value!({"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp", "description": "The time since the object was created."}),
-        ];
+        let age = [value!({
+            "name": "Age",
+            "type": "date",
+            "jsonPath": ".metadata.creationTimestamp",
+            "description": "The time since the object was created.",
+        })];
         let read = |declared: &Value| {
             let path = declared["jsonPath"].text();
             let description = declared["description"].as_str().map_or_else(

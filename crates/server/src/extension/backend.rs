@@ -259,7 +259,11 @@ impl Remote for Backend {
 
     fn discovery(&self) -> Value {
         let published = self.published.lock();
-        value!({"version": &self.spec["version"], "resources": &published.resources, "freshness": (if published.is_current { "Current" } else { "Stale" })})
+        value!({
+            "version": &self.spec["version"],
+            "resources": &published.resources,
+            "freshness": (if published.is_current { "Current" } else { "Stale" }),
+        })
     }
 }
 
@@ -271,7 +275,11 @@ fn aggregate(listing: &Value) -> Value {
             .text()
             .split_once('/')
             .unwrap_or((listed["name"].text(), ""));
-        let kind = value!({"group": listed["group"].text(), "version": listed["version"].text(), "kind": listed["kind"].text()});
+        let kind = value!({
+            "group": listed["group"].text(),
+            "version": listed["version"].text(),
+            "kind": listed["kind"].text(),
+        });
         let position = resources
             .iter()
             .position(|resource| resource["resource"] == name)
@@ -292,7 +300,11 @@ fn aggregate(listing: &Value) -> Value {
                 .into_iter()
                 .for_each(|field| resource.copy_field(field, listed));
         } else {
-            resource.at("subresources").items_mut().push(value!({"subresource": subresource, "responseKind": kind, "verbs": &listed["verbs"]}));
+            resource.at("subresources").items_mut().push(value!({
+                "subresource": subresource,
+                "responseKind": kind,
+                "verbs": &listed["verbs"],
+            }));
         }
     }
     resources.into_iter().collect()
@@ -304,7 +316,9 @@ mod tests {
 
     #[test]
     fn subresources_go_under_their_parent() {
-        let listing = value!({"resources": [{"name": "a/scale", "kind": "Scale", "group": "autoscaling", "version": "v1"}, {"name": "a", "kind": "A", "verbs": ["get"]}]});
+        let listing = value!({
+            "resources": [{"name": "a/scale", "kind": "Scale", "group": "autoscaling", "version": "v1"}, {"name": "a", "kind": "A", "verbs": ["get"]}],
+        });
         let resources = aggregate(&listing);
         assert_eq!(resources.items().len(), 1);
         assert_eq!(

@@ -334,6 +334,7 @@ impl PathHandler for V3 {
                 format!("/openapi/v3/{path}?hash={}", contents.hash())
             };
             if path.is_empty() {
+                // Kubernetes sends the index, which is JSON, as plain text.
                 let paths = all.iter().map(|(path, contents)| {
                     (
                         path.as_str(),
@@ -343,7 +344,7 @@ impl PathHandler for V3 {
                 return Ok(reply::bytes(
                     call,
                     200,
-                    JSON,
+                    "text/plain; charset=utf-8",
                     json::to_vec(&value!({"paths": Value::Object(paths.collect())})),
                 ));
             }

@@ -188,7 +188,11 @@ impl Hook {
             ("object", subject.object.clone()),
             ("oldObject", subject.old.clone()),
         ]);
-        let review = value!({"apiVersion": (format!("admission.k8s.io/{version}")), "kind": "AdmissionReview", "request": request});
+        let review = value!({
+            "apiVersion": (format!("admission.k8s.io/{version}")),
+            "kind": "AdmissionReview",
+            "request": request,
+        });
         let answer = self.caller.call(&review).await?;
         let read = response_to(&review, &answer).and_then(|response| {
             Ok((

@@ -61,8 +61,10 @@ impl Webhooks {
                             .is_some_and(|hook| hook.configuration == stored.name())
                 });
                 kept.cloned().or_else(|| {
-                    let configuration = table.decode(stored).inspect_err(|error| tracing::error!(%error, "a webhook configuration is not in force")).ok()?;
-                    let hooks = configuration["webhooks"].items().iter().map(|webhook| Hook::new(stored.name(), webhook, phase, &services, &credentials));
+                    let configuration = table.decode(stored).inspect_err(report_unreadable).ok()?;
+                    let hooks = configuration["webhooks"].items().iter().map(|webhook| {
+                        Hook::new(stored.name(), webhook, phase, &services, &credentials)
+                    });
                     Some((stored.revision(), hooks.collect()))
                 })
             };
@@ -107,7 +109,11 @@ impl Webhooks {
                 _ => None,
             };
             if request.notes.is_audited() {
-                let summary = value!({"configuration": (hook.configuration.as_str()), "webhook": (hook.name()), "mutated": (changed.is_some())});
+                let summary = value!({
+                    "configuration": (hook.configuration.as_str()),
+                    "webhook": (hook.name()),
+                    "mutated": (changed.is_some()),
+                });
                 request.notes.annotate(
                     &format!("mutation.webhook.admission.k8s.io/{position}"),
                     summary,
@@ -116,7 +122,12 @@ impl Webhooks {
             if let (Ok(Some(patch)), true) =
                 (&answer, request.notes.is_audited() && changed.is_some())
             {
-                let applied = value!({"configuration": &hook.configuration, "webhook": hook.name(), "patch": patch, "patchType": "JSONPatch"});
+                let applied = value!({
+                    "configuration": &hook.configuration,
+                    "webhook": hook.name(),
+                    "patch": patch,
+                    "patchType": "JSONPatch",
+                });
                 request.notes.annotate(
                     &format!("patch.webhook.admission.k8s.io/{position}"),
                     applied,
@@ -202,6 +213,10 @@ impl Webhooks {
             .into_iter()
             .try_for_each(|answer| answer.map(drop))
     }
+}
+
+fn report_unreadable(error: &Status) {
+    tracing::error!(%error, "a webhook configuration is not in force");
 }
 
 fn in_order(configurations: &Configurations) -> Vec<(usize, &Hook)> {

@@ -149,7 +149,10 @@ impl FailureLog {
                         "refused"
                     },
                 );
-                tracing::warn!(webhook, stage = %error.stage, address = error.address, ?took, count, requests, "failed calling webhook: {}", error.detail);
+                tracing::warn!(
+                    webhook, stage = %error.stage, address = error.address, ?took, count, requests,
+                    "failed calling webhook: {}", error.detail
+                );
                 *run = Some(Run {
                     stage: error.stage,
                     logged: Instant::now(),

@@ -178,7 +178,13 @@ fn report(policy: &Policy, binding: &Binding, failure: &Failure, request: &Attri
         if action == "Warn" {
             request.notes.warn(format!("Validation failed for ValidatingAdmissionPolicy '{policy}' with binding '{binding}': {}", failure.message));
         } else if action == "Audit" && request.notes.is_audited() {
-            let entry = value!({"message": (failure.message.as_str()), "policy": policy, "binding": binding, "expressionIndex": (failure.index as i64), "validationActions": (actions.clone())});
+            let entry = value!({
+                "message": (failure.message.as_str()),
+                "policy": policy,
+                "binding": binding,
+                "expressionIndex": (failure.index as i64),
+                "validationActions": (actions.clone()),
+            });
             request.notes.annotate(
                 "validation.policy.admission.k8s.io/validation_failure",
                 value!([entry]),

@@ -103,3 +103,12 @@ fn strings_survive_a_round_trip() {
         assert_eq!(parse(written.as_bytes()), Ok(value), "{written}");
     }
 }
+
+#[test]
+fn a_key_that_looks_like_a_merge_reads_back() {
+    let object = crate::value!({"<<": null});
+    assert_eq!(
+        super::parse(super::to_string(&object).as_bytes()).unwrap(),
+        object
+    );
+}

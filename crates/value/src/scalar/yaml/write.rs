@@ -207,6 +207,7 @@ fn can_be_plain(text: &str) -> bool {
     !(text.starts_with(|first| " #,[]{}&*!|>'\"%@`".contains(first))
         || ["---", "..."].iter().any(|marker| text.starts_with(marker))
         || ["-", "?"].contains(&first_word)
+        || text == "<<"
         || text.ends_with([' ', ':'])
         || text.contains(": ")
         || text.contains(" #"))
