@@ -139,12 +139,14 @@ impl ServiceAccounts {
 
     fn bind(&self, wanted: &Value, account: &Value, private: &mut Value) -> Result<(), Status> {
         let names_nodes = self.release > Release::V1_28;
-        let (table, namespace) = match (wanted.api_version(), wanted.kind()) {
+        let has_group = wanted.api_version().contains('/');
+        let (table, namespace) = match (has_group, wanted.kind()) {
             _ if wanted.is_null() => return Ok(()),
-            ("v1" | "", "Pod") => (&self.pods, account.namespace()),
-            ("v1" | "", "Secret") => (&self.secrets, account.namespace()),
-            ("v1" | "", "Node") if names_nodes => (&self.nodes, ""),
-            (api_version, kind) => {
+            (false, "Pod") => (&self.pods, account.namespace()),
+            (false, "Secret") => (&self.secrets, account.namespace()),
+            (false, "Node") if names_nodes => (&self.nodes, ""),
+            (_, kind) => {
+                let api_version = wanted.api_version();
                 return Err(Status::bad_request(format_args!(
                     "cannot bind a token to a {kind:?} of {api_version:?}"
                 )));
