@@ -104,12 +104,19 @@ impl Writer<'_> {
         let fields = self.facts.flattened(declared);
         let mut by_name: Vec<usize> = (0..fields.len()).collect();
         by_name.sort_by_key(|position| &fields[*position].name);
+        let entry =
+            |position: &usize| format!("NameEntry::new({position}, {:?}),", fields[*position].name);
+        let by_name = format!(
+            "static INDEX: [NameEntry; {}] = [{}]; &INDEX",
+            fields.len(),
+            by_name.iter().map(entry).collect::<String>()
+        );
         let written = fields
             .iter()
             .enumerate()
             .filter(|(_, field)| is_always_written(field));
         format!(
-            "Shape::Struct(Struct {{ name: {:?}, fields: Link::Static(&{}_fields), by_name: Link::Static(&{by_name:?}), wire: {}, \
+            "Shape::Struct(Struct {{ name: {:?}, fields: Link::Static(&{}_fields), by_name: Link::Static({{ {by_name} }}), wire: {}, \
              always_written: {}, is_atomic: {}, is_resource: {}, preserves_unknown: false, is_choice: {}, holds_raw: {}, \
              implied_type: {implied_type} }})",
             declared.openapi_name,
@@ -133,9 +140,10 @@ impl Writer<'_> {
                     self.wire(&self.facts.types[name], position)
                 ),
                 None => format!(
-                    "Wire::Field({}, {}),",
+                    "Wire::Field({}, {}, Presence::{}),",
                     field.number,
-                    std::mem::replace(position, *position + 1)
+                    std::mem::replace(position, *position + 1),
+                    presence(field)
                 ),
             };
             entries.insert(field.number, entry);
@@ -168,8 +176,10 @@ impl Writer<'_> {
             (_, true) => "Empty",
             _ => "Never",
         };
+        let key = format!("{:?}:", field.name);
+        let key = format!("{key:width$}", width = key.len().next_multiple_of(16));
         format!(
-            "Field {{ name: Str::const_new({:?}), schema: {schema}, number: {}, is_optional: {}, omit: Omit::{omit}, is_required: {}, \
+            "Field {{ name: Str::const_new({:?}), json_key: b{key:?}, schema: {schema}, number: {}, is_optional: {}, omit: Omit::{omit}, is_required: {}, \
              patch_strategy: {:?}, merge_key: {:?}, published_default: Str::const_new({:?}), enumeration: &{}, gates: {:?}, since: {} }},\n",
             field.name,
             field.number,
@@ -229,6 +239,23 @@ fn scalar_shape(name: &str) -> &'static str {
         "json" => "Raw(RawKind::Json)",
         "fieldset" => "Raw(RawKind::FieldSet)",
         unknown => panic!("the facts use an unknown type, {unknown}"),
+    }
+}
+
+fn presence(field: &Field) -> &'static str {
+    let scalar = match &field.shape {
+        Shape::List(_) | Shape::Dict(_) => return "Repeated",
+        Shape::Named(_) => "",
+        Shape::Scalar(name) => name,
+    };
+    match (scalar, field.is_optional) {
+        ("bool" | "int32" | "int64", false) => "NonZeroNumber",
+        ("bool" | "int32" | "int64" | "double", _) => "Number",
+        ("string", false) | ("time" | "microtime" | "raw" | "json" | "fieldset" | "strings", _) => {
+            "NonEmptyDelimited"
+        }
+        ("bytes", _) if field.flags.has("omitempty") => "NonEmptyDelimited",
+        _ => "Delimited",
     }
 }
 

@@ -50,7 +50,8 @@ pub use views::*;
 #[allow(non_upper_case_globals)]
 mod statics {
     use pintle_schema::{
-        Dict, Field, Link, List, ListType, Omit, RawKind, Schema, Shape, Struct, Wire,
+        Dict, Field, Link, List, ListType, NameEntry, Omit, Presence, RawKind, Schema, Shape,
+        Struct, Wire,
     };
     use pintle_value::Str;
 

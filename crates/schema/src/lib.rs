@@ -12,5 +12,8 @@ mod model;
 mod normalize;
 pub mod protobuf;
 
-pub use model::{Dict, Field, Link, List, ListType, Omit, RawKind, Schema, Shape, Struct, Wire};
+pub use model::{
+    Dict, Field, Link, List, ListType, NameEntry, Omit, Presence, RawKind, Schema, Shape, Struct,
+    Wire,
+};
 pub use normalize::{DecodeError, normalize};

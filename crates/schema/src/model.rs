@@ -4,7 +4,7 @@ use std::fmt;
 use std::ops::Deref;
 use std::sync::Arc;
 
-use pintle_value::{Map, Str, Value};
+use pintle_value::{Map, Str, Value, same_bytes};
 
 /// A reference to part of a schema: a static for built-in types, shared for custom ones.
 pub enum Link<T: ?Sized + 'static> {
@@ -145,8 +145,8 @@ pub struct Struct {
     pub name: &'static str,
     /// Its fields in the order that JSON has them, with those of inline structs in their place.
     pub fields: Link<[Field]>,
-    /// Positions in `fields`, ordered by name.
-    pub by_name: Link<[u32]>,
+    /// Its fields, ordered by name.
+    pub by_name: Link<[NameEntry]>,
     /// Its protobuf fields, by ascending number.
     pub wire: &'static [Wire],
     /// A bit for each position in `fields` that JSON has even when it is zero. Built-in types have at most 64 fields.
@@ -170,6 +170,8 @@ pub struct Struct {
 pub struct Field {
     /// Its JSON name.
     pub name: Str,
+    /// In a built-in type, `"name":` as JSON has it, padded with spaces to a multiple of 16 bytes.
+    pub json_key: &'static [u8],
     /// Its type.
     pub schema: Link<Schema>,
     /// Its protobuf number within the struct that declares it; zero if protobuf does not carry it.
@@ -208,16 +210,57 @@ pub enum Omit {
 /// A protobuf field of a struct.
 #[derive(Debug)]
 pub enum Wire {
-    /// A number, and the position of its field.
-    Field(u32, u8),
+    /// A number, the position of its field, and how to tell whether a record sets that.
+    Field(u32, u8, Presence),
     /// A number, and the fields of the inline struct that is nested under it.
     Inline(u32, &'static [Wire]),
+}
+
+/// How a record on the wire sets its field. It follows from the field's shape, and saves looking that up.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Presence {
+    /// It is one item or entry of several.
+    Repeated,
+    /// It is a number, and sets the field.
+    Number,
+    /// It is a number, and sets the field unless it is zero.
+    NonZeroNumber,
+    /// It has a length, and sets the field.
+    Delimited,
+    /// It has a length, and sets the field unless that is zero.
+    NonEmptyDelimited,
+}
+
+/// One field in a struct's index of names.
+#[derive(Clone, Copy, Debug)]
+pub struct NameEntry {
+    position: u32,
+    /// Tells most names apart without reading them.
+    fingerprint: u32,
+}
+
+impl NameEntry {
+    /// The entry of the field at `position`.
+    pub const fn new(position: u32, name: &str) -> NameEntry {
+        NameEntry {
+            position,
+            fingerprint: fingerprint(name.as_bytes()),
+        }
+    }
+}
+
+#[inline]
+const fn fingerprint(name: &[u8]) -> u32 {
+    match name {
+        [first, .., last] => u32::from_le_bytes([name.len() as u8, *first, *last, 0]),
+        _ => 0,
+    }
 }
 
 impl Wire {
     #[inline]
     pub(crate) fn number(&self) -> u32 {
-        let (Wire::Field(number, _) | Wire::Inline(number, _)) = self;
+        let (Wire::Field(number, ..) | Wire::Inline(number, _)) = self;
         *number
     }
 }
@@ -283,7 +326,11 @@ impl Struct {
         fields.sort_by(|left, right| left.name.cmp(&right.name));
         Struct {
             name: "",
-            by_name: (0..).take(fields.len()).collect::<Vec<u32>>().into(),
+            by_name: (0..)
+                .zip(&fields)
+                .map(|(position, field)| NameEntry::new(position, &field.name))
+                .collect::<Vec<_>>()
+                .into(),
             fields: fields.into(),
             wire: &[],
             always_written: 0,
@@ -299,15 +346,13 @@ impl Struct {
     /// A field by name.
     pub fn field(&self, name: &str) -> Option<&Field> {
         let (fields, by_name) = (&*self.fields, &*self.by_name);
-        if fields.len() <= 48 {
-            return fields
-                .iter()
-                .find(|field| field.name.len() == name.len() && field.name == name);
-        }
-        let found = by_name
-            .binary_search_by(|position| fields[*position as usize].name.as_str().cmp(name))
-            .ok()?;
-        Some(&fields[by_name[found] as usize])
+        let found = match by_name.len() {
+            ..=64 => find_name(fields, by_name, name.as_bytes())?,
+            _ => by_name
+                .binary_search_by(|entry| fields[entry.position as usize].name.as_str().cmp(name))
+                .ok()?,
+        };
+        Some(&fields[by_name[found].position as usize])
     }
 
     /// The fields with their positions, ordered by name as a [`Map`] is.
@@ -316,7 +361,7 @@ impl Struct {
         let fields = &*self.fields;
         self.by_name
             .iter()
-            .map(move |position| (*position as usize, &fields[*position as usize]))
+            .map(move |entry| (entry.position as usize, &fields[entry.position as usize]))
     }
 
     /// Pairs each entry of an object with its declared field, if it has one, and that field's position.
@@ -326,14 +371,13 @@ impl Struct {
         map: &'v Map,
     ) -> impl Iterator<Item = (&'v (Str, Value), Option<(usize, &'a Field)>)> {
         // Both sides are sorted, so each search starts after the last match.
-        let mut rest = self.sorted();
+        let (fields, mut rest) = (&*self.fields, &*self.by_name);
         map.entries().iter().map(move |entry| {
-            let (key, mut search) = (entry.0.as_bytes(), rest.clone());
-            let found = search
-                .find(|(_, field)| field.name.len() == key.len() && field.name.as_bytes() == key);
-            if found.is_some() {
-                rest = search;
-            }
+            let found = find_name(fields, rest, entry.0.as_bytes()).map(|at| {
+                let position = rest[at].position as usize;
+                rest = &rest[at + 1..];
+                (position, &fields[position])
+            });
             (entry, found)
         })
     }
@@ -356,11 +400,21 @@ impl Struct {
     }
 }
 
+#[inline(always)]
+fn find_name(fields: &[Field], entries: &[NameEntry], name: &[u8]) -> Option<usize> {
+    let wanted = fingerprint(name);
+    entries.iter().position(|entry| {
+        entry.fingerprint == wanted
+            && same_bytes(fields[entry.position as usize].name.as_bytes(), name)
+    })
+}
+
 impl Field {
     /// An optional field without protobuf or patch markers, as a custom struct has.
     pub const fn new(name: Str, schema: Link<Schema>) -> Field {
         Field {
             name,
+            json_key: &[],
             schema,
             number: 0,
             is_optional: true,

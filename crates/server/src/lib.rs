@@ -9,6 +9,7 @@ mod bootstrap;
 mod builtin;
 mod call;
 mod chain;
+mod coalesce;
 mod core;
 mod discovery;
 mod extension;

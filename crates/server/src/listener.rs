@@ -18,6 +18,7 @@ use tokio::sync::Notify;
 use tokio_rustls::TlsAcceptor;
 
 use crate::chain;
+use crate::coalesce::{BATCH_BYTES, Coalesced};
 use crate::core::Core;
 use crate::options::ServingOptions;
 use crate::stall::StallGuard;
@@ -95,14 +96,15 @@ async fn serve(core: Arc<Core>, stream: TcpStream, peer: SocketAddr, tls: TlsAcc
         HANDSHAKE_TIMEOUT,
         tls.accept(StallGuard::new(stream)),
     ));
-    let stream = match handshake
+    let mut stream = match handshake
         .await
         .unwrap_or_else(|_| Err(io::ErrorKind::TimedOut.into()))
     {
         Ok(stream) => stream,
         Err(error) => return tracing::debug!(%peer, "TLS handshake failed: {error}"),
     };
-    let session = stream.get_ref().1;
+    let session = stream.get_mut().1;
+    session.set_buffer_limit(Some(2 * BATCH_BYTES));
     let is_http2 = session.alpn_protocol() == Some(b"h2");
     let connection = Arc::new(Connection {
         peer: SocketAddr::new(peer.ip().to_canonical(), peer.port()),
@@ -126,20 +128,27 @@ async fn serve(core: Arc<Core>, stream: TcpStream, peer: SocketAddr, tls: TlsAcc
     let outcome = if is_http2 {
         let streams = Some(core.options.serving.http2_max_streams_per_connection)
             .filter(|streams| *streams > 0);
+        let stream = Coalesced::new(stream);
         let serving = http2::Builder::new(TokioExecutor::new())
             .max_concurrent_streams(streams.unwrap_or(DEFAULT_STREAMS))
             .max_pending_accept_reset_streams(DEFAULT_STREAMS as usize)
             .max_header_list_size(MAX_HEADER_BYTES as u32)
             .initial_stream_window_size(STREAM_WINDOW)
             .initial_connection_window_size(CONNECTION_WINDOW)
-            .serve_connection(TokioIo::new(stream), service);
-        drive(
+            .serve_connection(TokioIo::new(stream.clone()), service);
+        let mut serving = Box::pin(serving);
+        let mut driving = pin!(drive(
             &core,
             &connection,
             is_idle,
-            Box::pin(serving).as_mut(),
-            http2::Connection::graceful_shutdown,
-        )
+            serving.as_mut(),
+            http2::Connection::graceful_shutdown
+        ));
+        std::future::poll_fn(|context| {
+            let outcome = driving.as_mut().poll(context);
+            stream.send(context);
+            outcome
+        })
         .await
     } else {
         let serving = http1::Builder::new()

@@ -15,7 +15,7 @@ mod tree;
 
 pub use compact_str::{CompactString as Str, format_compact as format_str};
 pub use field::{ErrorKind, FieldError, FieldErrors, Path};
-pub use map::Map;
+pub use map::{Map, same_bytes};
 pub use scalar::*;
 pub use status::{Cause, Details, GroupResource, Status, StatusBody};
 pub use tree::{NULL, Value};

@@ -1,5 +1,6 @@
 //! An object's fields.
 
+use std::cmp::Ordering;
 use std::fmt;
 use std::sync::Arc;
 
@@ -28,8 +29,8 @@ impl Map {
         mut entries: Vec<(Str, Value)>,
         mut resolve: impl FnMut(&str, &mut Value, Value),
     ) -> Map {
-        if !entries.is_sorted_by(|left, right| precedes(&left.0, &right.0)) {
-            entries.sort_by(|left, right| left.0.as_bytes().cmp(right.0.as_bytes()));
+        if !entries.is_sorted_by(|left, right| compare(&left.0, &right.0).is_lt()) {
+            entries.sort_by(|left, right| compare(&left.0, &right.0));
             entries.dedup_by(|later, earlier| {
                 let repeated = later.0 == earlier.0;
                 if repeated {
@@ -81,7 +82,7 @@ impl Map {
         if entries.len() <= SCAN_LIMIT {
             entries
                 .iter()
-                .position(|(name, _)| name.len() == key.len() && name.as_str() == key)
+                .position(|(name, _)| same_bytes(name.as_bytes(), key.as_bytes()))
         } else {
             self.search(key).ok()
         }
@@ -89,7 +90,7 @@ impl Map {
 
     fn search(&self, key: &str) -> Result<usize, usize> {
         self.entries()
-            .binary_search_by(|(name, _)| name.as_str().cmp(key))
+            .binary_search_by(|(name, _)| compare(name, key))
     }
 
     /// A field's value.
@@ -174,13 +175,29 @@ impl Map {
     }
 }
 
-/// `left < right`, deciding on the first byte where it can.
-#[inline]
-fn precedes(left: &str, right: &str) -> bool {
-    match (left.as_bytes().first(), right.as_bytes().first()) {
-        (first, second) if first != second => first < second,
-        _ => left < right,
+/// `left == right`. Names are short, so two words at each end settle it without a call to `memcmp`.
+#[inline(always)]
+pub fn same_bytes(left: &[u8], right: &[u8]) -> bool {
+    #[inline(always)]
+    fn same_ends<const N: usize>(left: &[u8], right: &[u8]) -> bool {
+        left.first_chunk::<N>() == right.first_chunk()
+            && left.last_chunk::<N>() == right.last_chunk()
     }
+    left.len() == right.len()
+        && match left.len() {
+            4..8 => same_ends::<4>(left, right),
+            8..=16 => same_ends::<8>(left, right),
+            _ => left == right,
+        }
+}
+
+/// The order of keys, decided on the first byte where it can be.
+#[inline]
+fn compare(left: &str, right: &str) -> Ordering {
+    left.as_bytes()
+        .first()
+        .cmp(&right.as_bytes().first())
+        .then_with(|| left.cmp(right))
 }
 
 impl PartialEq for Map {

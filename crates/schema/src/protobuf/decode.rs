@@ -4,7 +4,7 @@ use base64::Engine;
 use pintle_value::json::MAX_DEPTH;
 use pintle_value::{Map, Str, Value};
 
-use super::scan::{self, Spans};
+use super::scan::{self, Spans, with_room_for};
 use super::wire::{Reader, varint_value};
 use crate::normalize::{self, BASE64, Step};
 use crate::{DecodeError, Field, Schema, Shape, Struct};
@@ -33,8 +33,8 @@ pub fn decode_field(schema: &Schema, message: &[u8], path: &[&str]) -> Result<Va
         let Some(position) = declared.fields.iter().position(|field| field.name == name) else {
             return Ok(Value::Null);
         };
-        let mut spans = Spans::new();
-        spans.scan(declared, bytes)?;
+        let mut spans = Spans::<64>::new();
+        spans.scan(declared.wire, bytes)?;
         let (Some(span), field) = (spans.get(position), &declared.fields[position]) else {
             return Ok(Value::Null);
         };
@@ -94,7 +94,9 @@ impl Decoder {
                         .value
                 }
             },
-            Shape::Struct(declared) => self.nested(|decoder| decoder.fields(declared, bytes))?,
+            Shape::Struct(declared) => {
+                self.nested(|decoder| with_room_for!(declared, decoder.fields(declared, bytes)))?
+            }
             Shape::List(list) => self.nested(|decoder| {
                 let mut items = Vec::new();
                 scan::for_each_item(list, number, bytes, |item| {
@@ -151,9 +153,13 @@ impl Decoder {
         }
     }
 
-    fn fields(&mut self, declared: &Struct, message: &[u8]) -> Result<Value, DecodeError> {
-        let mut spans = Spans::new();
-        spans.scan(declared, message)?;
+    fn fields<const N: usize>(
+        &mut self,
+        declared: &Struct,
+        message: &[u8],
+    ) -> Result<Value, DecodeError> {
+        let mut spans = Spans::<N>::new();
+        spans.scan(declared.wire, message)?;
         if declared.is_choice {
             return self.choice(declared, &spans);
         }
@@ -179,7 +185,11 @@ impl Decoder {
     }
 
     /// The array if there is one, else the schema, else the boolean. It is declared last of those that are set.
-    fn choice(&mut self, declared: &Struct, spans: &Spans<'_>) -> Result<Value, DecodeError> {
+    fn choice<const N: usize>(
+        &mut self,
+        declared: &Struct,
+        spans: &Spans<'_, N>,
+    ) -> Result<Value, DecodeError> {
         let position = spans.present.checked_ilog2().unwrap_or(0) as usize;
         self.field(&declared.fields[position], spans.get(position))
     }

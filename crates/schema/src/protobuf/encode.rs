@@ -50,7 +50,7 @@ fn write_wire(fields: &[Field], wire: &[Wire], values: &[&Value; 64], out: &mut 
             Wire::Inline(number, inner) => {
                 put_message(number, out, |out| write_wire(fields, inner, values, out))
             }
-            Wire::Field(number, position) => {
+            Wire::Field(number, position, _) => {
                 let (field, value) = (
                     &fields[usize::from(position)],
                     values[usize::from(position) & 63],

@@ -3,37 +3,41 @@
 use pintle_value::time::Time;
 
 use super::wire::{Malformed, Reader, varint_value};
-use crate::{Field, List, Shape, Struct, Wire};
+use crate::{List, Presence, Shape, Wire};
 
-/// Where each field of one message is.
-pub(super) struct Spans<'a> {
+/// Where each field of one message is. `N` is a power of two, and at least the number of fields.
+pub(super) struct Spans<'a, const N: usize> {
     /// By position: a single field's content, or all the records from a repeated field's first on.
-    pub bytes: [&'a [u8]; 64],
+    bytes: [&'a [u8]; N],
     /// A bit for each position that is set. A zero scalar that cannot be unset does not count.
     pub present: u64,
 }
 
-impl<'a> Spans<'a> {
-    #[inline]
+/// Calls a function that is generic over the size of its [`Spans`], with the least that a struct fits.
+/// Most structs are small, and clearing room for the largest would cost more than reading them.
+macro_rules! with_room_for {
+    ($declared:expr, $($function:ident).+($($argument:expr),*)) => {
+        match $declared.fields.len() {
+            ..=4 => $($function).+::<4>($($argument),*),
+            5..=16 => $($function).+::<16>($($argument),*),
+            _ => $($function).+::<64>($($argument),*),
+        }
+    };
+}
+pub(super) use with_room_for;
+
+impl<'a, const N: usize> Spans<'a, N> {
+    #[inline(always)]
     pub fn new() -> Self {
         Spans {
-            bytes: [&[]; 64],
+            bytes: [&[]; N],
             present: 0,
         }
     }
 
     #[inline]
-    pub fn scan(&mut self, declared: &Struct, message: &'a [u8]) -> Result<(), Malformed> {
-        self.scan_wire(&declared.fields, declared.wire, message)
-    }
-
-    fn scan_wire(
-        &mut self,
-        fields: &[Field],
-        wire: &[Wire],
-        message: &'a [u8],
-    ) -> Result<(), Malformed> {
-        let (mut reader, mut cursor) = (Reader(message), 0);
+    pub fn scan(&mut self, wire: &[Wire], message: &'a [u8]) -> Result<(), Malformed> {
+        let (mut reader, mut ahead) = (Reader(message), wire);
         // The repeated field being read, and how much of the message was left where it began.
         let mut run = (0, 0);
         loop {
@@ -42,64 +46,61 @@ impl<'a> Spans<'a> {
                 return Ok(());
             };
             // Writers go by ascending number, so the search normally moves a step or two.
-            if wire
-                .get(cursor)
-                .is_none_or(|entry| entry.number() > record.number)
-            {
-                cursor = 0;
-            }
-            while wire
-                .get(cursor)
-                .is_some_and(|entry| entry.number() < record.number)
-            {
-                cursor += 1;
-            }
-            let position = match wire.get(cursor) {
-                Some(Wire::Field(number, position)) if *number == record.number => {
-                    usize::from(*position) & 63
-                }
-                Some(Wire::Inline(number, inner)) if *number == record.number => {
-                    self.scan_wire(fields, inner, record.bytes)?;
+            let is_wanted = |entry: &Wire| entry.number() == record.number;
+            let Some(found) = ahead
+                .iter()
+                .position(is_wanted)
+                .map(|at| &ahead[at..])
+                .or_else(|| Some(&wire[wire.iter().position(is_wanted)?..]))
+            else {
+                continue;
+            };
+            ahead = found;
+            let (position, presence) = match found[0] {
+                Wire::Field(_, position, presence) => (usize::from(position) % N, presence),
+                Wire::Inline(_, inner) => {
+                    self.scan_inline(inner, record.bytes)?;
                     continue;
                 }
-                _ => continue,
             };
-            let (field, bit) = (&fields[position], 1 << position);
-            let (is_delimited, is_zero) = match &field.schema.shape {
-                Shape::List(List {
-                    is_wrapped: false, ..
-                })
-                | Shape::Dict(_) => {
-                    if self.present & bit == 0 {
+            match (presence, record.is_delimited, record.bytes) {
+                (Presence::NonEmptyDelimited, true, []) | (Presence::NonZeroNumber, false, [0]) => {
+                }
+                (Presence::Delimited | Presence::NonEmptyDelimited, true, bytes)
+                | (Presence::Number | Presence::NonZeroNumber, false, bytes) => {
+                    self.set(position, bytes)
+                }
+                (Presence::Repeated, ..) => {
+                    if self.get(position).is_none() {
                         run = (record.number, left);
                     } else if run.0 != record.number {
                         run = (record.number, message.len());
                     }
-                    self.bytes[position] =
-                        &message[message.len() - run.1..message.len() - reader.0.len()];
-                    self.present |= bit;
-                    continue;
+                    self.set(
+                        position,
+                        &message[message.len() - run.1..message.len() - reader.0.len()],
+                    );
                 }
-                Shape::Bool | Shape::Int32 | Shape::Int64 => (false, record.bytes == [0]),
-                Shape::Number => (false, false),
-                Shape::String | Shape::Time | Shape::MicroTime | Shape::Raw(_) => {
-                    (true, record.bytes.is_empty())
-                }
-                _ => (true, false),
-            };
-            if is_delimited != record.is_delimited {
-                return Err(Malformed);
-            }
-            if !is_zero || field.is_optional {
-                self.bytes[position] = record.bytes;
-                self.present |= bit;
+                _ => return Err(Malformed),
             }
         }
     }
 
-    #[inline]
+    /// Out of line, so that [`Spans::scan`] is not recursive and can be inlined.
+    #[inline(never)]
+    fn scan_inline(&mut self, wire: &[Wire], message: &'a [u8]) -> Result<(), Malformed> {
+        self.scan(wire, message)
+    }
+
+    #[inline(always)]
     pub fn get(&self, position: usize) -> Option<&'a [u8]> {
-        (self.present >> (position & 63) & 1 == 1).then(|| self.bytes[position & 63])
+        (self.present >> (position % N) & 1 == 1).then(|| self.bytes[position % N])
+    }
+
+    #[inline(always)]
+    pub fn set(&mut self, position: usize, bytes: &'a [u8]) {
+        self.bytes[position % N] = bytes;
+        self.present |= 1 << (position % N);
     }
 }
 

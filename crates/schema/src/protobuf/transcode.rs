@@ -3,10 +3,11 @@
 use pintle_value::json;
 
 use super::decode::{Decoder, Source};
-use super::scan::{self, Spans};
+use super::scan::{self, Spans, with_room_for};
 use super::wire::{Reader, varint_value};
 use crate::json::{close, positions};
-use crate::{DecodeError, List, Omit, Schema, Shape, Struct};
+use crate::normalize::ZERO_TIME;
+use crate::{DecodeError, Field, List, Schema, Shape, Struct};
 
 /// What a stored message lacks. Whatever is empty is left out.
 #[derive(Clone, Copy, Debug, Default)]
@@ -29,87 +30,84 @@ pub fn transcode(
     let declared = schema
         .as_struct()
         .ok_or_else(|| DecodeError::new("only a struct is a message"))?;
-    let mut spans = Spans::new();
-    spans.scan(declared, message)?;
-    set_text(declared, &mut spans, "kind", stamp.kind);
-    set_text(declared, &mut spans, "apiVersion", stamp.api_version);
     out.reserve(2 * message.len());
-    write_fields(declared, &spans, stamp.resource_version, out)
+    write_stamped(declared, message, stamp, out)
 }
 
-fn set_text<'a>(declared: &Struct, spans: &mut Spans<'a>, name: &str, text: &'a str) {
-    if !text.is_empty()
-        && let Some(position) = declared
-            .fields
-            .iter()
-            .take(64)
-            .position(|field| field.name == name)
-    {
-        spans.bytes[position] = text.as_bytes();
-        spans.present |= 1 << position;
-    }
-}
-
-fn write_struct(
+/// Writes an object or its metadata, with whichever of the stamp's fields it declares.
+fn write_stamped(
     declared: &Struct,
     message: &[u8],
-    resource_version: &str,
+    stamp: Stamp<'_>,
     out: &mut Vec<u8>,
 ) -> Result<(), DecodeError> {
-    let mut spans = Spans::new();
-    spans.scan(declared, message)?;
-    set_text(declared, &mut spans, "resourceVersion", resource_version);
-    if let Some((api_version, kind)) = declared.implied_type {
-        set_text(declared, &mut spans, "kind", kind);
-        set_text(declared, &mut spans, "apiVersion", api_version);
+    let mut spans = Spans::<64>::new();
+    spans.scan(declared.wire, message)?;
+    for (position, field) in declared.fields.iter().enumerate() {
+        let text = match field.name.as_str() {
+            "kind" => stamp.kind,
+            "apiVersion" => stamp.api_version,
+            "resourceVersion" => stamp.resource_version,
+            _ => continue,
+        };
+        if !text.is_empty() {
+            spans.set(position, text.as_bytes());
+        }
     }
-    write_fields(declared, &spans, "", out)
+    write_fields(declared, &spans, out, |field, span, out| {
+        match field.schema.as_struct() {
+            Some(metadata) if field.name == "metadata" => write_stamped(metadata, span, stamp, out),
+            _ => write_value(&field.schema, field.number, span, out),
+        }
+    })
+}
+
+fn write_struct<const N: usize>(
+    declared: &Struct,
+    message: &[u8],
+    out: &mut Vec<u8>,
+) -> Result<(), DecodeError> {
+    let mut spans = Spans::<N>::new();
+    spans.scan(declared.wire, message)?;
+    write_fields(declared, &spans, out, |field, span, out| {
+        match field.schema.shape {
+            Shape::String => {
+                json::write_str(span, out);
+                Ok(())
+            }
+            _ => write_value(&field.schema, field.number, span, out),
+        }
+    })
 }
 
 #[inline(always)]
-fn write_fields(
+fn write_fields<const N: usize>(
     declared: &Struct,
-    spans: &Spans<'_>,
-    resource_version: &str,
+    spans: &Spans<'_, N>,
     out: &mut Vec<u8>,
+    write: impl Fn(&Field, &[u8], &mut Vec<u8>) -> Result<(), DecodeError>,
 ) -> Result<(), DecodeError> {
     let fields = &*declared.fields;
     out.push(b'{');
     for position in positions(spans.present | declared.always_written) {
-        let (field, span) = (&fields[position], spans.get(position));
-        let shape = &field.schema.shape;
-        if span.is_some_and(<[u8]>::is_empty)
-            && field.omit != Omit::Never
-            && is_omitted_when_empty(shape)
-        {
-            continue;
-        }
-        // Declared names need no escaping.
-        out.push(b'"');
-        out.extend_from_slice(field.name.as_bytes());
-        out.extend_from_slice(b"\":");
-        match (span, shape) {
-            (Some(text), Shape::String) => json::write_str(text, out),
-            (Some(metadata), Shape::Struct(inner))
-                if !resource_version.is_empty() && field.name == "metadata" =>
-            {
-                write_struct(inner, metadata, resource_version, out)?;
-            }
-            (Some(span), _) => write_value(&field.schema, field.number, span, out)?,
-            (None, _) => crate::json::write(&field.schema, &field.zero(), out),
+        let field = &fields[position];
+        // Copying whole blocks and cutting off the padding is quicker than a copy of variable length.
+        let end = out.len() + field.name.len() + r#""":"#.len();
+        field
+            .json_key
+            .as_chunks::<16>()
+            .0
+            .iter()
+            .for_each(|block| out.extend_from_slice(block));
+        out.truncate(end);
+        match spans.get(position) {
+            Some(span) => write(field, span, out)?,
+            None => crate::json::write(&field.schema, &field.zero(), out),
         }
         out.push(b',');
     }
     close(b'}', out);
     Ok(())
-}
-
-/// Whether a field that is on the wire, but without content, is one that `omitempty` leaves out.
-fn is_omitted_when_empty(shape: &Shape) -> bool {
-    matches!(
-        shape,
-        Shape::Bytes | Shape::Time | Shape::MicroTime | Shape::Raw(_) | Shape::List(_)
-    )
 }
 
 fn write_value(
@@ -127,7 +125,32 @@ fn write_value(
         }),
         Shape::Int32 => json::write_int((varint_value(bytes) as i32).into(), out),
         Shape::Int64 => json::write_int(varint_value(bytes) as i64, out),
-        Shape::Struct(declared) if !declared.is_choice => write_struct(declared, bytes, "", out)?,
+        Shape::Struct(
+            declared @ Struct {
+                implied_type: Some((api_version, kind)),
+                ..
+            },
+        ) => {
+            write_stamped(
+                declared,
+                bytes,
+                Stamp {
+                    api_version,
+                    kind,
+                    resource_version: "",
+                },
+                out,
+            )?;
+        }
+        Shape::Struct(declared) if !declared.is_choice => {
+            with_room_for!(declared, write_struct(declared, bytes, out))?
+        }
+        Shape::Time
+            if let Some(instant) =
+                scan::instant(bytes)?.filter(|instant| instant.unix() != ZERO_TIME) =>
+        {
+            json::write_str(instant.to_rfc3339(), out);
+        }
         Shape::Quantity => match Reader(bytes).first_fields()? {
             [b""] => out.extend_from_slice(b"\"0\""),
             [text] => json::write_str(text, out),

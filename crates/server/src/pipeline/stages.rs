@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Instant;
 
-use pintle_kinds::{Resource, Write};
+use pintle_kinds::{Encoding, Resource, Write};
 use pintle_patch::{FieldManager, OneVersion};
 use pintle_registry::{Encoded, Object};
 use pintle_value::{FieldErrors, Status, Value};
@@ -187,7 +187,14 @@ fn keep_system_fields(old: &Value, metadata: &mut Value) {
 pub(super) async fn encode(served: &Served, object: &mut Value) -> Result<Encoded, Status> {
     let (resource, table) = (&served.resource, served.table()?);
     resource.rules.default(object);
-    resource.rules.coerce(object).map_err(Status::internal)?;
+    // The protobuf encoder takes a tree in any form, and so does a dry run's reply.
+    let is_protobuf = resource
+        .storage
+        .as_ref()
+        .is_some_and(|storage| matches!(storage.encoding, Encoding::Protobuf(_)));
+    if !is_protobuf || !resource.is_storage_version() {
+        resource.rules.coerce(object).map_err(Status::internal)?;
+    }
     let stored_version = resource
         .storage
         .as_ref()

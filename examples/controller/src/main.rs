@@ -3,8 +3,8 @@
 //! For each `Greeting` it keeps a ConfigMap, which the garbage collector removes with its owner.
 //! Before a `Greeting` goes, its finalizer signs the `farewells` ConfigMap.
 //!
-//! `cargo test --example controller` runs the tests, each on a server of its own.
-//! `cargo run --example controller` runs it on a server that kubectl can reach.
+//! `cargo test -p example-controller` runs the tests, each on a server of its own.
+//! `cargo run -p example-controller` runs it on a server that kubectl can reach.
 
 use std::sync::Arc;
 use std::time::Duration;
