@@ -71,6 +71,7 @@ pub fn server_config(
         fallback: identity,
         named,
     }));
+    config.ignore_client_order = true;
     config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
     Ok(config)
 }
@@ -118,6 +119,16 @@ fn provider(names: &[String]) -> Result<CryptoProvider, ConfigError> {
             suite.tls13().is_some() || names.iter().any(|name| is_named(suite, name))
         });
     }
+    // The cheapest suite comes first, as in Go.
+    let is_cheapest = |suite: &SupportedCipherSuite| {
+        suite
+            .suite()
+            .as_str()
+            .is_some_and(|name| name.contains("AES_128_GCM"))
+    };
+    provider
+        .cipher_suites
+        .sort_by_key(|suite| !is_cheapest(suite));
     Ok(provider)
 }
 
