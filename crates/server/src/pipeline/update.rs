@@ -25,8 +25,14 @@ pub(crate) trait Projection: Sync {
     fn absorb(&self, shown: &Value, parent: &mut Value) -> Result<(), Status>;
 }
 
-/// One try at an update. `None` means that another write came first.
-type Attempt = Result<Option<Written>, Status>;
+/// What one try at an update came to.
+enum Attempt {
+    /// Another write came first.
+    Raced,
+    /// Nothing had to be written: it is a dry run, or changes nothing.
+    Unwritten(Written),
+    Committed(Written),
+}
 
 impl Operation<'_> {
     /// Changes an object or, where the resource and the change allow it, creates it.
@@ -50,10 +56,7 @@ impl Operation<'_> {
                 Some(stored) => self.try_update(projection, stored, change).await,
                 None => self.try_create(name, change).await,
             };
-            let has_committed = matches!(&attempt, Ok(Some(Written { item: Item::Stored(new, _), .. })) if stored.as_ref().is_none_or(|old| !Arc::ptr_eq(old, new)))
- // Outside a dry run, only an update that ended a deletion answers with a tree.
- || !self.options.dry_run && matches!(&attempt, Ok(Some(Written { item: Item::Tree(_), .. })));
-            if !is_current && !has_committed {
+            if !is_current && !matches!(attempt, Ok(Attempt::Committed(_))) {
                 table.sync().await?;
                 is_current = true;
                 if table
@@ -65,13 +68,13 @@ impl Operation<'_> {
                 }
             }
             match attempt? {
-                Some(written) => return Ok(written),
-                None => tokio::task::coop::consume_budget().await,
+                Attempt::Committed(written) | Attempt::Unwritten(written) => return Ok(written),
+                Attempt::Raced => tokio::task::coop::consume_budget().await,
             }
         }
     }
 
-    async fn try_create(&self, name: &str, change: &Change<'_>) -> Attempt {
+    async fn try_create(&self, name: &str, change: &Change<'_>) -> Result<Attempt, Status> {
         let resource = self.resource();
         let may_create =
             change.is_apply() || resource.creates_on_update && matches!(change, Change::Replace(_));
@@ -95,8 +98,9 @@ impl Operation<'_> {
         self.mutate(Verb::Create, resource, name, None, &mut object)
             .await?;
         match self.insert(object).await {
-            Err(status) if status.is_already_exists() => Ok(None),
-            written => written.map(Some),
+            Err(status) if status.is_already_exists() => Ok(Attempt::Raced),
+            written if self.options.dry_run => written.map(Attempt::Unwritten),
+            written => written.map(Attempt::Committed),
         }
     }
 
@@ -138,21 +142,21 @@ impl Operation<'_> {
         projection: Option<&dyn Projection>,
         stored: &Arc<Object>,
         change: &Change<'_>,
-    ) -> Attempt {
-        let (mut pending, mut is_gone) = (Vec::new(), false);
-        let outcome = self
-            .write_over(projection, stored, change, &mut pending, &mut is_gone)
+    ) -> Result<Attempt, Status> {
+        let mut pending = Vec::new();
+        let attempt = self
+            .write_over(projection, stored, change, &mut pending)
             .await;
-        let committed = match &outcome {
-            _ if is_gone => Some(&**stored),
-            Ok(Some(Item::Stored(new, _))) if !Arc::ptr_eq(new, stored) => Some(&**new),
-            _ => None,
-        };
-        self.end_hooks(pending, committed, is_gone).await;
-        Ok(outcome?.map(|item| Written {
-            item,
-            is_definite: false,
-        }))
+        match &attempt {
+            Ok(Attempt::Committed(Written {
+                item: Item::Stored(new, _),
+                ..
+            })) => self.end_hooks(pending, Some(new), false).await,
+            // What is committed and not stored was removed.
+            Ok(Attempt::Committed(_)) => self.end_hooks(pending, Some(stored), true).await,
+            _ => self.end_hooks(pending, None, false).await,
+        }
+        attempt
     }
 
     async fn write_over(
@@ -161,29 +165,34 @@ impl Operation<'_> {
         stored: &Arc<Object>,
         change: &Change<'_>,
         pending: &mut Vec<Pending>,
-        is_gone: &mut bool,
-    ) -> Result<Option<Item>, Status> {
+    ) -> Result<Attempt, Status> {
         let (table, old) = (self.served.table()?, self.served.read(stored).await?);
         let mut object = self.revise(projection, &old, change, pending).await?;
-        if self.ends_deletion(&old, &object) {
-            if !self.options.dry_run {
-                *is_gone =
-                    unless_raced(self.timed_commit(table.delete(stored, None)).await)?.is_some();
+        let written = |item: Item| Written {
+            item,
+            is_definite: false,
+        };
+        let encoded = if self.ends_deletion(&old, &object) {
+            None
+        } else {
+            Some(encode(self.served, &mut object).await?)
+        };
+        let committed = match encoded {
+            Some(encoded) if encoded.is_stored_as(stored) => {
+                return Ok(Attempt::Unwritten(written(stored.clone().into())));
             }
-            return Ok((*is_gone || self.options.dry_run).then_some(Item::Tree(object)));
-        }
-        let encoded = encode(self.served, &mut object).await?;
-        if encoded.is_stored_as(stored) {
-            return Ok(Some(stored.clone().into()));
-        }
-        if self.options.dry_run {
-            return Ok(Some(Item::Tree(object)));
-        }
-        Ok(unless_raced(
-            self.timed_commit(table.update(encoded, stored.revision()))
-                .await,
-        )?
-        .map(Item::from))
+            _ if self.options.dry_run => {
+                return Ok(Attempt::Unwritten(written(Item::Tree(object))));
+            }
+            Some(encoded) => unless_raced(
+                self.timed_commit(table.update(encoded, stored.revision()))
+                    .await,
+            )?
+            .map(Item::from),
+            None => unless_raced(self.timed_commit(table.delete(stored, None)).await)?
+                .map(|_| Item::Tree(object)),
+        };
+        Ok(committed.map_or(Attempt::Raced, |item| Attempt::Committed(written(item))))
     }
 
     /// What `old` becomes, having passed admission and its rules.

@@ -131,3 +131,48 @@ async fn losing_a_member_and_a_server_loses_no_write() {
         }
     }
 }
+
+#[tokio::test]
+async fn what_was_compacted_unseen_is_loaded_again() {
+    let Some(mut place) = Place::etcd(3) else {
+        return;
+    };
+    let through = |members: &[super::member::Member], milliseconds: u64| StorageOptions {
+        etcd_servers: members.iter().map(|member| member.url.clone()).collect(),
+        etcd_compaction_interval: Duration::from_millis(milliseconds),
+        ..place.options.clone()
+    };
+    let (cut_off, compacting) = (
+        through(&place.members[..1], 0),
+        through(&place.members[1..], 20),
+    );
+    let stores = [
+        Store::start(&cut_off).await.unwrap(),
+        Store::start(&compacting).await.unwrap(),
+    ];
+    let [behind, ahead] = stores.each_ref().map(|store| store.open(spec("things")));
+    set(&behind, "a/x", "m1").await;
+    place.members[0].kill();
+    // A write that meets the election fails, with or without effect, so each try has its own key.
+    let mut tries = 0;
+    let written = loop {
+        recover(&ahead).await;
+        tries += 1;
+        if let Ok(written) = put(&ahead, &format!("a/y{tries}"), None, "m2").await {
+            break written;
+        }
+    };
+    // Each round of compaction writes its key, and compacts up to the round before.
+    while ahead.reach(written.revision() + 4).await.is_err() {}
+    let mut watch = behind.watch(Selection::default(), behind.revision());
+    place.members[0].restart();
+    while behind.sync().await.is_err() || behind.get(written.key()).is_none() {
+        tokio::task::yield_now().await;
+    }
+    assert_eq!(contents(&behind), contents(&ahead));
+    // The member may serve the missed changes before it has applied the compaction. They are never skipped in silence.
+    match watch.next().await {
+        Ok(events) => assert!(events[0].revision() <= written.revision()),
+        Err(error) => assert!(matches!(error, Error::Expired { .. }), "{error}"),
+    }
+}

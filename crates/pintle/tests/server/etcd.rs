@@ -1,0 +1,257 @@
+//! Several servers on one etcd, over mutual TLS. These run where `etcd` is installed or
+//! `PINTLE_TEST_ETCD` names it, and those with kube-apiserver where `PINTLE_TEST_KUBE_APISERVER` names that.
+
+use std::ffi::OsStr;
+use std::net::TcpListener;
+use std::process::{Child, Command, Stdio};
+
+use pintle_net::{Client, ClientOptions, Endpoint, Trust};
+use pintle_value::{Value, json, value};
+use tempfile::TempDir;
+
+use crate::support::PATIENCE;
+
+const SECRETS: &str = "/api/v1/namespaces/default/secrets";
+
+struct Process(Child);
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        let _ = self.0.kill().and_then(|()| self.0.wait());
+    }
+}
+
+fn free_ports(count: usize) -> Vec<u16> {
+    let sockets: Vec<_> = (0..count)
+        .map(|_| TcpListener::bind("127.0.0.1:0").unwrap())
+        .collect();
+    sockets
+        .iter()
+        .map(|socket| socket.local_addr().unwrap().port())
+        .collect()
+}
+
+struct Cluster {
+    members: Vec<Process>,
+    urls: String,
+    folder: TempDir,
+}
+
+impl Cluster {
+    /// One self-signed certificate is everyone's identity and everyone's authority.
+    fn start(size: usize) -> Option<Cluster> {
+        let folder = tempfile::tempdir().unwrap();
+        let pair = rcgen::generate_simple_self_signed(["127.0.0.1".into()]).unwrap();
+        for (name, text) in [
+            ("tls.crt", pair.cert.pem()),
+            ("tls.key", pair.signing_key.serialize_pem()),
+            ("tokens", "t,admin,1,system:masters".into()),
+        ] {
+            std::fs::write(folder.path().join(name), text).unwrap();
+        }
+        let ports = free_ports(2 * size);
+        let (client, peer) = (
+            |n: usize| format!("https://127.0.0.1:{}", ports[n]),
+            |n: usize| format!("http://127.0.0.1:{}", ports[size + n]),
+        );
+        let peers = (0..size)
+            .map(|n| format!("m{n}={}", peer(n)))
+            .collect::<Vec<_>>()
+            .join(",");
+        let mut cluster = Cluster {
+            members: Vec::new(),
+            urls: (0..size).map(client).collect::<Vec<_>>().join(","),
+            folder,
+        };
+        let named = std::env::var_os("PINTLE_TEST_ETCD");
+        for (n, client, peer) in (0..size).map(|n| (n, client(n), peer(n))) {
+            let flags = format!(
+                "--name=m{n} --initial-cluster={peers} --listen-client-urls={client} --advertise-client-urls={client} --listen-peer-urls={peer} \
+                 --initial-advertise-peer-urls={peer} --cert-file=tls.crt --key-file=tls.key --trusted-ca-file=tls.crt --client-cert-auth"
+            );
+            let member = cluster.spawn(named.as_deref().unwrap_or("etcd".as_ref()), &flags);
+            cluster.members.push(
+                member
+                    .inspect_err(|error| assert!(named.is_none(), "{error}"))
+                    .ok()?,
+            );
+        }
+        Some(cluster)
+    }
+
+    fn spawn(&self, program: &OsStr, flags: &str) -> std::io::Result<Process> {
+        let mut command = Command::new(program);
+        command
+            .args(flags.split_whitespace())
+            .current_dir(&self.folder)
+            .stdout(Stdio::null())
+            .stderr(Stdio::null())
+            .spawn()
+            .map(Process)
+    }
+
+    async fn serve(&self, program: impl AsRef<OsStr>, more_flags: &str) -> Server {
+        let port = free_ports(1)[0];
+        let flags = format!(
+            "--etcd-servers={} --etcd-cafile=tls.crt --etcd-certfile=tls.crt --etcd-keyfile=tls.key --bind-address=127.0.0.1 --secure-port={port} \
+             --advertise-address=192.0.2.1 --tls-cert-file=tls.crt --tls-private-key-file=tls.key --token-auth-file=tokens \
+             --service-account-issuer=https://example.com --service-account-key-file=tls.crt --service-account-signing-key-file=tls.key {more_flags}",
+            self.urls
+        );
+        let trust = Trust::from_bundle(&std::fs::read(self.folder.path().join("tls.crt")).unwrap())
+            .unwrap();
+        let client = Client::new(ClientOptions {
+            trust,
+            ..ClientOptions::default()
+        });
+        let server = Server {
+            process: self.spawn(program.as_ref(), &flags).unwrap(),
+            client,
+            endpoint: Endpoint::https("127.0.0.1", port),
+        };
+        server.until_it_serves("/api/v1/namespaces/default").await;
+        server
+    }
+}
+
+struct Server {
+    process: Process,
+    client: Client,
+    endpoint: Endpoint,
+}
+
+impl Server {
+    /// The reply, if it is a success.
+    async fn send(&self, method: &str, path: &str, body: Vec<u8>) -> Option<Value> {
+        let request = http::Request::builder()
+            .method(method)
+            .uri(path)
+            .header("authorization", "Bearer t")
+            .body(body.into())
+            .unwrap();
+        let reply = self
+            .client
+            .call(&self.endpoint, request, PATIENCE)
+            .await
+            .ok()
+            .filter(|reply| reply.status.is_success())?;
+        json::parse(&reply.body).ok()
+    }
+
+    async fn create_secret(&self, name: &str) -> Option<Value> {
+        self.send(
+            "POST",
+            SECRETS,
+            json::to_vec(&value!({"metadata": {"name": name}, "stringData": {"k": name}})),
+        )
+        .await
+    }
+
+    /// Another process's state can only be polled for.
+    async fn until_it_serves(&self, path: &str) -> Value {
+        let polling = async {
+            let mut ticks = tokio::time::interval(std::time::Duration::from_millis(20));
+            loop {
+                ticks.tick().await;
+                if let Some(reply) = self.send("GET", path, Vec::new()).await {
+                    return reply;
+                }
+            }
+        };
+        tokio::time::timeout(PATIENCE, polling)
+            .await
+            .unwrap_or_else(|_| panic!("{path} was never served"))
+    }
+}
+
+const PINTLE: &str = env!("CARGO_BIN_EXE_pintle");
+
+#[tokio::test]
+async fn killing_a_member_and_a_server_under_writes_loses_nothing() {
+    let Some(mut cluster) = Cluster::start(3) else {
+        return;
+    };
+    let (survivor, doomed) = (
+        cluster.serve(PINTLE, "").await,
+        cluster.serve(PINTLE, "").await,
+    );
+    let (mut acknowledged, doomed_id) = (Vec::new(), doomed.process.0.id());
+    for round in 0..30 {
+        let servers = [&survivor, &doomed];
+        let writes = (0..8).map(async |n| {
+            servers[n % 2]
+                .create_secret(&format!("s-{round}-{n}"))
+                .await
+        });
+        let fault = async {
+            match round {
+                10 => drop(cluster.members.remove(0)),
+                20 => assert!(
+                    Command::new("sh")
+                        .args(["-c", &format!("kill -KILL {doomed_id}")])
+                        .status()
+                        .unwrap()
+                        .success()
+                ),
+                _ => {}
+            }
+        };
+        let (replies, ()) = tokio::join!(futures_util::future::join_all(writes), fault);
+        acknowledged.extend(replies.into_iter().flatten());
+        survivor.until_it_serves(SECRETS).await;
+    }
+    assert!(
+        acknowledged
+            .iter()
+            .any(|secret| secret.name().starts_with("s-29-")),
+        "writes never resumed"
+    );
+    for server in [&survivor, &cluster.serve(PINTLE, "").await] {
+        let stored = server.until_it_serves(SECRETS).await;
+        for secret in &acknowledged {
+            assert!(
+                stored["items"]
+                    .items()
+                    .iter()
+                    .any(|item| item.metadata() == secret.metadata()),
+                "{} is lost",
+                secret.name()
+            );
+        }
+    }
+}
+
+#[tokio::test]
+async fn kube_apiserver_and_pintle_read_each_others_encrypted_secrets() {
+    let Some(reference) = std::env::var_os("PINTLE_TEST_KUBE_APISERVER") else {
+        return;
+    };
+    for provider in ["aescbc", "aesgcm", "secretbox"] {
+        let cluster = Cluster::start(1).unwrap();
+        // Without `identity`, neither server could read a Secret that the other had left in the clear.
+        let keys = value!({"keys": [{"name": "k", "secret": format!("{}=", "A".repeat(43))}]});
+        let resources = value!([{"resources": ["secrets"], "providers": [{(provider): keys}]}]);
+        let config = value!({"apiVersion": "apiserver.config.k8s.io/v1", "kind": "EncryptionConfiguration", "resources": resources});
+        std::fs::write(
+            cluster.folder.path().join("encryption.json"),
+            json::to_vec(&config),
+        )
+        .unwrap();
+        let flag = "--encryption-provider-config=encryption.json";
+        let (own, upstream) = (
+            cluster.serve(PINTLE, flag).await,
+            cluster.serve(&reference, flag).await,
+        );
+        for (name, writer, reader) in [
+            ("from-pintle", &own, &upstream),
+            ("from-upstream", &upstream, &own),
+        ] {
+            let written = writer.create_secret(name).await.unwrap();
+            assert_eq!(
+                reader.until_it_serves(&format!("{SECRETS}/{name}")).await,
+                written,
+                "{provider}"
+            );
+        }
+    }
+}
