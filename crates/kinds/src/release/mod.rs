@@ -34,6 +34,11 @@ impl Release {
         }
     }
 
+    /// Whether JSON has `"creationTimestamp": null` in metadata without one, such as a pod template's.
+    pub const fn writes_zero_times(self) -> bool {
+        matches!(self, Self::V1_28)
+    }
+
     /// The patch release whose behaviour is followed.
     pub const fn patch(self) -> u8 {
         match self {

@@ -259,3 +259,26 @@ async fn kubectl_gets_openapi_v2_as_protobuf() {
         .map(|named| Reader(named.bytes).first_fields::<1>().unwrap()[0]);
     assert!(names.any(|name| name == b"io.k8s.api.apps.v1.Deployment"));
 }
+
+#[tokio::test]
+async fn only_the_older_release_writes_a_templates_zero_time() {
+    let template = json!({"metadata": {"name": "a"}, "template": {"spec": {"containers": [{"name": "c", "image": "i"}]}}});
+    for (release, expected) in [
+        ("1.28", json!({"creationTimestamp": null})),
+        ("1.34", json!({})),
+    ] {
+        let server = pintle::TestServer::builder()
+            .flag(format!("--emulated-version={release}"))
+            .start()
+            .await
+            .unwrap();
+        let created = send(
+            &server.client(),
+            "POST /api/v1/namespaces/default/podtemplates",
+            &[],
+            template.to_string(),
+        )
+        .await;
+        assert_eq!(created.json()["template"]["metadata"], expected);
+    }
+}

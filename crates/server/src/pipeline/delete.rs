@@ -233,8 +233,16 @@ pub(crate) fn check_preconditions(
         preconditions[field],
         object.metadata()[field]
     );
+    // kube-apiserver names the kind here, except for the kinds whose deletion has a stage of its own.
+    let mut staged = Value::object();
+    resource.rules.begin_deletion(&mut staged);
+    let named = if staged.is_zero() {
+        &resource.kind
+    } else {
+        &resource.plural
+    };
     Err(Status::conflict(
-        GroupResource::new(&resource.group, &resource.kind),
+        GroupResource::new(&resource.group, named),
         object.name(),
         why,
     ))

@@ -145,6 +145,8 @@ pub(crate) struct Format {
     pub form: Form,
     /// Whether JSON is indented.
     pub is_pretty: bool,
+    /// See [`Release::writes_zero_times`](pintle_kinds::Release::writes_zero_times).
+    pub writes_zero_times: bool,
 }
 
 impl Format {
@@ -158,6 +160,8 @@ impl Format {
         };
         let mut format =
             Format::best(&call.head, &call.info.query, is_offered).ok_or_else(not_acceptable)?;
+        format.writes_zero_times =
+            call.core.catalog.release().writes_zero_times() && !resource.is_custom;
         if let Form::Table(_, embedded) = &mut format.form {
             *embedded = match call.info.query.text("includeObject") {
                 "" | "Metadata" => Embedded::Metadata,
@@ -192,6 +196,7 @@ impl Format {
             media,
             form,
             is_pretty: range.parameter("pretty") == Some("1") || wants_indentation(head, query),
+            writes_zero_times: false,
         })
     }
 

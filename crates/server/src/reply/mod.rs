@@ -4,6 +4,7 @@ mod body;
 mod format;
 mod lists;
 mod render;
+mod zero_times;
 
 pub(crate) use body::Body;
 use bytes::Bytes;

@@ -12,6 +12,7 @@ use pintle_schema::{DecodeError, Schema};
 use pintle_value::{Status, Value, format_str, json, value};
 
 use super::format::Embedded;
+use super::zero_times::{embeds_metadata, spell_zero_times};
 use super::{Form, Format, ListMeta, Media, Response};
 use crate::call::Call;
 use crate::routes::Served;
@@ -163,17 +164,20 @@ impl Renderer {
                 } else {
                     ("", "")
                 };
-                return protobuf::transcode(
-                    schema,
-                    message,
+                let (stamp, start) = (
                     Stamp {
                         api_version,
                         kind,
                         resource_version,
                     },
-                    out,
-                )
-                .map_err(|error| self.unreadable(object, error));
+                    out.len(),
+                );
+                protobuf::transcode(schema, message, stamp, out)
+                    .map_err(|error| self.unreadable(object, error))?;
+                if !(self.format.writes_zero_times && embeds_metadata(&out[start..])) {
+                    return Ok(());
+                }
+                out.truncate(start);
             }
             Some((Raw::CustomJson(text), _, revision))
                 if let Some(at) = self.start_of_metadata(text) =>
@@ -192,6 +196,9 @@ impl Renderer {
         if !stands_alone && !resource.is_custom && self.format.form == Form::Whole {
             object.remove("apiVersion");
             object.remove("kind");
+        }
+        if self.format.writes_zero_times {
+            spell_zero_times(schema, &mut object);
         }
         pintle_schema::json::write(schema, &object, out);
         Ok(())
