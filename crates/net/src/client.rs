@@ -1,5 +1,6 @@
 //! Outgoing HTTP/1.1 and HTTP/2, pooled.
 
+use std::pin::Pin;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -239,7 +240,17 @@ impl Client {
         })
     }
 
-    async fn open(&self, to: &Endpoint, upgrades: bool) -> Result<Sender, CallError> {
+    /// Boxed, because an `async fn` is compiled into each crate that awaits it, and this one brings all of HTTP/2 along.
+    #[inline(never)]
+    fn open<'a>(
+        &'a self,
+        to: &'a Endpoint,
+        upgrades: bool,
+    ) -> Pin<Box<dyn Future<Output = Result<Sender, CallError>> + Send + 'a>> {
+        Box::pin(self.handshake(to, upgrades))
+    }
+
+    async fn handshake(&self, to: &Endpoint, upgrades: bool) -> Result<Sender, CallError> {
         let options = &self.0.options;
         let protocols: &[&[u8]] = if upgrades || options.http1_only {
             &[b"http/1.1"]

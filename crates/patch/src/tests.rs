@@ -52,7 +52,8 @@ fn fields_of(object: &Value, name: &str) -> String {
 }
 
 fn containers(names: &[u8]) -> Value {
-    value!({"spec": {"containers": names.iter().map(|name| value!({"name": format!("c{name}")})).collect::<Value>()}})
+    // The label keeps the object managed when no container is stated.
+    value!({"metadata": {"labels": {"a": "b"}}, "spec": {"containers": names.iter().map(|name| value!({"name": format!("c{name}")})).collect::<Value>()}})
 }
 
 fn container_names(pod: &Value) -> Vec<u8> {

@@ -18,7 +18,7 @@ use tokio::sync::Notify;
 use tokio_rustls::TlsAcceptor;
 
 use crate::chain;
-use crate::coalesce::{BATCH_BYTES, Coalesced};
+use crate::coalesce::Coalesced;
 use crate::core::Core;
 use crate::options::ServingOptions;
 use crate::stall::StallGuard;
@@ -96,15 +96,14 @@ async fn serve(core: Arc<Core>, stream: TcpStream, peer: SocketAddr, tls: TlsAcc
         HANDSHAKE_TIMEOUT,
         tls.accept(StallGuard::new(stream)),
     ));
-    let mut stream = match handshake
+    let stream = match handshake
         .await
         .unwrap_or_else(|_| Err(io::ErrorKind::TimedOut.into()))
     {
         Ok(stream) => stream,
         Err(error) => return tracing::debug!(%peer, "TLS handshake failed: {error}"),
     };
-    let session = stream.get_mut().1;
-    session.set_buffer_limit(Some(2 * BATCH_BYTES));
+    let session = stream.get_ref().1;
     let is_http2 = session.alpn_protocol() == Some(b"h2");
     let connection = Arc::new(Connection {
         peer: SocketAddr::new(peer.ip().to_canonical(), peer.port()),

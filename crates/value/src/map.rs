@@ -80,9 +80,9 @@ impl Map {
     fn position(&self, key: &str) -> Option<usize> {
         let entries = self.entries();
         if entries.len() <= SCAN_LIMIT {
-            entries
-                .iter()
-                .position(|(name, _)| same_bytes(name.as_bytes(), key.as_bytes()))
+            entries.iter().position(|(name, _)| {
+                name.len() == key.len() && same_bytes(name.as_bytes(), key.as_bytes())
+            })
         } else {
             self.search(key).ok()
         }

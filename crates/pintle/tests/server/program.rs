@@ -61,11 +61,11 @@ impl Running {
         }
     }
 
-    async fn send(&self, method: &str, path: &str, body: &'static str) -> Value {
+    async fn send(&self, method: &str, path: &str, body: &str) -> Value {
         let request = http::Request::builder()
             .method(method)
             .uri(path)
-            .body(body.into())
+            .body(body.to_owned().into())
             .unwrap();
         json::parse(
             &self
@@ -230,5 +230,27 @@ fn the_flag_reference_is_current() {
     assert!(
         pintle().arg("flags").output().unwrap().stdout == written,
         "run: cargo run -- flags > docs/flags.md"
+    );
+}
+
+#[tokio::test]
+async fn a_reply_larger_than_every_buffer_arrives_whole_over_http2() {
+    let folder = tempfile::tempdir().unwrap();
+    let server = Running::up(folder.path());
+    let text: String = (0..150_000).map(|number| format!("{number},")).collect();
+    for name in ["a", "b", "c", "d", "e", "f"] {
+        let body = json::to_string(
+            &pintle_value::value!({"metadata": {"name": name}, "data": {"k": &text}}),
+        );
+        server.send("POST", MAPS, &body).await;
+    }
+    let listed = server.send("GET", MAPS, "").await;
+    assert_eq!(
+        listed["items"]
+            .items()
+            .iter()
+            .filter(|map| map["data"]["k"] == text.as_str())
+            .count(),
+        6
     );
 }

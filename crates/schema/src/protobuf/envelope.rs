@@ -29,7 +29,17 @@ impl<'a> Envelope<'a> {
         let rest = bytes
             .strip_prefix(MAGIC)
             .ok_or_else(|| DecodeError::new("protobuf must begin with \"k8s\\0\""))?;
-        let [type_meta, message] = Reader(rest).first_fields()?;
+        let mut fields = Reader(rest);
+        let [type_meta, message] = match (fields.record()?, fields.record()?) {
+            // What follows is not read: it is at the object's far end, and in a list would cost a cache miss for each.
+            (Some(first), Some(second))
+                if (first.number, second.number, fields.0.len())
+                    == (1, ENVELOPE_MESSAGE, ENVELOPE_END.len()) =>
+            {
+                [first.bytes, second.bytes]
+            }
+            _ => Reader(rest).first_fields()?,
+        };
         let [api_version, kind] = Reader(type_meta)
             .first_fields()?
             .map(|text| std::str::from_utf8(text).map_err(|_| Malformed));

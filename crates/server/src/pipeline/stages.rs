@@ -118,8 +118,9 @@ impl<'a> Operation<'a> {
             object
                 .metadata_mut()
                 .copy_field("generation", old.metadata());
+            // The rules compare the two objects, so what admission added has to be in normal form first.
+            rules.coerce(object).map_err(Status::bad_request)?;
         }
-        rules.coerce(object).map_err(Status::bad_request)?;
         rules.prepare(write, object);
         if let Some(old) = old {
             keep_system_fields(old.metadata(), object.metadata_mut());

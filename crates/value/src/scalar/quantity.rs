@@ -278,9 +278,17 @@ impl<'a> Parts<'a> {
             && self.digits().rev().take(3).any(|digit| digit != 0)
     }
 
+    /// The size of a plain binary amount such as `128Mi`, which needs no long multiplication.
+    fn whole_bytes(&self) -> Option<i64> {
+        let is_plain = self.format == Format::BinarySi && self.fraction.is_empty();
+        is_plain.then(|| self.whole.parse::<i64>().ok()?.checked_mul(1 << self.power))?
+    }
+
     fn amount(&self) -> Result<Quantity, QuantityError> {
         let scale = -(self.fraction.len() as i64);
-        let size = if self.format == Format::BinarySi {
+        let size = if let Some(bytes) = self.whole_bytes() {
+            Quantity::new(bytes, self.format)
+        } else if self.format == Format::BinarySi {
             let cap = Quantity::new(i64::MAX, self.format);
             let digits = times_power_of_two(self.digits().rev(), self.power);
             // Anything too precise after rounding to billionths is far above the cap.
