@@ -17,9 +17,14 @@ pub(crate) struct Authority {
     issuer: Issuer<'static, KeyPair>,
 }
 
+/// The library's own choice is P-384, which is slow enough to take most of a test server's start.
+fn generate_key() -> Result<KeyPair, rcgen::Error> {
+    KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)
+}
+
 /// A new private key in PEM.
 pub(crate) fn new_key() -> Result<String, rcgen::Error> {
-    KeyPair::generate().map(|key| key.serialize_pem())
+    generate_key().map(|key| key.serialize_pem())
 }
 
 fn named(common_name: &str) -> CertificateParams {
@@ -41,7 +46,7 @@ fn authority_params() -> CertificateParams {
 
 impl Authority {
     pub fn generate() -> Result<Authority, rcgen::Error> {
-        let key = KeyPair::generate()?;
+        let key = generate_key()?;
         let pair = Pair {
             certificate: authority_params().self_signed(&key)?.pem(),
             key: key.serialize_pem(),
@@ -83,7 +88,7 @@ impl Authority {
     ) -> Result<Pair, rcgen::Error> {
         params.extended_key_usages = vec![purpose];
         params.use_authority_key_identifier_extension = true;
-        let key = KeyPair::generate()?;
+        let key = generate_key()?;
         Ok(Pair {
             certificate: params.signed_by(&key, &self.issuer)?.pem(),
             key: key.serialize_pem(),

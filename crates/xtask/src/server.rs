@@ -33,13 +33,11 @@ pub(crate) struct Server {
 impl Server {
     pub fn new(programs: Programs) -> Outcome<Server> {
         let folder = tempfile::tempdir()?;
-        let serving = rcgen::generate_simple_self_signed(["127.0.0.1".into()])?;
+        let key = rcgen::KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?;
+        let certificate = rcgen::CertificateParams::new(["127.0.0.1".into()])?.self_signed(&key)?;
         fs::write(folder.path().join("tokens.csv"), TOKENS)?;
-        fs::write(folder.path().join("server.crt"), serving.cert.pem())?;
-        fs::write(
-            folder.path().join("server.key"),
-            serving.signing_key.serialize_pem(),
-        )?;
+        fs::write(folder.path().join("server.crt"), certificate.pem())?;
+        fs::write(folder.path().join("server.key"), key.serialize_pem())?;
         let [first, second, third] = [(); 3].map(|()| TcpListener::bind("127.0.0.1:0"));
         let ports = [first?, second?, third?]
             .map(|socket| socket.local_addr().map_or(0, |address| address.port()));
