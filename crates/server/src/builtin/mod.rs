@@ -95,7 +95,7 @@ fn created(call: &Call) -> Response {
 }
 
 /// Sets a condition in an object's status. Its time changes only with its status.
-fn set_condition(object: &mut Value, mut condition: Value) {
+pub(crate) fn set_condition(object: &mut Value, mut condition: Value) {
     let conditions = object.at("status").at("conditions").items_mut();
     let position = conditions
         .iter()

@@ -8,9 +8,7 @@ use pintle_value::{Status, Value};
 use super::graph::{Graph, Id, Owner};
 use super::{delete, edit, has_finalizer, is_terminating, metadata_of, remove_finalizer};
 use crate::core::Core;
-
-pub(super) const ORPHAN: &str = "orphan";
-pub(super) const FOREGROUND: &str = "foregroundDeletion";
+use crate::pipeline::{FOREGROUND, ORPHAN};
 
 /// What has become of an owner.
 #[derive(Clone, Copy, PartialEq)]

@@ -7,9 +7,9 @@ use pintle_kinds::Dependents;
 use pintle_registry::{Object, Revision, Table};
 use pintle_value::{Str, Value};
 
-use super::collector::{FOREGROUND, ORPHAN};
 use super::namespaces::is_furniture;
 use super::{has_finalizer, is_terminating, metadata_of};
+use crate::pipeline::{FOREGROUND, ORPHAN};
 
 /// An API group and a kind, which is how an owner reference names a resource.
 type GroupKind = (Str, Str);

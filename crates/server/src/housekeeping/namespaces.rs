@@ -6,10 +6,10 @@ use std::sync::Arc;
 use futures_util::StreamExt;
 use pintle_request::BoxFuture;
 use pintle_store::{Error, Write};
-use pintle_value::time::Time;
 use pintle_value::{Status, Value, value};
 
 use super::{CONCURRENCY, delete, edit, is_terminating, metadata_of};
+use crate::builtin::set_condition;
 use crate::core::Core;
 use crate::pipeline::{self, Hooks, Operation};
 
@@ -139,14 +139,14 @@ pub(super) async fn tend(
         return edit(core, &table, namespace.metadata(), "finalize", release).await;
     }
     let report = |namespace: &mut Value| {
-        set_condition(
+        report_remainder(
             namespace,
             "NamespaceContentRemaining",
             ["SomeResourcesRemain", "ContentRemoved"],
             "Some resources remain",
             &kinds,
         );
-        set_condition(
+        report_remainder(
             namespace,
             "NamespaceFinalizersRemaining",
             ["SomeFinalizersRemain", "ContentHasNoFinalizers"],
@@ -204,7 +204,7 @@ fn remaining(core: &Core, namespace: &str) -> Result<(BTreeSet<String>, BTreeSet
 }
 
 /// `reasons` are for when there are `culprits`, and for when there are none.
-fn set_condition(
+fn report_remainder(
     namespace: &mut Value,
     condition_type: &str,
     reasons: [&str; 2],
@@ -216,16 +216,7 @@ fn set_condition(
             none if none.is_empty() => ("False", reasons[1], none),
             names => ("True", reasons[0], format!("{lead}: {names}")),
         };
-    let conditions = namespace.at("status").at("conditions").items_mut();
-    let at = conditions
-        .iter()
-        .position(|condition| condition["type"] == condition_type)
-        .unwrap_or(conditions.len());
-    conditions.resize(conditions.len().max(at + 1), Value::Null);
-    let since = if conditions[at]["status"] == status {
-        conditions[at]["lastTransitionTime"].clone()
-    } else {
-        Time::now().to_rfc3339().into()
-    };
-    conditions[at] = value!({"type": condition_type, "status": status, "reason": reason, "message": message, "lastTransitionTime": since});
+    let condition =
+        value!({"type": condition_type, "status": status, "reason": reason, "message": message});
+    set_condition(namespace, condition);
 }

@@ -14,8 +14,8 @@ use super::update::unless_raced;
 use super::{Operation, Written};
 use crate::reply::Item;
 
-const ORPHAN: &str = "orphan";
-const FOREGROUND: &str = "foregroundDeletion";
+pub(crate) const ORPHAN: &str = "orphan";
+pub(crate) const FOREGROUND: &str = "foregroundDeletion";
 
 /// What a delete does to the object that it finds.
 enum Plan {

@@ -21,6 +21,7 @@ pub(crate) use change::{Change, PatchType};
 pub(crate) use create::seed;
 pub(crate) use decode::{decode_body, decode_bytes, decode_delete_options};
 pub(crate) use delete::check_preconditions;
+pub(crate) use delete::{FOREGROUND, ORPHAN};
 pub(crate) use hooks::{Hooks, Pending};
 pub(crate) use options::{FieldValidation, WriteOptions, refuse_options};
 use pintle_kinds::Resource;
