@@ -42,9 +42,29 @@ struct Queue {
 #[derive(Default)]
 struct State {
     jobs: Vec<Job>,
+    /// How many batches have been taken.
+    taken: u64,
+    /// Whether one of the jobs has been released, so that all are to be committed.
+    is_due: bool,
     closed: bool,
     committing_since: Option<Instant>,
     last_stall: Option<Instant>,
+}
+
+/// Dropping it hands a queued job to the writer.
+struct Release<'a> {
+    queue: &'a Queue,
+    batch: u64,
+}
+
+impl Drop for Release<'_> {
+    fn drop(&mut self) {
+        let mut state = self.queue.state.lock();
+        if state.taken == self.batch && !std::mem::replace(&mut state.is_due, true) {
+            drop(state);
+            self.queue.filled.notify_one();
+        }
+    }
 }
 
 impl Durable {
@@ -85,11 +105,14 @@ impl Backend for Durable {
         let queued = self.queue.push(Job { writes, reply });
         Box::pin(async move {
             match queued {
-                Ok(()) => outcomes
-                    .await
-                    .unwrap_or_else(|_| vec![Err(Error::Closed); count]),
-                Err(error) => vec![Err(error); count],
+                // Requests that are ready to run get their turn first, so that their writes share this
+                // sync. With none, it costs no time.
+                Ok(_release) => tokio::task::yield_now().await,
+                Err(error) => return vec![Err(error); count],
             }
+            outcomes
+                .await
+                .unwrap_or_else(|_| vec![Err(Error::Closed); count])
         })
     }
 
@@ -117,7 +140,7 @@ impl Drop for Durable {
 }
 
 impl Queue {
-    fn push(&self, job: Job) -> Result<(), Error> {
+    fn push(&self, job: Job) -> Result<Release<'_>, Error> {
         let mut state = self.state.lock();
         if state.closed {
             return Err(Error::Closed);
@@ -130,9 +153,10 @@ impl Queue {
             )));
         }
         state.jobs.push(job);
-        drop(state);
-        self.filled.notify_one();
-        Ok(())
+        Ok(Release {
+            queue: self,
+            batch: state.taken,
+        })
     }
 
     /// Waits for work; `None` once the queue is closed and empty.
@@ -148,7 +172,8 @@ impl Queue {
             tracing::info!(directory = %self.directory.display(), "the disk syncs promptly again");
         }
         self.filled
-            .wait_while(&mut state, |state| state.jobs.is_empty() && !state.closed);
+            .wait_while(&mut state, |state| !state.is_due && !state.closed);
+        (state.taken, state.is_due) = (state.taken + 1, false);
         state.committing_since = Some(Instant::now());
         Some(std::mem::take(&mut state.jobs)).filter(|jobs| !jobs.is_empty())
     }
