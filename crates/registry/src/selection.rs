@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use pintle_kinds::Resource;
 use pintle_store::{Attributes, Object, Selection};
-use pintle_value::selector::{FieldSelector, LabelSelector};
+use pintle_value::selector::{FieldSelector, LabelSelector, Operator};
 use pintle_value::{Status, Str};
 
 use crate::Table;
@@ -72,12 +72,26 @@ impl Table {
                 }),
             }
         }
+        let mut other_labels = Vec::new();
+        for requirement in labels.requirements() {
+            match (requirement.operator, &requirement.values[..]) {
+                (Operator::Equals | Operator::In, [value]) => selection
+                    .labels
+                    .push((requirement.key.to_string(), value.to_string())),
+                _ => other_labels.push(requirement.clone()),
+            }
+        }
+        let labels = if selection.labels.is_empty() {
+            labels.clone()
+        } else {
+            LabelSelector::new(other_labels)
+        };
         if !tests.is_empty() || !labels.is_empty() {
             let reads_object =
                 version.is_custom && tests.iter().any(|test| matches!(test.field, Field::At(_)));
             let custom = reads_object.then(|| (self.0.codec.clone(), version.clone()));
             let filter = Filter {
-                labels: labels.clone(),
+                labels,
                 tests,
                 custom,
             };

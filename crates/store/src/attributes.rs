@@ -29,13 +29,13 @@ impl Attributes {
 
     /// The value of one label.
     pub fn label(&self, key: &str) -> Option<&str> {
+        let (_, value) = self.labels().find(|(found, _)| *found == key.as_bytes())?;
+        str::from_utf8(value).ok()
+    }
+
+    pub(crate) fn labels(&self) -> impl Iterator<Item = (&[u8], &[u8])> {
         let mut strings = self.halves().0;
-        loop {
-            let (found, value) = (strings.next()?, strings.next()?);
-            if found == key.as_bytes() {
-                return str::from_utf8(value).ok();
-            }
-        }
+        std::iter::from_fn(move || Some((strings.next()?, strings.next()?)))
     }
 
     /// The value of the selectable field at `position`; empty if there is none.

@@ -149,7 +149,7 @@ impl Collection {
         } in later
         {
             match previous {
-                Some(previous) => snapshot.objects.insert(previous.key.clone(), previous),
+                Some(previous) => snapshot.objects.insert(previous),
                 None => snapshot.objects.remove(&object.key),
             };
         }

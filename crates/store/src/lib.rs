@@ -17,6 +17,7 @@ mod object;
 mod options;
 mod selection;
 mod shelf;
+mod sketch;
 mod snapshot;
 mod store;
 #[cfg(test)]

@@ -24,11 +24,12 @@ pub struct Object {
     pub(crate) attributes: OnceLock<Attributes>,
     decoded: OnceLock<Value>,
     is_complete: OnceLock<bool>,
+    served_size: OnceLock<u32>,
 }
 
 impl Object {
     pub(crate) fn new(key: Arc<str>, revision: Revision, data: Bytes) -> Self {
-        let (attributes, decoded, is_complete) = Default::default();
+        let (attributes, decoded, is_complete, served_size) = Default::default();
         Self {
             key,
             revision,
@@ -38,6 +39,7 @@ impl Object {
             attributes,
             decoded,
             is_complete,
+            served_size,
         }
     }
 
@@ -88,6 +90,11 @@ impl Object {
     /// A place to note whether the bytes already hold everything that a reader would fill in.
     pub fn is_complete(&self) -> &OnceLock<bool> {
         &self.is_complete
+    }
+
+    /// A place to keep its size in a reply, which a list must know before it reads any object's bytes.
+    pub fn served_size(&self) -> &OnceLock<u32> {
+        &self.served_size
     }
 }
 

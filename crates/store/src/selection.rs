@@ -21,6 +21,8 @@ pub struct Selection {
     pub name: Option<String>,
     /// Only this value of the collection's indexed field.
     pub field: Option<String>,
+    /// Only those with all these labels, as keys and values. A list finds them quickly.
+    pub labels: Vec<(String, String)>,
     /// Any other condition.
     pub predicate: Option<Predicate>,
 }
@@ -36,7 +38,10 @@ impl Selection {
 
     /// Whether it chooses by namespace at most.
     pub fn is_unfiltered(&self) -> bool {
-        self.name.is_none() && self.field.is_none() && self.predicate.is_none()
+        self.name.is_none()
+            && self.field.is_none()
+            && self.labels.is_empty()
+            && self.predicate.is_none()
     }
 
     pub(crate) fn matches(&self, object: &Object, layout: &Layout) -> bool {
@@ -48,6 +53,10 @@ impl Selection {
                 .field
                 .as_ref()
                 .is_none_or(|value| value == layout.indexed_value(object))
+            && self
+                .labels
+                .iter()
+                .all(|(key, value)| layout.attributes(object).label(key) == Some(value))
             && self
                 .predicate
                 .as_ref()

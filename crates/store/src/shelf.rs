@@ -129,6 +129,6 @@ impl Contents {
             self.expiries
                 .insert((object.expires, object.revision), object.key.clone());
         }
-        self.objects.insert(object.key.clone(), object)
+        self.objects.insert(object)
     }
 }

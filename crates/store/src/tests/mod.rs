@@ -83,9 +83,12 @@ impl Place {
     }
 }
 
-/// A collection whose objects are text, with the first character as their indexed field.
+/// A collection whose objects are text, with the first character as their indexed field and as the label `initial`.
 fn spec(prefix: &str) -> CollectionSpec {
-    let indexer = |object: &Object| Attributes::new([], [&text(object)[..1]]);
+    let indexer = |object: &Object| {
+        let initial = &text(object)[..1];
+        Attributes::new([("initial", initial)], [initial])
+    };
     let layout = Layout {
         indexed_field: Some(0),
         indexer: Some(Arc::new(indexer)),

@@ -23,6 +23,7 @@ struct Choice {
     namespace: Option<&'static str>,
     name: Option<&'static str>,
     field: Option<&'static str>,
+    label: Option<&'static str>,
     even_length: bool,
 }
 
@@ -30,11 +31,13 @@ impl Choice {
     fn random(rng: &mut Rng) -> Choice {
         let mut maybe =
             |options: &[&'static str]| rng.choice(options).copied().filter(|_| rng.u8(..3) == 0);
-        let (namespace, name, field) = (maybe(&NAMESPACES), maybe(&NAMES), maybe(&FIELDS));
+        let (namespace, name) = (maybe(&NAMESPACES), maybe(&NAMES));
+        let (field, label) = (maybe(&FIELDS), maybe(&FIELDS));
         Choice {
             namespace,
             name,
             field,
+            label,
             even_length: rng.u8(..3) == 0,
         }
     }
@@ -44,6 +47,7 @@ impl Choice {
             namespace: self.namespace.map(Into::into),
             name: self.name.map(Into::into),
             field: self.field.map(Into::into),
+            labels: Vec::from_iter(self.label.map(|value| ("initial".into(), value.into()))),
             predicate: None,
         };
         if self.even_length {
@@ -61,6 +65,7 @@ impl Choice {
                     .name
                     .is_none_or(|name| key.ends_with(&format!("/{name}")))
                 && self.field.is_none_or(|field| data.starts_with(field))
+                && self.label.is_none_or(|label| data.starts_with(label))
                 && (!self.even_length || data.len().is_multiple_of(2))
         });
         chosen
