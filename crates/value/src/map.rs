@@ -6,12 +6,74 @@ use std::sync::Arc;
 
 use crate::{Str, Value};
 
-/// Up to this size a scan, which mostly compares lengths, beats a binary search.
-const SCAN_LIMIT: usize = 24;
+/// Up to this size a key is found by its print, and beyond it by binary search.
+const PRINTED: usize = 24;
 
 /// Fields sorted by key, as Go writes a map. Shared between clones until one of them changes.
 #[derive(Clone, Default)]
-pub struct Map(Option<Arc<Vec<(Str, Value)>>>);
+pub struct Map(Option<Arc<Fields>>);
+
+#[derive(Clone, Default)]
+struct Fields {
+    entries: Vec<(Str, Value)>,
+    /// The [`print`] of each of the first keys, and then zeros. Eight are compared at once.
+    prints: [u8; PRINTED],
+}
+
+/// A byte that tells most keys apart. It is never zero.
+#[inline(always)]
+fn print(key: &str) -> u8 {
+    match key.as_bytes() {
+        [first, .., last] => {
+            (key.len() + 5 * usize::from(*first) + 11 * usize::from(*last)) as u8 | 0x80
+        }
+        _ => 1,
+    }
+}
+
+impl Fields {
+    fn reprint(&mut self) {
+        self.prints = [0; PRINTED];
+        for (slot, (key, _)) in self.prints.iter_mut().zip(&self.entries) {
+            *slot = print(key);
+        }
+    }
+
+    fn insert(&mut self, at: usize, key: &str) {
+        self.entries.insert(at, (key.into(), Value::Null));
+        if at < PRINTED {
+            self.prints.copy_within(at..PRINTED - 1, at + 1);
+            self.prints[at] = print(key);
+        }
+    }
+
+    #[inline(never)]
+    fn position(&self, key: &str) -> Option<usize> {
+        const ONES: u64 = u64::MAX / 0xff;
+        if self.entries.len() > PRINTED {
+            return self.search(key).ok();
+        }
+        let wanted = ONES * u64::from(print(key));
+        for (word, prints) in self.prints.as_chunks().0.iter().enumerate() {
+            // Marks each byte that is equal, and perhaps some after it.
+            let difference = u64::from_le_bytes(*prints) ^ wanted;
+            let mut marks = difference.wrapping_sub(ONES) & !difference & (ONES << 7);
+            while marks != 0 {
+                let at = 8 * word + marks.trailing_zeros() as usize / 8;
+                if same_bytes(self.entries.get(at)?.0.as_bytes(), key.as_bytes()) {
+                    return Some(at);
+                }
+                marks &= marks - 1;
+            }
+        }
+        None
+    }
+
+    fn search(&self, key: &str) -> Result<usize, usize> {
+        self.entries
+            .binary_search_by(|(name, _)| compare(name, key))
+    }
+}
 
 impl Map {
     /// An empty map, which allocates nothing.
@@ -46,21 +108,29 @@ impl Map {
     #[inline]
     pub fn from_sorted(entries: Vec<(Str, Value)>) -> Map {
         debug_assert!(entries.is_sorted_by(|left, right| left.0 < right.0));
-        Map((!entries.is_empty()).then(|| Arc::new(entries)))
+        Map((!entries.is_empty()).then(|| {
+            let mut fields = Fields {
+                entries,
+                prints: [0; PRINTED],
+            };
+            fields.reprint();
+            Arc::new(fields)
+        }))
     }
 
     /// The entries, in key order.
     #[inline]
     pub fn entries(&self) -> &[(Str, Value)] {
-        self.0.as_deref().map_or(&[], Vec::as_slice)
+        self.0.as_deref().map_or(&[], |fields| &fields.entries)
     }
 
     /// Takes the entries, copying them only if they are shared.
     pub fn into_entries(self) -> Vec<(Str, Value)> {
-        self.0.map(Arc::unwrap_or_clone).unwrap_or_default()
+        self.0
+            .map_or(Vec::new(), |fields| Arc::unwrap_or_clone(fields).entries)
     }
 
-    fn entries_mut(&mut self) -> &mut Vec<(Str, Value)> {
+    fn fields_mut(&mut self) -> &mut Fields {
         Arc::make_mut(self.0.get_or_insert_default())
     }
 
@@ -78,22 +148,11 @@ impl Map {
 
     #[inline]
     fn position(&self, key: &str) -> Option<usize> {
-        let entries = self.entries();
-        if entries.len() <= SCAN_LIMIT {
-            entries.iter().position(|(name, _)| {
-                name.len() == key.len() && same_bytes(name.as_bytes(), key.as_bytes())
-            })
-        } else {
-            self.search(key).ok()
-        }
-    }
-
-    fn search(&self, key: &str) -> Result<usize, usize> {
-        self.entries()
-            .binary_search_by(|(name, _)| compare(name, key))
+        self.0.as_ref()?.position(key)
     }
 
     /// A field's value.
+    #[inline]
     pub fn get(&self, key: &str) -> Option<&Value> {
         self.position(key).map(|at| &self.entries()[at].1)
     }
@@ -105,18 +164,19 @@ impl Map {
 
     /// A field's value, for changing.
     pub fn get_mut(&mut self, key: &str) -> Option<&mut Value> {
-        self.position(key).map(|at| &mut self.entries_mut()[at].1)
+        self.position(key)
+            .map(|at| &mut self.fields_mut().entries[at].1)
     }
 
     /// A field's value for changing, added as null if missing.
     pub fn entry(&mut self, key: &str) -> &mut Value {
-        let found = self.position(key).map_or_else(|| self.search(key), Ok);
-        let entries = self.entries_mut();
-        let at = found.unwrap_or_else(|at| {
-            entries.insert(at, (key.into(), Value::Null));
+        let fields = self.fields_mut();
+        let at = fields.position(key).unwrap_or_else(|| {
+            let (Ok(at) | Err(at)) = fields.search(key);
+            fields.insert(at, key);
             at
         });
-        &mut entries[at].1
+        &mut fields.entries[at].1
     }
 
     /// Sets a field. To build a large map, collect it instead: each insertion shifts the later keys.
@@ -126,14 +186,19 @@ impl Map {
 
     /// Removes a field.
     pub fn remove(&mut self, key: &str) -> Option<Value> {
-        self.position(key).map(|at| self.entries_mut().remove(at).1)
+        let at = self.position(key)?;
+        let fields = self.fields_mut();
+        let (_, value) = fields.entries.remove(at);
+        fields.reprint();
+        Some(value)
     }
 
     /// Keeps the fields for which `keep` holds; it may change their values.
     pub fn retain(&mut self, mut keep: impl FnMut(&str, &mut Value) -> bool) {
         if !self.is_empty() {
-            self.entries_mut()
-                .retain_mut(|(key, value)| keep(key, value));
+            let fields = self.fields_mut();
+            fields.entries.retain_mut(|(key, value)| keep(key, value));
+            fields.reprint();
         }
     }
 
@@ -151,7 +216,7 @@ impl Map {
         let entries = self
             .0
             .as_mut()
-            .map(|shared| Arc::make_mut(shared).iter_mut());
+            .map(|shared| Arc::make_mut(shared).entries.iter_mut());
         entries
             .into_iter()
             .flatten()
@@ -233,6 +298,41 @@ impl<K: Into<Str>, V: Into<Value>> Extend<(K, V)> for Map {
             let mut entries = std::mem::take(self).into_entries();
             entries.extend(added);
             *self = Map::from_entries(entries);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeMap;
+
+    use super::*;
+
+    #[test]
+    fn agrees_with_a_sorted_map_at_every_size() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        // Many of these share their length and both ends.
+        let keys: Vec<String> = (0..60)
+            .map(|n| format!("k{}", n * 37))
+            .chain(["".into(), "a".into()])
+            .collect();
+        let (mut map, mut model) = (Map::new(), BTreeMap::new());
+        for step in 0..4000 {
+            let (key, is_growing) = (rng.choice(&keys).unwrap().as_str(), step / 200 % 2 == 0);
+            if step % 97 == 0 {
+                map.retain(|name, _| name != key);
+                model.remove(key);
+            } else if is_growing == (rng.u8(..8) > 0) {
+                map.insert(key, step);
+                model.insert(key, Value::Int(step));
+            } else {
+                assert_eq!(map.remove(key), model.remove(key));
+            }
+            assert!(
+                keys.iter()
+                    .all(|key| map.get(key) == model.get(key.as_str()))
+            );
+            assert!(map.keys().eq(model.keys().copied()));
         }
     }
 }

@@ -19,14 +19,31 @@ pub(crate) fn drop_gated(value: &mut Value, old: &Value, table: &GatedFields, fe
     }
 }
 
+/// The alternatives of a path's first step, and the rest of it.
+fn first_step(path: &str) -> (impl Iterator<Item = &str>, &str) {
+    let (mut step, rest) = cut(path, b'.');
+    let names = std::iter::from_fn(move || {
+        let name;
+        (name, step) = cut(step, b'|');
+        (!name.is_empty()).then_some(name)
+    });
+    (names, rest)
+}
+
+/// On text this short, it is quicker than `split_once`.
+fn cut(text: &str, separator: u8) -> (&str, &str) {
+    let found = text.bytes().position(|byte| byte == separator);
+    found.map_or((text, ""), |at| (&text[..at], &text[at + 1..]))
+}
+
 fn has(value: &Value, path: &str) -> bool {
     match value {
         Value::Null => false,
         _ if path.is_empty() => true,
         Value::Array(items) => items.iter().any(|item| has(item, path)),
         _ => {
-            let (step, rest) = path.split_once('.').unwrap_or((path, ""));
-            step.split('|').any(|name| has(&value[name], rest))
+            let (mut names, rest) = first_step(path);
+            names.any(|name| has(&value[name], rest))
         }
     }
 }
@@ -35,8 +52,8 @@ fn remove(value: &mut Value, path: &str) {
     if let Some(items) = value.as_array_mut() {
         return items.iter_mut().for_each(|item| remove(item, path));
     }
-    let (step, rest) = path.split_once('.').unwrap_or((path, ""));
-    for name in step.split('|') {
+    let (names, rest) = first_step(path);
+    for name in names {
         if rest.is_empty() {
             value.remove(name);
         } else if let Some(child) = value.get_mut(name) {

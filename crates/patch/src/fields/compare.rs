@@ -80,6 +80,20 @@ fn compare_fields(
     new: &Map,
     difference: &mut Difference,
 ) -> Result<(), Undividable> {
+    // Most of a create is this case.
+    if old.is_empty() {
+        difference.changed.reserve(new.len());
+        for (key, value) in new.iter() {
+            let added = match value {
+                Value::Array(_) | Value::Object(_) => {
+                    compare(place.child(key), None, Some(value))?.changed
+                }
+                _ => FieldSet::leaf(),
+            };
+            difference.changed.push(|| field_step(key), added);
+        }
+        return Ok(());
+    }
     let (mut old, mut new) = (old.iter().peekable(), new.iter().peekable());
     loop {
         let next = match (old.peek(), new.peek()) {

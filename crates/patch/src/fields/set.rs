@@ -79,6 +79,10 @@ impl FieldSet {
         !self.children.is_empty()
     }
 
+    pub fn reserve(&mut self, children: usize) {
+        self.children.reserve_exact(children);
+    }
+
     /// Adds a child, in any order. Call [`FieldSet::sort`] afterwards unless they came in order.
     pub fn push(&mut self, step: impl FnOnce() -> Str, child: FieldSet) {
         if !child.is_empty() {

@@ -8,7 +8,6 @@ use http::header::{CONTENT_TYPE, USER_AGENT};
 use pintle_kinds::Resource;
 use pintle_metrics::{Counter, Family, Gauge, Histogram, LATENCY_BUCKETS, Metrics};
 use pintle_request::RequestInfo;
-use pintle_value::format_str;
 use tokio::sync::Notify;
 
 use crate::call::Call;
@@ -18,6 +17,16 @@ use crate::reply::Response;
 const SLOW: Duration = Duration::from_millis(500);
 const SIZE_BUCKETS: &[f64] = &[1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9];
 const COMPONENT: &str = "apiserver";
+/// What [`labels_of`] gives values for.
+const LABELS: [&str; 7] = [
+    "verb",
+    "group",
+    "version",
+    "resource",
+    "subresource",
+    "scope",
+    "component",
+];
 
 pub(crate) struct Observer {
     total: Family<Counter, 9>,
@@ -40,23 +49,6 @@ struct Open {
 
 impl Observer {
     pub fn new(metrics: &Metrics) -> Observer {
-        let labels @ [
-            verb,
-            group,
-            version,
-            resource,
-            subresource,
-            scope,
-            component,
-        ] = [
-            "verb",
-            "group",
-            "version",
-            "resource",
-            "subresource",
-            "scope",
-            "component",
-        ];
         let open = Arc::new(Open::default());
         let (in_flight, counted) = (
             metrics.gauge(
@@ -73,56 +65,36 @@ impl Observer {
                     .set(count.load(Ordering::Relaxed) as f64);
             }
         });
-        let with_dry_run = [
-            verb,
-            group,
-            version,
-            resource,
-            subresource,
-            scope,
-            component,
-            "dry_run",
-        ];
-        let with_code = [
-            verb,
-            group,
-            version,
-            resource,
-            subresource,
-            scope,
-            component,
-            "dry_run",
-            "code",
-        ];
+        let [_, group, version, resource, subresource, ..] = LABELS;
         let removed = [group, version, resource, subresource, "removed_release"];
         Observer {
             total: metrics.counter(
                 "apiserver_request_total",
                 "Requests, by their outcome.",
-                with_code,
+                joined(LABELS, &["dry_run", "code"]),
             ),
             duration: metrics.histogram(
                 "apiserver_request_duration_seconds",
                 "Time from a request to the end of its reply.",
-                with_dry_run,
+                joined(LABELS, &["dry_run"]),
                 LATENCY_BUCKETS,
             ),
             sli_duration: metrics.histogram(
                 "apiserver_request_sli_duration_seconds",
                 "The same, without webhooks and queues.",
-                labels,
+                LABELS,
                 LATENCY_BUCKETS,
             ),
             sizes: metrics.histogram(
                 "apiserver_response_sizes",
                 "Bytes in the replies to reads.",
-                labels,
+                LABELS,
                 SIZE_BUCKETS,
             ),
             long_running: metrics.gauge(
                 "apiserver_longrunning_requests",
                 "Open watches and streams.",
-                labels,
+                LABELS,
             ),
             deprecated: metrics.gauge(
                 "apiserver_requested_deprecated_apis",
@@ -180,44 +152,17 @@ impl Observer {
     }
 
     fn record(&self, call: &Call, code: u16, elapsed: Duration, bytes: usize) {
-        let labels @ [
-            verb,
-            group,
-            version,
-            resource,
-            subresource,
-            scope,
-            component,
-        ] = labels_of(call);
+        let labels @ [verb, ..] = labels_of(call);
         let dry_run = if call.info.query.get("dryRun").is_some() {
             "All"
         } else {
             ""
         };
         self.total
-            .with([
-                verb,
-                group,
-                version,
-                resource,
-                subresource,
-                scope,
-                component,
-                dry_run,
-                &format_str!("{code}"),
-            ])
+            .with(joined(labels, &[dry_run, itoa::Buffer::new().format(code)]))
             .inc();
         self.duration
-            .with([
-                verb,
-                group,
-                version,
-                resource,
-                subresource,
-                scope,
-                component,
-                dry_run,
-            ])
+            .with(joined(labels, &[dry_run]))
             .observe(elapsed.as_secs_f64());
         self.sli_duration.with(labels).observe(
             elapsed
@@ -228,6 +173,12 @@ impl Observer {
             self.sizes.with(labels).observe(bytes as f64);
         }
     }
+}
+
+/// The common labels, and then a family's own.
+fn joined<'a, const N: usize>(common: [&'a str; 7], own: &[&'a str]) -> [&'a str; N] {
+    let mut all = common.iter().chain(own);
+    [""; N].map(|_| all.next().copied().unwrap_or_default())
 }
 
 struct Ticket(Arc<Open>, usize);

@@ -106,6 +106,8 @@ impl Operation<'_> {
         }
         let encoded = encode(self.served, &mut object).await?;
         if !self.options.dry_run {
+            // Freed before the wait, the tree's memory serves the next request while it is still in the cache.
+            drop(object);
             return self
                 .timed_commit(table.create(encoded))
                 .await

@@ -184,11 +184,12 @@ impl Operation<'_> {
             _ if self.options.dry_run => {
                 return Ok(Attempt::Unwritten(written(Item::Tree(object))));
             }
-            Some(encoded) => unless_raced(
-                self.timed_commit(table.update(encoded, stored.revision()))
-                    .await,
-            )?
-            .map(Item::from),
+            Some(encoded) => {
+                // As in a create, the trees do not wait for the disk.
+                drop((old, object));
+                let update = table.update(encoded, stored.revision());
+                unless_raced(self.timed_commit(update).await)?.map(Item::from)
+            }
             None => unless_raced(self.timed_commit(table.delete(stored, None)).await)?
                 .map(|_| Item::Tree(object)),
         };
