@@ -2,7 +2,8 @@
 
 #![no_main]
 
-use pintle_schema::protobuf::{self, Source, Stamp};
+use pintle_schema::json::Style;
+use pintle_schema::protobuf::{self, Source, Stamp, Transcoder};
 
 libfuzzer_sys::fuzz_target!(|input: (u8, &[u8])| {
     let (choice, message) = input;
@@ -16,7 +17,7 @@ libfuzzer_sys::fuzz_target!(|input: (u8, &[u8])| {
         kind: declared.name,
         resource_version: "1",
     };
-    let _ = protobuf::transcode(schema, message, stamp(), &mut Vec::new());
+    let _ = Transcoder::for_list(Style::default()).write(schema, message, stamp(), &mut Vec::new());
     let Ok(object) = protobuf::decode(schema, message, Source::Client) else {
         return;
     };
@@ -31,6 +32,6 @@ libfuzzer_sys::fuzz_target!(|input: (u8, &[u8])| {
         message
     );
     let mut json = Vec::new();
-    protobuf::transcode(schema, message, stamp(), &mut json).unwrap();
+    Transcoder::for_list(Style::default()).write(schema, message, stamp(), &mut json).unwrap();
     pintle_value::json::parse(&json).unwrap();
 });

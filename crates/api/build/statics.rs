@@ -111,18 +111,22 @@ impl Writer<'_> {
             fields.len(),
             by_name.iter().map(entry).collect::<String>()
         );
-        let written = fields
-            .iter()
-            .enumerate()
-            .filter(|(_, field)| is_always_written(field));
+        let mask = |is_wanted: fn(&Field) -> bool| -> u64 {
+            let wanted = fields
+                .iter()
+                .enumerate()
+                .filter(|(_, field)| is_wanted(field));
+            wanted.map(|(position, _)| 1 << position).sum()
+        };
         format!(
             "Shape::Struct(Struct {{ name: {:?}, fields: Link::Static(&{}_fields), by_name: Link::Static({{ {by_name} }}), wire: {}, \
-             always_written: {}, is_atomic: {}, is_resource: {}, preserves_unknown: false, is_choice: {}, holds_raw: {}, \
+             always_written: {}, omitted_if_zero: {}, is_atomic: {}, is_resource: {}, preserves_unknown: false, is_choice: {}, holds_raw: {}, \
              implied_type: {implied_type} }})",
             declared.openapi_name,
             identifier(name),
             self.wire(declared, &mut 0),
-            written.map(|(position, _)| 1u64 << position).sum::<u64>(),
+            mask(is_always_written),
+            mask(|field| field.flags.has("omitzero")),
             map_type == "atomic",
             declared.flags.has("kind"),
             declared.flags.has("choice"),

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use pintle_api::core_v1::{Pod, PodMut};
 use pintle_api::{Declaration, Type, View};
-use pintle_schema::protobuf::{self, Envelope, Source, Stamp};
+use pintle_schema::protobuf::{self, Envelope, Source, Stamp, Transcoder};
 use pintle_schema::{Schema, Shape, json, normalize};
 use pintle_value::{Map, Value, value, yaml};
 use proptest::prelude::*;
@@ -103,7 +103,7 @@ proptest! {
         let mut stored = protobuf::decode(schema, &message, Source::Store).unwrap();
         stored.metadata_mut().set("resourceVersion", "42");
         let (mut transcoded, mut spliced) = (Vec::new(), Vec::new());
-        protobuf::transcode(schema, &message, Stamp { resource_version: "42", ..Stamp::default() }, &mut transcoded).unwrap();
+        Transcoder::default().write(schema, &message, Stamp { resource_version: "42", ..Stamp::default() }, &mut transcoded).unwrap();
         prop_assert_eq!(text(transcoded), text(json::to_vec(schema, &stored)));
         let with_version = protobuf::WithVersion::new(&message, "42").unwrap();
         with_version.write(&mut spliced);
@@ -112,12 +112,31 @@ proptest! {
     }
 
     #[test]
+    fn a_list_transcodes_as_its_members_do_alone(kind in prop::sample::select(kinds()), seed: u64, writes_zero_times: bool) {
+        let (schema, style, mut rng) = (kind.schema, json::Style { writes_zero_times }, fastrand::Rng::with_seed(seed));
+        let [first, mut second] = [(); 2].map(|()| arbitrary(schema, 5, &mut rng));
+        let shared = first.fields().keys().filter(|_| rng.bool());
+        shared.for_each(|key| second.copy_field(key, &first));
+        let messages = [&first, &second, &second, &first].map(|object| {
+            let mut object = object.clone();
+            normalize(schema, &mut object).unwrap();
+            encoded(schema, &object)
+        });
+        let (mut transcoder, mut listed, mut written) = (Transcoder::for_list(style), Vec::new(), Vec::new());
+        for message in &messages {
+            transcoder.write(schema, message, Stamp::default(), &mut listed).unwrap();
+            style.write(schema, &protobuf::decode(schema, message, Source::Store).unwrap(), &mut written);
+        }
+        prop_assert_eq!(text(listed), text(written));
+    }
+
+    #[test]
     fn damaged_protobuf_is_refused_or_stored_readably(kind in prop::sample::select(kinds()), seed: u64, at: prop::sample::Index, byte: u8) {
         let mut message = encoded(kind.schema, &arbitrary(kind.schema, 5, &mut fastrand::Rng::with_seed(seed)));
         *at.get_mut(&mut message) = byte;
         if let Ok(object) = protobuf::decode(kind.schema, &message, Source::Client) {
             let mut transcoded = Vec::new();
-            protobuf::transcode(kind.schema, &encoded(kind.schema, &object), Stamp::default(), &mut transcoded).unwrap();
+            Transcoder::default().write(kind.schema, &encoded(kind.schema, &object), Stamp::default(), &mut transcoded).unwrap();
             prop_assert!(pintle_value::json::parse(&transcoded).is_ok());
         }
     }

@@ -1,7 +1,7 @@
 //! JSON for built-in types.
 
 use pintle_value::json::{self, Guide, Parsed};
-use pintle_value::{Map, Value};
+use pintle_value::{Map, NULL, Value};
 
 use crate::{DecodeError, Schema, Shape, Struct, normalize};
 
@@ -75,53 +75,78 @@ pub fn to_vec(schema: &Schema, value: &Value) -> Vec<u8> {
 
 /// Appends what [`to_vec`] returns. The tree need not be in normal form; a custom type's keys come out sorted.
 pub fn write(schema: &Schema, value: &Value, out: &mut Vec<u8>) {
-    match (&schema.shape, value) {
-        (Shape::Struct(declared), _) if declared.name.is_empty() => json::write(value, out),
-        (Shape::Struct(declared), _) if declared.is_choice => match declared.chosen_by(value) {
-            Some(field) => write(&field.schema, value, out),
-            None => out.extend_from_slice(b"null"),
-        },
-        (Shape::Struct(declared), Value::Object(map)) => write_struct(declared, map, out),
-        (Shape::List(list), Value::Array(items)) => {
-            out.push(b'[');
-            for item in items.iter() {
-                write(&list.items, item, out);
-                out.push(b',');
-            }
-            close(b']', out);
-        }
-        (Shape::Dict(dict), Value::Object(map)) => {
-            out.push(b'{');
-            map.iter()
-                .for_each(|(key, entry)| write_member(key, &dict.values, entry, out));
-            close(b'}', out);
-        }
-        _ => json::write(value, out),
-    }
+    Style::default().write(schema, value, out);
 }
 
-fn write_struct(declared: &Struct, map: &Map, out: &mut Vec<u8>) {
-    let (values, present) = declared.positioned(map);
-    out.push(b'{');
-    for position in positions(present | declared.always_written) {
-        let field = &declared.fields[position];
-        match values[position] {
-            Value::Null if declared.is_always_written(position) => {
-                write_member(&field.name, &field.schema, &field.zero(), out)
-            }
-            Value::Null => {}
-            value if field.omits(value) => {}
-            value => write_member(&field.name, &field.schema, value, out),
-        }
-    }
-    close(b'}', out);
+/// How releases differ in the JSON that they write. The default is the newest's.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Style {
+    /// Whether a zero time is `null` rather than left out, as in the metadata of a template.
+    pub writes_zero_times: bool,
 }
 
-fn write_member(key: &str, schema: &Schema, value: &Value, out: &mut Vec<u8>) {
-    json::write_str(key, out);
-    out.push(b':');
-    write(schema, value, out);
-    out.push(b',');
+impl Style {
+    /// [`write`] in this style.
+    pub fn write(self, schema: &Schema, value: &Value, out: &mut Vec<u8>) {
+        match (&schema.shape, value) {
+            (Shape::Struct(declared), _) if declared.name.is_empty() => json::write(value, out),
+            (Shape::Struct(declared), _) if declared.is_choice => match declared.chosen_by(value) {
+                Some(field) => self.write(&field.schema, value, out),
+                None => out.extend_from_slice(b"null"),
+            },
+            (Shape::Struct(declared), Value::Object(map)) => self.write_struct(declared, map, out),
+            (Shape::List(list), Value::Array(items)) => {
+                out.push(b'[');
+                for item in items.iter() {
+                    self.write(&list.items, item, out);
+                    out.push(b',');
+                }
+                close(b']', out);
+            }
+            (Shape::Dict(dict), Value::Object(map)) => {
+                out.push(b'{');
+                map.iter()
+                    .for_each(|(key, entry)| self.write_member(key, &dict.values, entry, out));
+                close(b'}', out);
+            }
+            _ => json::write(value, out),
+        }
+    }
+
+    /// A bit for each field that is written even when it is zero.
+    #[inline]
+    pub(crate) fn always_written(self, declared: &Struct) -> u64 {
+        if self.writes_zero_times {
+            declared.always_written | declared.omitted_if_zero
+        } else {
+            declared.always_written
+        }
+    }
+
+    fn write_struct(self, declared: &Struct, map: &Map, out: &mut Vec<u8>) {
+        let (mut values, always) = ([&NULL; 64], self.always_written(declared));
+        let present = declared.place(map, &mut values);
+        out.push(b'{');
+        for position in positions(present | always) {
+            let field = &declared.fields[position];
+            match values[position] {
+                Value::Null if always >> position & 1 == 1 => {
+                    self.write_member(&field.name, &field.schema, &field.zero(), out)
+                }
+                Value::Null => {}
+                value if field.omits(value) => {}
+                value => self.write_member(&field.name, &field.schema, value, out),
+            }
+        }
+        close(b'}', out);
+    }
+
+    fn write_member(self, key: &str, schema: &Schema, value: &Value, out: &mut Vec<u8>) {
+        json::write_str(key, out);
+        out.push(b':');
+        self.write(schema, value, out);
+        out.push(b',');
+    }
 }
 
 /// Ends an array or object whose members were each followed by a comma.
@@ -141,19 +166,4 @@ pub(crate) fn positions(mut bits: u64) -> impl Iterator<Item = usize> {
         bits &= bits - 1;
         Some(position)
     })
-}
-
-impl Struct {
-    /// A built-in object's values by the positions of their fields, and a bit for each that is present.
-    #[inline]
-    pub(crate) fn positioned<'v>(&self, map: &'v Map) -> ([&'v Value; 64], u64) {
-        let (mut values, mut present) = ([&pintle_value::NULL; 64], 0);
-        for ((_, value), found) in self.matching(map) {
-            if let Some((position @ ..64, _)) = found {
-                values[position] = value;
-                present |= 1 << position;
-            }
-        }
-        (values, present)
-    }
 }

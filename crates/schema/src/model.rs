@@ -151,6 +151,8 @@ pub struct Struct {
     pub wire: &'static [Wire],
     /// A bit for each position in `fields` that JSON has even when it is zero. Built-in types have at most 64 fields.
     pub always_written: u64,
+    /// Likewise for the fields that are [`Omit::Zero`].
+    pub omitted_if_zero: u64,
     /// Whether server-side apply treats it as one value.
     pub is_atomic: bool,
     /// Whether it is a whole object, with `apiVersion` and `kind`: a built-in kind, a custom root or an embedded resource.
@@ -334,6 +336,7 @@ impl Struct {
             fields: fields.into(),
             wire: &[],
             always_written: 0,
+            omitted_if_zero: 0,
             is_atomic: false,
             is_resource: false,
             preserves_unknown: false,
@@ -382,8 +385,21 @@ impl Struct {
         })
     }
 
+    /// Puts a built-in object's values at the positions of their fields. Returns a bit for each.
     #[inline]
-    pub(crate) fn is_always_written(&self, position: usize) -> bool {
+    pub(crate) fn place<'v>(&self, map: &'v Map, values: &mut [&'v Value]) -> u64 {
+        let mut present = 0;
+        for ((_, value), found) in self.matching(map) {
+            if let Some((position @ ..64, _)) = found {
+                values[position] = value;
+                present |= 1 << position;
+            }
+        }
+        present
+    }
+
+    #[inline]
+    fn is_always_written(&self, position: usize) -> bool {
         position < 64 && self.always_written >> position & 1 == 1
     }
 

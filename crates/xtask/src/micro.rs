@@ -67,7 +67,7 @@ pub(crate) fn run() -> Outcome {
     });
     time("tree to protobuf", || protobuf::encode_object(schema, &pod));
     time("protobuf to JSON", || {
-        protobuf::transcode(schema, &message, Stamp::default(), &mut Vec::new())
+        protobuf::Transcoder::default().write(schema, &message, Stamp::default(), &mut Vec::new())
     });
     let report = objects::running(1);
     time("strategic merge patch", || {

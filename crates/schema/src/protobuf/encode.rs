@@ -2,8 +2,9 @@
 
 use base64::Engine;
 use pintle_value::time::Time;
-use pintle_value::{Map, Value, json};
+use pintle_value::{Map, NULL, Value, json};
 
+use super::scan::with_room_for;
 use super::wire::{put_bytes, put_double, put_int, put_message};
 use crate::normalize::BASE64;
 use crate::{Field, List, Schema, Shape, Struct, Wire};
@@ -24,12 +25,13 @@ fn write_struct(declared: &Struct, value: &Value, out: &mut Vec<u8>) {
     } else {
         value.fields()
     };
-    write_wire(
-        &declared.fields,
-        declared.wire,
-        &declared.positioned(map).0,
-        out,
-    );
+    with_room_for!(declared, write_fields(declared, map, out));
+}
+
+fn write_fields<const N: usize>(declared: &Struct, map: &Map, out: &mut Vec<u8>) {
+    let mut values = [&NULL; N];
+    declared.place(map, &mut values);
+    write_wire(&declared.fields, declared.wire, &values, out);
 }
 
 fn choice_fields(declared: &Struct, value: &Value) -> Map {
@@ -44,7 +46,7 @@ fn choice_fields(declared: &Struct, value: &Value) -> Map {
     map
 }
 
-fn write_wire(fields: &[Field], wire: &[Wire], values: &[&Value; 64], out: &mut Vec<u8>) {
+fn write_wire(fields: &[Field], wire: &[Wire], values: &[&Value], out: &mut Vec<u8>) {
     for entry in wire {
         match *entry {
             Wire::Inline(number, inner) => {
@@ -53,7 +55,7 @@ fn write_wire(fields: &[Field], wire: &[Wire], values: &[&Value; 64], out: &mut 
             Wire::Field(number, position, _) => {
                 let (field, value) = (
                     &fields[usize::from(position)],
-                    values[usize::from(position) & 63],
+                    values[usize::from(position)],
                 );
                 if !(value.is_null() && field.is_optional) {
                     write_field(number, &field.schema, value, out);

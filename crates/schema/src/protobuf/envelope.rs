@@ -91,8 +91,9 @@ pub fn decode_object(schema: &Schema, bytes: &[u8], source: Source) -> Result<Va
 pub struct WithVersion<'a> {
     metadata_before: &'a [u8],
     version: &'a str,
-    metadata_after: &'a [u8],
-    rest: &'a [u8],
+    /// How much of the tail is metadata.
+    metadata_after: usize,
+    tail: &'a [u8],
 }
 
 impl<'a> WithVersion<'a> {
@@ -117,27 +118,32 @@ impl<'a> WithVersion<'a> {
         Ok(WithVersion {
             metadata_before: &metadata[..before],
             version,
-            metadata_after: after,
-            rest: reader.0,
+            metadata_after: after.len(),
+            tail: &message[message.len() - reader.0.len() - after.len()..],
         })
     }
 
     fn metadata_size(&self) -> usize {
-        self.metadata_before.len() + field_size(self.version.len()) + self.metadata_after.len()
+        self.metadata_before.len() + field_size(self.version.len()) + self.metadata_after
     }
 
     /// How many bytes [`WithVersion::write`] appends.
     pub fn size(&self) -> usize {
-        field_size(self.metadata_size()) + self.rest.len()
+        field_size(self.metadata_size()) + self.tail.len() - self.metadata_after
     }
 
     /// Appends the message.
     pub fn write(&self, out: &mut Vec<u8>) {
         out.reserve(self.size());
+        let tail = self.write_head(out);
+        out.extend_from_slice(tail);
+    }
+
+    /// Appends the message as far as its version, and returns the stored bytes that are to follow.
+    pub fn write_head(&self, out: &mut Vec<u8>) -> &'a [u8] {
         put_header(METADATA, self.metadata_size(), out);
         out.extend_from_slice(self.metadata_before);
         put_bytes(RESOURCE_VERSION, self.version, out);
-        out.extend_from_slice(self.metadata_after);
-        out.extend_from_slice(self.rest);
+        self.tail
     }
 }

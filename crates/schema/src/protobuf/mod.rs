@@ -6,6 +6,7 @@
 mod decode;
 mod encode;
 mod envelope;
+mod repeats;
 mod scan;
 mod transcode;
 pub mod wire;
@@ -16,4 +17,4 @@ pub use envelope::{
     ENVELOPE_END, ENVELOPE_MESSAGE, Envelope, MAGIC, WithVersion, begin_envelope, decode_object,
     encode_object,
 };
-pub use transcode::{Stamp, transcode};
+pub use transcode::{Stamp, Transcoder};

@@ -13,7 +13,7 @@ pub(super) struct Spans<'a, const N: usize> {
     pub present: u64,
 }
 
-/// Calls a function that is generic over the size of its [`Spans`], with the least that a struct fits.
+/// Calls a function that is generic over the room that it keeps for fields, with the least that a struct fits.
 /// Most structs are small, and clearing room for the largest would cost more than reading them.
 macro_rules! with_room_for {
     ($declared:expr, $($function:ident).+($($argument:expr),*)) => {
@@ -98,7 +98,7 @@ impl<'a, const N: usize> Spans<'a, N> {
     }
 
     #[inline(always)]
-    pub fn set(&mut self, position: usize, bytes: &'a [u8]) {
+    fn set(&mut self, position: usize, bytes: &'a [u8]) {
         self.bytes[position % N] = bytes;
         self.present |= 1 << (position % N);
     }

@@ -4,13 +4,16 @@ use std::io::Write;
 use std::pin::Pin;
 use std::task::{Context, Poll};
 
-use bytes::Bytes;
+use bytes::{Buf, Bytes};
 use flate2::Compression;
 use flate2::write::GzEncoder;
 use futures_util::{Stream, StreamExt};
 use http_body::{Frame, SizeHint};
+use http_body_util::combinators::UnsyncBoxBody;
 use http_body_util::{BodyExt, StreamBody};
 use pintle_value::Status;
+
+use super::Rope;
 
 type Error = Box<dyn std::error::Error + Send + Sync>;
 
@@ -18,25 +21,35 @@ type Error = Box<dyn std::error::Error + Send + Sync>;
 #[derive(Default)]
 pub(crate) struct Body {
     whole: Bytes,
-    stream: Option<pintle_net::Body>,
+    stream: Option<UnsyncBoxBody<Rope, Error>>,
     bytes_sent: usize,
     when_done: Vec<Box<dyn FnOnce(usize) + Send>>,
 }
 
 impl Body {
     /// A body whose pieces come when they come. An error breaks the connection, so that the client cannot take a part for the whole.
-    pub fn from_stream(pieces: impl Stream<Item = Result<Bytes, Status>> + Send + 'static) -> Body {
+    pub fn from_stream(
+        pieces: impl Stream<Item = Result<impl Into<Rope>, Status>> + Send + 'static,
+    ) -> Body {
         let frames = pieces.map(|piece| {
-            piece.map(Frame::data).map_err(|status| {
-                tracing::error!("a reply broke off: {status}");
-                Error::from(status)
-            })
+            piece
+                .map(|piece| Frame::data(piece.into()))
+                .map_err(|status| {
+                    tracing::error!("a reply broke off: {status}");
+                    Error::from(status)
+                })
         });
-        StreamBody::new(frames).boxed_unsync().into()
+        Body::from_frames(StreamBody::new(frames).boxed_unsync())
+    }
+
+    fn from_frames(frames: UnsyncBoxBody<Rope, Error>) -> Body {
+        let mut body = Body::default();
+        body.stream = Some(frames);
+        body
     }
 
     pub(super) fn from_chunks(
-        chunks: impl Iterator<Item = Result<Bytes, Status>> + Send + 'static,
+        chunks: impl Iterator<Item = Result<Rope, Status>> + Send + 'static,
     ) -> Body {
         // Each piece takes a while to make, so other requests get a turn in between.
         Body::from_stream(futures_util::stream::iter(chunks).then(|chunk| async {
@@ -77,31 +90,26 @@ impl From<Bytes> for Body {
 
 impl From<pintle_net::Body> for Body {
     fn from(stream: pintle_net::Body) -> Body {
-        Body {
-            whole: Bytes::new(),
-            stream: Some(stream),
-            bytes_sent: 0,
-            when_done: Vec::new(),
-        }
+        Body::from_frames(Forwarded(stream).boxed_unsync())
     }
 }
 
 impl http_body::Body for Body {
-    type Data = Bytes;
+    type Data = Rope;
     type Error = Error;
 
     fn poll_frame(
         mut self: Pin<&mut Self>,
         context: &mut Context<'_>,
-    ) -> Poll<Option<Result<Frame<Bytes>, Error>>> {
+    ) -> Poll<Option<Result<Frame<Rope>, Error>>> {
         let frame = match &mut self.stream {
             Some(stream) => std::task::ready!(Pin::new(stream).poll_frame(context)),
             None => Some(std::mem::take(&mut self.whole))
                 .filter(|whole| !whole.is_empty())
-                .map(|whole| Ok(Frame::data(whole))),
+                .map(|whole| Ok(Frame::data(whole.into()))),
         };
         if let Some(Ok(frame)) = &frame {
-            self.bytes_sent += frame.data_ref().map_or(0, Bytes::len);
+            self.bytes_sent += frame.data_ref().map_or(0, Rope::remaining);
         }
         Poll::Ready(frame)
     }
@@ -120,20 +128,45 @@ impl http_body::Body for Body {
     }
 }
 
+/// Another server's body. Unlike `map_frame`, it keeps the length, so that HTTP/1 replies state it.
+struct Forwarded(pintle_net::Body);
+
+impl http_body::Body for Forwarded {
+    type Data = Rope;
+    type Error = Error;
+
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Rope>, Error>>> {
+        Pin::new(&mut self.0)
+            .poll_frame(context)
+            .map_ok(|frame| frame.map_data(Rope::from))
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.0.is_end_stream()
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        self.0.size_hint()
+    }
+}
+
 /// The pieces, compressed at the quickest level.
 pub(super) fn gzip(
-    mut chunks: impl Iterator<Item = Result<Bytes, Status>>,
-) -> impl Iterator<Item = Result<Bytes, Status>> {
+    mut chunks: impl Iterator<Item = Result<Rope, Status>>,
+) -> impl Iterator<Item = Result<Rope, Status>> {
     let mut encoder = Some(GzEncoder::new(Vec::new(), Compression::fast()));
     std::iter::from_fn(move || {
         let open = encoder.as_mut()?;
         let compressed = match chunks.next() {
             Some(Ok(chunk)) => open
-                .write_all(&chunk)
+                .write_all(&chunk.into_vec())
                 .map(|()| std::mem::take(open.get_mut())),
             Some(Err(status)) => return Some(Err(status)),
             None => encoder.take()?.finish(),
         };
-        Some(compressed.map(Bytes::from).map_err(Status::internal))
+        Some(compressed.map(Rope::from).map_err(Status::internal))
     })
 }

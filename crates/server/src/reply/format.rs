@@ -4,6 +4,7 @@ use http::header::{ACCEPT, USER_AGENT};
 use http::request::Parts;
 use pintle_kinds::Resource;
 use pintle_request::Query;
+use pintle_schema::json::Style;
 use pintle_schema::{Schema, protobuf};
 use pintle_value::{Status, Value, json, yaml};
 
@@ -145,8 +146,7 @@ pub(crate) struct Format {
     pub form: Form,
     /// Whether JSON is indented.
     pub is_pretty: bool,
-    /// See [`Release::writes_zero_times`](pintle_kinds::Release::writes_zero_times).
-    pub writes_zero_times: bool,
+    pub style: Style,
 }
 
 impl Format {
@@ -160,7 +160,7 @@ impl Format {
         };
         let mut format =
             Format::best(&call.head, &call.info.query, is_offered).ok_or_else(not_acceptable)?;
-        format.writes_zero_times =
+        format.style.writes_zero_times =
             call.core.catalog.release().writes_zero_times() && !resource.is_custom;
         if let Form::Table(_, embedded) = &mut format.form {
             *embedded = match call.info.query.text("includeObject") {
@@ -196,7 +196,7 @@ impl Format {
             media,
             form,
             is_pretty: range.parameter("pretty") == Some("1") || wants_indentation(head, query),
-            writes_zero_times: false,
+            style: Style::default(),
         })
     }
 

@@ -1,19 +1,15 @@
-//! Writes lists and tables, a piece at a time.
+//! Replies with lists and tables.
 
-use bytes::Bytes;
 use pintle_api::{Type, meta_v1};
 use pintle_schema::protobuf::wire::{field_size, put_header, put_message};
-use pintle_schema::protobuf::{self, ENVELOPE_END, ENVELOPE_MESSAGE};
+use pintle_schema::protobuf::{self, ENVELOPE_MESSAGE};
 use pintle_value::{Status, Value, json, value};
 
-use super::{Form, GZIP_FROM_BYTES, Item, Media, Renderer, Response};
+use super::pieces::{Members, Message, PIECE_BYTES, Pieces};
+use super::{Form, Item, Media, Renderer, Response};
 use crate::call::Call;
 
-/// A list that fits one piece is sent whole, and is not compressed.
-const PIECE_BYTES: usize = GZIP_FROM_BYTES;
-
 const LIST_METADATA: u32 = 1;
-const LIST_ITEMS: u32 = 2;
 
 /// A list's metadata.
 pub(crate) struct ListMeta(Value);
@@ -52,15 +48,18 @@ impl Renderer {
         self.convert(&mut items).await?;
         let (format, mut head) = (self.format, Vec::new());
         let members = match format.media {
-            Media::Protobuf => self.begin_protobuf_list(&metadata, items, &mut head)?,
+            Media::Protobuf => Members::Protobuf(
+                self.begin_protobuf_list(&metadata, items, &mut head)?
+                    .into_iter(),
+            ),
             _ => {
                 self.begin_json_list(&metadata, true, &mut head);
-                items.into_iter().map(Member::Item).collect()
+                Members::Json(items.into_iter())
             }
         };
         let mut pieces = Pieces {
             renderer: self,
-            members: members.into_iter(),
+            members,
             head,
             is_done: false,
         };
@@ -72,13 +71,18 @@ impl Renderer {
         })?;
         let content_type = format.media.content_type();
         if pieces.is_done {
-            return Ok(super::bytes(call, 200, content_type, format.finish(first)));
+            return Ok(super::bytes(
+                call,
+                200,
+                content_type,
+                format.finish(first.into_vec()),
+            ));
         }
         Ok(super::chunks(
             call,
             200,
             content_type,
-            std::iter::once(Ok(first.into())).chain(pieces),
+            std::iter::once(Ok(first)).chain(pieces),
         ))
     }
 
@@ -142,95 +146,44 @@ impl Renderer {
         metadata: &ListMeta,
         items: Vec<Item>,
         out: &mut Vec<u8>,
-    ) -> Result<Vec<Member>, Status> {
+    ) -> Result<Vec<Message>, Status> {
         let mut opening = Vec::new();
         put_message(LIST_METADATA, &mut opening, |out| {
             protobuf::encode(meta_v1::ListMeta::SCHEMA, &metadata.0, out)
         });
-        let (mut members, mut length) = (Vec::with_capacity(items.len()), opening.len());
+        let (mut messages, mut length) = (Vec::with_capacity(items.len()), opening.len());
         for item in items {
-            let (size, member) = match self.spliced(&item, |message| message.size())? {
-                Some(size) => (size, Member::Measured(item, size)),
-                None => {
+            let (size, message) = match (self.spliced_size(&item)?, item) {
+                (Some(size), Item::Stored(object, _)) => (size, Message::Stored(object)),
+                (_, item) => {
                     let mut message = Vec::new();
                     self.write_message(&item, &mut message)?;
-                    (message.len(), Member::Encoded(message.into()))
+                    (message.len(), Message::Encoded(message.into()))
                 }
             };
             length += field_size(size);
-            members.push(member);
+            messages.push(message);
         }
         let (api_version, kind) = self.list_type();
         protobuf::begin_envelope(api_version, kind, out);
         put_header(ENVELOPE_MESSAGE, length, out);
         out.append(&mut opening);
-        Ok(members)
+        Ok(messages)
     }
-}
 
-enum Member {
-    /// For JSON.
-    Item(Item),
-    /// For protobuf, with the size of its message.
-    Measured(Item, usize),
-    /// A protobuf message.
-    Encoded(Box<[u8]>),
-}
-
-/// What is left of a list.
-struct Pieces {
-    renderer: Renderer,
-    head: Vec<u8>,
-    members: std::vec::IntoIter<Member>,
-    is_done: bool,
-}
-
-impl Pieces {
-    fn render(&mut self, enough: usize) -> Result<Vec<u8>, Status> {
-        let mut out = std::mem::take(&mut self.head);
-        out.reserve(
-            self.members
-                .len()
-                .saturating_mul(4096)
-                .min(PIECE_BYTES + (32 << 10)),
-        );
-        while out.len() < enough
-            && let Some(member) = self.members.next()
-        {
-            match member {
-                Member::Item(item) => {
-                    self.renderer.write_json_item(&item, &mut out)?;
-                    out.extend((self.members.len() > 0).then_some(b','));
-                }
-                Member::Measured(item, size) => {
-                    put_header(LIST_ITEMS, size, &mut out);
-                    self.renderer.write_message(&item, &mut out)?;
-                }
-                Member::Encoded(message) => {
-                    protobuf::wire::put_bytes(LIST_ITEMS, message, &mut out)
-                }
-            }
+    /// The size of an object's message, if its stored bytes and its own revision will do.
+    fn spliced_size(&self, item: &Item) -> Result<Option<usize>, Status> {
+        let Some((object, _)) = self
+            .as_stored(item)
+            .filter(|(object, shown)| object.revision() == *shown)
+        else {
+            return Ok(None);
+        };
+        if let Some(size) = object.served_size().get() {
+            return Ok(Some(*size as usize));
         }
-        self.is_done = self.members.len() == 0;
-        if self.is_done {
-            out.extend_from_slice(if self.renderer.format.media == Media::Protobuf {
-                ENVELOPE_END
-            } else {
-                b"]}"
-            });
-        }
-        Ok(out)
-    }
-}
-
-impl Iterator for Pieces {
-    type Item = Result<Bytes, Status>;
-
-    fn next(&mut self) -> Option<Self::Item> {
-        (!self.is_done).then(|| {
-            self.render(PIECE_BYTES)
-                .map(Bytes::from)
-                .inspect_err(|_| self.is_done = true)
+        self.spliced(item, |message| {
+            *object.served_size().get_or_init(|| message.size() as u32) as usize
         })
     }
 }

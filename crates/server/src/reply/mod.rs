@@ -3,8 +3,9 @@
 mod body;
 mod format;
 mod lists;
+mod pieces;
 mod render;
-mod zero_times;
+mod rope;
 
 pub(crate) use body::Body;
 use bytes::Bytes;
@@ -20,6 +21,7 @@ use pintle_request::Query;
 use pintle_schema::Schema;
 use pintle_value::{Status, Value};
 pub(crate) use render::{Item, Renderer};
+use rope::Rope;
 
 use crate::call::Call;
 
@@ -64,7 +66,7 @@ pub(crate) fn bytes(
     if bytes.len() < GZIP_FROM_BYTES {
         return with_body(code, content_type, bytes);
     }
-    chunks(call, code, content_type, std::iter::once(Ok(bytes)))
+    chunks(call, code, content_type, std::iter::once(Ok(bytes.into())))
 }
 
 /// A large body that is made piece by piece, as the client takes it.
@@ -72,7 +74,7 @@ fn chunks(
     call: &Call,
     code: u16,
     content_type: &'static str,
-    chunks: impl Iterator<Item = Result<Bytes, Status>> + Send + 'static,
+    chunks: impl Iterator<Item = Result<Rope, Status>> + Send + 'static,
 ) -> Response {
     let allows_gzip = call
         .header(ACCEPT_ENCODING)

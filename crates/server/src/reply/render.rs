@@ -7,12 +7,14 @@ use pintle_api::meta_v1::{PartialObjectMetadata, TableRow};
 use pintle_kinds::Resource;
 use pintle_registry::{Object, Raw, Revision};
 use pintle_schema::protobuf::wire::put_message;
-use pintle_schema::protobuf::{self, ENVELOPE_END, ENVELOPE_MESSAGE, Stamp, WithVersion};
+use pintle_schema::protobuf::{
+    self, ENVELOPE_END, ENVELOPE_MESSAGE, Stamp, Transcoder, WithVersion,
+};
 use pintle_schema::{DecodeError, Schema};
 use pintle_value::{Status, Value, format_str, json, value};
 
 use super::format::Embedded;
-use super::zero_times::{embeds_metadata, spell_zero_times};
+
 use super::{Form, Format, ListMeta, Media, Response};
 use crate::call::Call;
 use crate::routes::Served;
@@ -114,13 +116,13 @@ impl Renderer {
             Form::Table(..) => {
                 let object = self.tree(item)?;
                 self.begin_json_list(&ListMeta::at(object.resource_version()), with_columns, out);
-                self.write_json_item(&Item::Tree(object), out)?;
+                self.write_json_item(&Item::Tree(object), &mut Transcoder::default(), out)?;
                 out.extend_from_slice(b"]}");
                 return Ok(());
             }
         };
         if self.format.media != Media::Protobuf {
-            return self.write_json(item, true, out);
+            return self.write_json(item, true, &mut Transcoder::new(self.format.style), out);
         }
         let mut written = Ok(());
         protobuf::begin_envelope(api_version, kind, out);
@@ -132,9 +134,14 @@ impl Renderer {
     }
 
     /// Appends a member of a list or a row of a table.
-    pub(super) fn write_json_item(&self, item: &Item, out: &mut Vec<u8>) -> Result<(), Status> {
+    pub(super) fn write_json_item<'a>(
+        &self,
+        item: &'a Item,
+        transcoder: &mut Transcoder<'a>,
+        out: &mut Vec<u8>,
+    ) -> Result<(), Status> {
         let Form::Table(api_version, embedded) = self.format.form else {
-            return self.write_json(item, false, out);
+            return self.write_json(item, false, transcoder, out);
         };
         let object = self.tree(item)?;
         let mut row = self.served.resource.rules.row(&object);
@@ -154,30 +161,31 @@ impl Renderer {
     }
 
     /// Built-in objects in a list have no type of their own.
-    fn write_json(&self, item: &Item, stands_alone: bool, out: &mut Vec<u8>) -> Result<(), Status> {
+    fn write_json<'a>(
+        &self,
+        item: &'a Item,
+        stands_alone: bool,
+        transcoder: &mut Transcoder<'a>,
+        out: &mut Vec<u8>,
+    ) -> Result<(), Status> {
         let resource = &self.served.resource;
         match self.raw(item) {
             Some((Raw::Protobuf(schema, message), object, revision)) => {
-                let resource_version = &format_str!("{revision}");
+                let mut digits = itoa::Buffer::new();
+                let resource_version = digits.format(revision);
                 let (api_version, kind) = if stands_alone {
                     (resource.api_version.as_str(), resource.kind.as_str())
                 } else {
                     ("", "")
                 };
-                let (stamp, start) = (
-                    Stamp {
-                        api_version,
-                        kind,
-                        resource_version,
-                    },
-                    out.len(),
-                );
-                protobuf::transcode(schema, message, stamp, out)
-                    .map_err(|error| self.unreadable(object, error))?;
-                if !(self.format.writes_zero_times && embeds_metadata(&out[start..])) {
-                    return Ok(());
-                }
-                out.truncate(start);
+                let stamp = Stamp {
+                    api_version,
+                    kind,
+                    resource_version,
+                };
+                return transcoder
+                    .write(schema, message, stamp, out)
+                    .map_err(|error| self.unreadable(object, error));
             }
             Some((Raw::CustomJson(text), _, revision))
                 if let Some(at) = self.start_of_metadata(text) =>
@@ -197,10 +205,7 @@ impl Renderer {
             object.remove("apiVersion");
             object.remove("kind");
         }
-        if self.format.writes_zero_times {
-            spell_zero_times(schema, &mut object);
-        }
-        pintle_schema::json::write(schema, &object, out);
+        self.format.style.write(schema, &object, out);
         Ok(())
     }
 
@@ -238,25 +243,27 @@ impl Renderer {
         let Some((Raw::Protobuf(_, message), object, revision)) = self.raw(item) else {
             return Ok(None);
         };
-        let version = format_str!("{revision}");
-        WithVersion::new(message, &version)
+
+        WithVersion::new(message, itoa::Buffer::new().format(revision))
             .map(|message| Some(take(message)))
             .map_err(|error| self.unreadable(object, error.into()))
     }
 
     /// An object's stored bytes, if they are what the reply is to show.
     fn raw<'a>(&self, item: &'a Item) -> Option<(Raw<'a>, &'a Object, Revision)> {
+        let (object, revision) = self.as_stored(item)?;
+        Some((self.served.table.as_ref()?.raw(object)?, object, revision))
+    }
+
+    /// The stored object, unless the reply shows it in another form or version.
+    pub(super) fn as_stored<'a>(&self, item: &'a Item) -> Option<(&'a Arc<Object>, Revision)> {
         let (Item::Stored(object, revision), served) = (item, &self.served) else {
             return None;
         };
         let fits = self.format.form == Form::Whole
             && object.revision() > served.current_since
             && served.resource.is_storage_version();
-        Some((
-            served.table.as_ref().filter(|_| fits)?.raw(object)?,
-            object,
-            *revision,
-        ))
+        fits.then_some((object, *revision))
     }
 
     /// The whole object or its metadata, as the form says, with the schema for that.

@@ -103,6 +103,11 @@ impl Time {
 
     /// `2006-01-02T15:04:05Z`
     pub fn to_rfc3339(self) -> Str {
+        ascii(&self.to_rfc3339_bytes())
+    }
+
+    /// [`Time::to_rfc3339`] as bytes.
+    pub fn to_rfc3339_bytes(self) -> [u8; 20] {
         self.write(b"0000-00-00T00:00:00Z".to_owned())
     }
 
@@ -110,10 +115,10 @@ impl Time {
     pub fn to_rfc3339_micro(self) -> Str {
         let mut text = b"0000-00-00T00:00:00.000000Z".to_owned();
         put_digits(&mut text[20..26], i64::from(self.nanos / 1000));
-        self.write(text)
+        ascii(&self.write(text))
     }
 
-    fn write<const N: usize>(self, mut text: [u8; N]) -> Str {
+    fn write<const N: usize>(self, mut text: [u8; N]) -> [u8; N] {
         // The form has four digits for the year.
         let seconds = self.seconds.clamp(-62_167_219_200, 253_402_300_799);
         let (year, month, day) = date_of(seconds.div_euclid(DAY_SECONDS));
@@ -128,8 +133,12 @@ impl Time {
         ] {
             put_digits(&mut text[at..at + 2], value);
         }
-        Str::from(str::from_utf8(&text).unwrap_or_default())
+        text
     }
+}
+
+fn ascii(text: &[u8]) -> Str {
+    Str::from(str::from_utf8(text).unwrap_or_default())
 }
 
 impl fmt::Display for Time {
