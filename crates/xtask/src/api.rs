@@ -11,6 +11,7 @@ use pintle_value::{Value, json, value};
 use crate::{Outcome, objects};
 
 pub(crate) const TOKENS: &str = "admin,admin,1,system:masters\nuser,user,2\n";
+pub(crate) const IN_FLIGHT: usize = 64;
 pub(crate) const JSON: &str = "application/json";
 pub(crate) const PROTOBUF: &str = "application/vnd.kubernetes.protobuf";
 pub(crate) const PODS: &str = "/api/v1/namespaces/default/pods";

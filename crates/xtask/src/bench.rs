@@ -2,11 +2,10 @@
 
 use std::time::{Duration, Instant};
 
-use crate::api::{JSON, PODS, PROTOBUF, drive};
+use crate::api::{IN_FLIGHT, JSON, PODS, PROTOBUF, drive};
 use crate::server::{Programs, Server};
 use crate::{Options, Outcome, chart};
 
-const IN_FLIGHT: usize = 64;
 const NODES: usize = 100;
 const LISTS: usize = 10;
 /// How long a new server is left to settle before its idle memory is read.

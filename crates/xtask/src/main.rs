@@ -3,7 +3,9 @@
 mod api;
 mod bench;
 mod chart;
+mod churn;
 mod dist;
+mod kubelets;
 mod micro;
 mod objects;
 mod scale;
@@ -76,7 +78,7 @@ async fn dispatch() -> Outcome {
     {
         "bench" => bench::run(&options).await,
         "scale" => scale::run(&options).await,
-        "churn" => scale::churn(&options).await,
+        "churn" => churn::run(&options).await,
         "micro" => micro::run(),
         "dist" => dist::pack(&options.program()?),
         _ => Err(USAGE.into()),
