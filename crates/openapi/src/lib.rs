@@ -11,6 +11,7 @@ mod protobuf;
 mod tests;
 
 use std::collections::BTreeMap;
+use std::io::{self, Write};
 
 use pintle_descriptions::Descriptions;
 use pintle_kinds::Resource;
@@ -96,11 +97,13 @@ impl Document {
     }
 
     fn encode(&self, value: &Value, as_protobuf: fn(&Value) -> Vec<u8>) -> Vec<u8> {
-        if self.format == Format::V2Protobuf {
+        let mut encoded = if self.format == Format::V2Protobuf {
             as_protobuf(value)
         } else {
             json::to_vec(value)
-        }
+        };
+        encoded.shrink_to_fit();
+        encoded
     }
 
     fn set_path(&mut self, path: String, item: &Value) {
@@ -130,52 +133,51 @@ impl Document {
         schema
     }
 
-    /// The document's bytes.
-    pub fn finish(self) -> Vec<u8> {
+    /// Writes the document out, an entry at a time.
+    pub fn write(self, out: &mut dyn Write) -> io::Result<()> {
         let info = value!({"title": "Kubernetes", "version": (format!("1.{}", self.minor))});
         let schemes = value!({
             "BearerToken": {"type": "apiKey", "name": "authorization", "in": "header", "description": "A bearer token."},
         });
-        let mut out = Vec::new();
+        let Document {
+            paths,
+            definitions,
+            parameters,
+            ..
+        } = self;
         match self.format {
             Format::V2Protobuf => {
-                return protobuf::document(
-                    &info,
-                    &schemes,
-                    self.paths,
-                    self.definitions,
-                    self.parameters,
-                );
+                protobuf::write_document(&info, &schemes, paths, definitions, parameters, out)
             }
             Format::V2 => {
-                out.extend(format!(r#"{{"swagger":"2.0","info":{info},"securityDefinitions":{schemes},"security":[{{"BearerToken":[]}}]"#).bytes());
-                write_section("paths", self.paths, &mut out);
-                write_section("definitions", self.definitions, &mut out);
-                write_section("parameters", self.parameters, &mut out);
+                write!(out, r#"{{"swagger":"2.0","info":{info}"#)?;
+                write!(out, r#","securityDefinitions":{schemes}"#)?;
+                out.write_all(br#","security":[{"BearerToken":[]}]"#)?;
+                write_section("paths", paths, out)?;
+                write_section("definitions", definitions, out)?;
+                write_section("parameters", parameters, out)?;
+                out.write_all(b"}")
             }
             Format::V3 => {
-                out.extend(format!(r#"{{"openapi":"3.0.0","info":{info}"#).bytes());
-                write_section("paths", self.paths, &mut out);
-                out.extend(format!(r#","components":{{"securitySchemes":{schemes}"#).bytes());
-                write_section("schemas", self.definitions, &mut out);
-                out.push(b'}');
+                write!(out, r#"{{"openapi":"3.0.0","info":{info}"#)?;
+                write_section("paths", paths, out)?;
+                write!(out, r#","components":{{"securitySchemes":{schemes}"#)?;
+                write_section("schemas", definitions, out)?;
+                out.write_all(b"}}")
             }
         }
-        out.push(b'}');
-        out
     }
 }
 
-/// Appends `,"name":{...}`.
-fn write_section(name: &str, section: Section, out: &mut Vec<u8>) {
-    out.extend(format!(r#","{name}":{{"#).bytes());
+/// Writes `,"name":{...}`.
+fn write_section(name: &str, section: Section, out: &mut dyn Write) -> io::Result<()> {
+    write!(out, r#","{name}":{{"#)?;
     for (index, (key, encoded)) in section.into_iter().enumerate() {
-        out.extend((index > 0).then_some(b','));
-        json::write_str(key, out);
-        out.push(b':');
-        out.extend(encoded);
+        let comma = if index > 0 { "," } else { "" };
+        write!(out, "{comma}{}:", Value::from(key))?;
+        out.write_all(&encoded)?;
     }
-    out.push(b'}');
+    out.write_all(b"}")
 }
 
 fn group_version_kind(api_version: &str, kind: &str) -> Value {

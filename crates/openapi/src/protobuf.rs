@@ -1,5 +1,8 @@
 //! Swagger 2.0 in the protobuf of gnostic's `OpenAPIv2.proto`, which kubectl validates manifests against.
 
+use std::io::{self, Write};
+
+use pintle_schema::protobuf::wire::{put_bytes, put_double, put_header, put_int};
 use pintle_value::Value;
 
 use crate::Section;
@@ -29,49 +32,44 @@ const OPERATION: As = As::Message(operation);
 const PARAMETERS: As = As::Each(&As::Message(parameter_or_reference));
 const EXTENSIONS: As = As::Named(&As::Yaml);
 
-pub(crate) fn document(
+pub(crate) fn write_document(
     info: &Value,
     schemes: &Value,
     paths: Section,
     definitions: Section,
     parameters: Section,
-) -> Vec<u8> {
+    out: &mut dyn Write,
+) -> io::Result<()> {
     const API_KEY: Layout = &[
         ("type", 1, As::Text),
         ("name", 2, As::Text),
         ("in", 3, As::Text),
         ("description", 4, As::Text),
     ];
-    let mut out = delimited(1, b"2.0");
-    out.extend(delimited(
-        2,
-        &message(&[("title", 1, As::Text), ("version", 2, As::Text)], info),
-    ));
+    const INFO: Layout = &[("title", 1, As::Text), ("version", 2, As::Text)];
+    out.write_all(&delimited(1, b"2.0"))?;
+    out.write_all(&delimited(2, &message(INFO, info)))?;
     for (number, entry_number, section) in [(8, 2, paths), (9, 1, definitions), (10, 1, parameters)]
     {
         let entries: Vec<_> = section
             .into_iter()
-            .flat_map(|(name, value)| delimited(entry_number, &named(&name, &delimited(2, &value))))
+            .map(|(name, value)| delimited(entry_number, &named(&name, &delimited(2, &value))))
             .collect();
-        out.extend(delimited(number, &entries));
+        let mut header = Vec::new();
+        put_header(number, entries.iter().map(Vec::len).sum(), &mut header);
+        out.write_all(&header)?;
+        entries.iter().try_for_each(|entry| out.write_all(entry))?;
     }
     for (name, scheme) in schemes.fields().iter() {
-        out.extend(delimited(
-            12,
-            &delimited(1, &named(name, &delimited(2, &[]))),
-        ));
-        out.extend(delimited(
-            13,
-            &delimited(
-                1,
-                &named(
-                    name,
-                    &delimited(2, &delimited(2, &message(API_KEY, scheme))),
-                ),
-            ),
-        ));
+        let requirement = named(name, &delimited(2, &[]));
+        out.write_all(&delimited(12, &delimited(1, &requirement)))?;
+        let definition = named(
+            name,
+            &delimited(2, &delimited(2, &message(API_KEY, scheme))),
+        );
+        out.write_all(&delimited(13, &delimited(1, &definition)))?;
     }
-    out
+    Ok(())
 }
 
 pub(crate) fn schema(schema: &Value) -> Vec<u8> {
@@ -215,17 +213,21 @@ fn message(layout: Layout, object: &Value) -> Vec<u8> {
 }
 
 fn field(number: u32, form: &As, value: &Value) -> Vec<u8> {
-    let tag = |wire_type: u64| varint(u64::from(number) << 3 | wire_type);
+    let written = |put: &dyn Fn(&mut Vec<u8>)| {
+        let mut out = Vec::new();
+        put(&mut out);
+        out
+    };
     match form {
         As::Text => delimited(number, value.text().as_bytes()),
-        As::Integer => tag(0)
-            .chain(varint(
-                value.as_i64().unwrap_or(value.is_true().into()) as u64
-            ))
-            .collect(),
-        As::Double => tag(1)
-            .chain(value.as_f64().unwrap_or(0.0).to_le_bytes())
-            .collect(),
+        As::Integer => written(&|out| {
+            put_int(
+                number,
+                value.as_i64().unwrap_or(value.is_true().into()),
+                out,
+            )
+        }),
+        As::Double => written(&|out| put_double(number, value.as_f64().unwrap_or(0.0), out)),
         As::Yaml => delimited(number, &delimited(2, value.to_string().as_bytes())),
         As::Message(encode) => delimited(number, &encode(value)),
         As::Each(form) => value
@@ -249,14 +251,6 @@ fn named(name: &str, value_field: &[u8]) -> Vec<u8> {
 
 fn delimited(number: u32, content: &[u8]) -> Vec<u8> {
     let mut out = Vec::with_capacity(content.len() + 8);
-    out.extend(varint(u64::from(number) << 3 | 2).chain(varint(content.len() as u64)));
-    out.extend_from_slice(content);
+    put_bytes(number, content, &mut out);
     out
-}
-
-fn varint(number: u64) -> impl Iterator<Item = u8> {
-    let groups = std::iter::successors(Some(number), |rest| {
-        Some(rest >> 7).filter(|rest| *rest > 0)
-    });
-    groups.map(|rest| (rest & 0x7f) as u8 | if rest > 0x7f { 0x80 } else { 0 })
 }

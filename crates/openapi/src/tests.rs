@@ -17,7 +17,9 @@ fn document(format: Format) -> Vec<u8> {
         &Definition::new(&crd, Box::new(Value::object)).stored(),
         &crd,
     );
-    document.finish()
+    let mut bytes = Vec::new();
+    document.write(&mut bytes).unwrap();
+    bytes
 }
 
 fn assert_references_resolve(document: &Value, part: &Value) {

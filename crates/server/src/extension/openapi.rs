@@ -1,12 +1,12 @@
 //! Serves `/openapi/v2` and `/openapi/v3`. A document is built when it is asked for, and kept compressed.
 
 use std::collections::{BTreeMap, HashMap};
-use std::io::{Read, Write};
+use std::io::BufWriter;
 use std::sync::Arc;
 
 use bytes::Bytes;
 use flate2::Compression;
-use flate2::read::GzDecoder;
+
 use flate2::write::GzEncoder;
 use futures_util::future::join_all;
 use http::header::{
@@ -25,7 +25,7 @@ use super::backend::Backend;
 use super::definitions::Definitions;
 use crate::call::Call;
 use crate::core::Core;
-use crate::reply::{self, Response};
+use crate::reply::{self, Body, Response};
 use crate::routes::PathHandler;
 use crate::setup::Setup;
 
@@ -119,7 +119,9 @@ impl Contents {
             .into_iter()
             .for_each(|(prefix, other)| document.merge(&other, &prefix));
         let mut encoder = GzEncoder::new(Vec::new(), Compression::new(2));
-        encoder.write_all(&document.finish())?;
+        let mut buffered = BufWriter::new(&mut encoder);
+        document.write(&mut buffered)?;
+        buffered.into_inner()?;
         Ok(Bytes::copy_from_slice(&encoder.finish()?))
     }
 }
@@ -198,11 +200,7 @@ impl Documents {
                     "gzip",
                 )
             } else {
-                let mut plain = Vec::new();
-                GzDecoder::new(&zipped[..])
-                    .read_to_end(&mut plain)
-                    .map_err(Status::internal)?;
-                reply::with_body(200, content_type, Bytes::from(plain))
+                reply::with_body(200, content_type, Body::unzipped(zipped))
             }
         };
         response

@@ -1,11 +1,12 @@
 //! A reply's body.
 
-use std::io::Write;
+use std::io::{Read, Write};
 use std::pin::Pin;
 use std::task::{Context, Poll};
 
 use bytes::{Buf, Bytes};
 use flate2::Compression;
+use flate2::bufread::GzDecoder;
 use flate2::write::GzEncoder;
 use futures_util::{Stream, StreamExt};
 use http_body::{Frame, SizeHint};
@@ -14,6 +15,7 @@ use http_body_util::{BodyExt, StreamBody};
 use pintle_value::Status;
 
 use super::Rope;
+use super::pieces::PIECE_BYTES;
 
 type Error = Box<dyn std::error::Error + Send + Sync>;
 
@@ -55,6 +57,22 @@ impl Body {
         Body::from_stream(futures_util::stream::iter(chunks).then(|chunk| async {
             tokio::task::yield_now().await;
             chunk
+        }))
+    }
+
+    /// What a gzip holds, unpacked as the client takes it.
+    pub fn unzipped(zipped: Bytes) -> Body {
+        let mut decoder = GzDecoder::new(zipped.reader());
+        Body::from_chunks(std::iter::from_fn(move || {
+            let mut piece = Vec::with_capacity(PIECE_BYTES);
+            match decoder
+                .by_ref()
+                .take(PIECE_BYTES as u64)
+                .read_to_end(&mut piece)
+            {
+                Ok(0) => None,
+                read => Some(read.map(|_| piece.into()).map_err(Status::internal)),
+            }
         }))
     }
 
