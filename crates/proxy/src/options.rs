@@ -39,9 +39,6 @@ flags! {
     }
 }
 
-/// How long a target has to accept an upgrade.
-pub(crate) const UPGRADE_TIMEOUT: Duration = Duration::from_secs(60);
-
 pub(crate) fn identity(
     certificate: &Option<PathBuf>,
     key: &Option<PathBuf>,

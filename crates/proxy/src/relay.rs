@@ -1,5 +1,7 @@
 //! Passes a request on and its reply back, as streams, and splices upgraded connections.
 
+use std::time::Duration;
+
 use futures_util::future::BoxFuture;
 use http::header::{CONNECTION, HOST, SEC_WEBSOCKET_PROTOCOL, TE, TRANSFER_ENCODING, UPGRADE};
 use http::{HeaderMap, HeaderName, HeaderValue, Request, Response, StatusCode, Uri};
@@ -10,7 +12,10 @@ use hyper_util::rt::TokioIo;
 use pintle_net::{Body, CallError, Client, Endpoint, Stage};
 use pintle_value::Status;
 
-use crate::options::UPGRADE_TIMEOUT;
+/// How long a target has to accept an upgrade.
+const UPGRADE_TIMEOUT: Duration = Duration::from_secs(60);
+/// The server sets these, so a client cannot have them dropped by naming them in `Connection`.
+const TRACING_HEADERS: [&str; 2] = ["audit-id", "x-forwarded-for"];
 
 /// The reply to send, and what to do once it is sent.
 pub struct Relayed {
@@ -67,6 +72,7 @@ fn remove_where(headers: &mut HeaderMap, unwanted: impl Fn(&HeaderName) -> bool)
 fn remove_hop_headers(headers: &mut HeaderMap) {
     let listed: Vec<_> = header_items(headers, CONNECTION)
         .map(str::to_ascii_lowercase)
+        .filter(|name| !TRACING_HEADERS.contains(&name.as_str()))
         .collect();
     remove_where(headers, |name| {
         [CONNECTION, TE, TRANSFER_ENCODING, UPGRADE].contains(name)
@@ -227,7 +233,7 @@ pub(crate) async fn both_ways(
     upstream: impl Future<Output = std::io::Result<()>>,
     downstream: impl Future<Output = std::io::Result<()>>,
 ) -> std::io::Result<()> {
-    const LINGER: std::time::Duration = std::time::Duration::from_secs(5);
+    const LINGER: Duration = Duration::from_secs(5);
     tokio::pin!(upstream, downstream);
     tokio::select! {
         outcome = &mut upstream => tokio::time::timeout(LINGER, downstream).await.unwrap_or(outcome),

@@ -59,12 +59,13 @@ fn the_clients_identity_is_never_forwarded() {
         "x-remote-extra-scopes",
         "x-named",
         "x-kept",
+        "audit-id",
     ] {
         request = request.header(name, "x");
     }
     let protocols = "base64url.bearer.authorization.k8s.io.c2VjcmV0, v4.channel.k8s.io";
     let mut request = request
-        .header("connection", "x-named")
+        .header("connection", "x-named, Audit-ID")
         .header("sec-websocket-protocol", protocols)
         .body(pintle_net::full(""))
         .unwrap();
@@ -77,7 +78,11 @@ fn the_clients_identity_is_never_forwarded() {
     left.sort();
     assert_eq!(
         left,
-        ["sec-websocket-protocol: v4.channel.k8s.io", "x-kept: x"]
+        [
+            "audit-id: x",
+            "sec-websocket-protocol: v4.channel.k8s.io",
+            "x-kept: x"
+        ]
     );
 }
 
