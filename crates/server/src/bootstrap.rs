@@ -20,7 +20,9 @@ pub(crate) async fn install(setup: &mut Setup) -> Result<(), Status> {
     if let Some(classes) = core.registry.find("scheduling.k8s.io", "priorityclasses") {
         for (name, value) in pintle_kinds::SYSTEM_PRIORITY_CLASSES {
             let description = "Reserved for the pods that a node or the cluster cannot do without.";
-            setup.seed(&classes, value!({"metadata": {"name": name}, "value": value, "description": description})).await?;
+            let class =
+                value!({"metadata": {"name": name}, "value": value, "description": description});
+            setup.seed(&classes, class).await?;
         }
     }
     setup.run(keep_namespaces(core, namespaces));

@@ -9,7 +9,7 @@ use pintle_metrics::Metrics;
 use pintle_registry::{Registry, Table};
 use pintle_request::Authorizer;
 use pintle_value::Status;
-use tokio_util::sync::CancellationToken;
+use tokio_util::sync::{CancellationToken, DropGuard};
 use tokio_util::task::TaskTracker;
 
 use crate::Options;
@@ -67,6 +67,21 @@ impl Core {
     /// Runs a task until it ends or the server has stopped.
     pub fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
         tokio::spawn(self.stopped.child_token().run_until_cancelled_owned(task));
+    }
+
+    /// Like [`Core::spawn`], and the task also ends when the guard is dropped.
+    pub fn spawn_guarded(&self, task: impl Future<Output = ()> + Send + 'static) -> DropGuard {
+        let token = self.stopped.child_token();
+        tokio::spawn(token.clone().run_until_cancelled_owned(task));
+        token.drop_guard()
+    }
+
+    /// Brings the routes and tables up to the stored CRDs. A client can see that a CRD is
+    /// established before the task that follows them does.
+    pub fn catch_up_routes(&self) {
+        if let Some(definitions) = &self.extensions().definitions {
+            definitions.catch_up(self);
+        }
     }
 
     /// A resource that the server itself needs.

@@ -100,6 +100,16 @@ impl ReplyHeaders {
     }
 }
 
+/// A SHA-256 in hexadecimal, for an `ETag`.
+pub(crate) fn fingerprint(bytes: &[u8]) -> String {
+    let digest = ring::digest::digest(&ring::digest::SHA256, bytes);
+    digest
+        .as_ref()
+        .iter()
+        .map(|byte| format!("{byte:02X}"))
+        .collect()
+}
+
 /// A warning with control characters is left out, so that nobody's text can end a header or drive a terminal.
 fn warning_headers(warnings: &[String]) -> Vec<HeaderValue> {
     let is_too_much = warnings

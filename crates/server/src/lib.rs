@@ -26,6 +26,7 @@ mod setup;
 mod shutdown;
 mod stall;
 mod start;
+mod upkeep;
 mod verbs;
 
 pub use options::Options;

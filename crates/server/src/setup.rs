@@ -8,6 +8,7 @@ use pintle_store::Write;
 use pintle_value::{Status, Value};
 
 use crate::core::Core;
+use crate::extension::Definitions;
 use crate::pipeline::{self, Hooks};
 use crate::routes::{Handler, PathHandler, Served};
 
@@ -24,6 +25,7 @@ struct Handled {
 pub(crate) struct Extensions {
     handlers: Vec<Handled>,
     paths: Vec<(&'static str, Arc<dyn PathHandler>)>,
+    pub definitions: Option<Arc<Definitions>>,
 }
 
 impl Extensions {
@@ -96,6 +98,11 @@ impl Setup {
     /// Serves a path and everything under it.
     pub fn handle_path(&mut self, root: &'static str, handler: impl PathHandler + 'static) {
         self.extensions.paths.push((root, Arc::new(handler)));
+    }
+
+    /// Names what [`Core::catch_up_routes`] consults.
+    pub fn route_by(&mut self, definitions: Arc<Definitions>) {
+        self.extensions.definitions = Some(definitions);
     }
 
     /// Adds hooks to the writes of a built-in resource, in all its versions.

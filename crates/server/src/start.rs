@@ -10,6 +10,7 @@ use pintle_metrics::Metrics;
 use pintle_net::{Identity, Reloaded};
 use pintle_registry::Registry;
 use pintle_store::Store;
+use tokio::net::TcpListener;
 use tokio_rustls::TlsAcceptor;
 
 use crate::core::Core;
@@ -89,17 +90,7 @@ impl Server {
             .map_err(StartError::new)?
             .or(credentials.root_ca);
         // The port comes before the store, so that a start that fails here has not touched the data.
-        let wanted = SocketAddr::new(
-            options
-                .serving
-                .bind_address
-                .unwrap_or(Ipv4Addr::UNSPECIFIED.into()),
-            options.serving.secure_port,
-        );
-        let bound = listener::bind(wanted, &options.serving)
-            .and_then(|socket| Ok((socket.local_addr()?, socket)));
-        let (address, socket) = bound
-            .map_err(|error| StartError::new(format_args!("cannot listen on {wanted}: {error}")))?;
+        let (address, socket) = open_port(&options)?;
         let advertised = advertised_address(&options, address.ip())?;
 
         let store = Store::start(&options.storage)
@@ -203,13 +194,22 @@ impl Drop for Server {
     }
 }
 
+fn open_port(options: &Options) -> Result<(SocketAddr, TcpListener), StartError> {
+    let serving = &options.serving;
+    let host = serving.bind_address.unwrap_or(Ipv4Addr::UNSPECIFIED.into());
+    let wanted = SocketAddr::new(host, serving.secure_port);
+    listener::bind(wanted, serving)
+        .and_then(|socket| Ok((socket.local_addr()?, socket)))
+        .map_err(|error| StartError::new(format_args!("cannot listen on {wanted}: {error}")))
+}
+
 /// Opens a table for each built-in resource, and routes all its versions to it.
 fn open_builtin(catalog: &Catalog, registry: &Registry) -> Routes {
     let rows: Vec<Arc<Resource>> = catalog
         .resources()
         .iter()
         .cloned()
-        .chain(extension::rows(catalog))
+        .chain([pintle_crd::definitions().into()])
         .collect();
     let share_storage = |left: &Resource, right: &Resource| {
         left.storage

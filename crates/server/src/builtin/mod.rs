@@ -10,7 +10,7 @@ mod services;
 use std::sync::Arc;
 
 use pintle_flags::flag_groups;
-use pintle_kinds::{Catalog, Features, Gate, KindOptions, Resource};
+use pintle_kinds::{Catalog, Gate, KindOptions, Resource};
 use pintle_value::time::Time;
 use pintle_value::{Status, Value, value};
 use services::ServiceOptions;
@@ -64,11 +64,6 @@ pub(crate) fn compresses(catalog: &Catalog) -> bool {
 
 pub(crate) fn streams_lists(catalog: &Catalog) -> bool {
     catalog.features().has(Gate::WatchList)
-}
-
-/// Each feature gate's name, and whether it is on.
-pub(crate) fn gates(features: Features) -> impl Iterator<Item = (&'static str, bool)> {
-    features.gates()
 }
 
 fn exchanged<'a>(

@@ -11,6 +11,7 @@ use pintle_value::{Value, value};
 use super::legacy::exchanged_kind;
 use super::order;
 use crate::call::Call;
+use crate::headers::fingerprint;
 use crate::reply::{self, Format, Media, MediaRange, Response};
 use crate::routes::{Directory, GroupVersion, Served};
 
@@ -92,15 +93,7 @@ fn build(directory: &Directory, is_core: bool, version: &str, media: Media) -> O
         ..Format::default()
     }
     .encode(pintle_api::schema_of(&api_version, KIND)?, &list);
-    let digest = ring::digest::digest(&ring::digest::SHA256, &bytes);
-    let tag = format!(
-        "\"{}\"",
-        digest
-            .as_ref()
-            .iter()
-            .map(|byte| format!("{byte:02X}"))
-            .collect::<String>()
-    );
+    let tag = format!("\"{}\"", fingerprint(&bytes));
     Some(Document {
         generation: directory.generation,
         bytes: bytes.into(),

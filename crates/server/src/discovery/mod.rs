@@ -17,7 +17,9 @@ use crate::routes::{Directory, no_such_method, no_such_resource};
 
 /// Answers a request for a path that is neither a resource's nor another handler's.
 pub(crate) async fn serve(call: &Call) -> Result<Response, Status> {
-    let (core, directory) = (&call.core, call.core.routes.directory().clone());
+    let core = &call.core;
+    core.catch_up_routes();
+    let directory = core.routes.directory().clone();
     let parts: Vec<&str> = call
         .info
         .path

@@ -7,7 +7,7 @@ use pintle_kinds::Resource;
 use pintle_registry::Table;
 use pintle_request::{Access, BoxFuture};
 use pintle_value::{FieldErrors, NULL, Status, Value};
-use pintle_webhooks::{Directory, Plugins, Services};
+use pintle_webhooks::{Directory, Plugins};
 
 use crate::pipeline::{Hooks, Operation, Pending};
 use crate::routes::Routes;
@@ -22,14 +22,7 @@ pub(crate) fn admission_plugins(
     foundation: Foundation<'_>,
     authorization: &Arc<Authorization>,
 ) -> Result<Plugins, Status> {
-    let services = Services::new(
-        foundation.registry,
-        foundation
-            .options
-            .extension
-            .aggregation
-            .enable_aggregator_routing,
-    )?;
+    let services = super::services(foundation.registry, foundation.options)?;
     Plugins::new(
         foundation.registry,
         authorization.clone(),

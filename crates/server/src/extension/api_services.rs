@@ -9,7 +9,7 @@ use pintle_registry::Table;
 use pintle_request::BoxFuture;
 use pintle_value::{Status, Str, Value, format_str, value};
 use pintle_webhooks::Services;
-use tokio_util::sync::{CancellationToken, DropGuard};
+use tokio_util::sync::DropGuard;
 
 use super::Seen;
 use super::backend::Backend;
@@ -17,6 +17,7 @@ use super::definitions::{Definitions, PRIORITIES};
 use crate::core::Core;
 use crate::pipeline::{self, Hooks, Operation};
 use crate::setup::Setup;
+use crate::upkeep::unless_race;
 
 pub(super) const GROUP: &str = "apiregistration.k8s.io";
 pub(super) const PLURAL: &str = "apiservices";
@@ -150,22 +151,16 @@ impl Aggregator {
             .filter(|(_, spec)| spec.get("service").is_some())
         {
             backends.entry((*name).into()).or_insert_with(|| {
-                let (backend, token) = (
-                    Arc::new(Backend::new(
-                        name,
-                        spec,
-                        &self.extensions,
-                        self.services.clone(),
-                        self.table.clone(),
-                    )),
-                    CancellationToken::new(),
-                );
-                let checks = token
-                    .clone()
-                    .run_until_cancelled_owned(backend.clone().run(core.clone()));
-                core.spawn(async { checks.await.unwrap_or_default() });
+                let backend = Arc::new(Backend::new(
+                    name,
+                    spec,
+                    &self.extensions,
+                    self.services.clone(),
+                    self.table.clone(),
+                ));
+                let checks = core.spawn_guarded(backend.clone().run(core.clone()));
                 is_stale = true;
-                (backend, token.drop_guard())
+                (backend, checks)
             });
         }
         let priorities = |spec: &Value| {
@@ -204,16 +199,14 @@ impl Aggregator {
         // Another server's APIService must not be judged by CRDs that are older than it.
         let registrations = self.table.consult_all("")?;
         definitions.table.sync().await?;
-        definitions.refresh(core, None);
+        definitions.catch_up(core);
         let mut wanted = BTreeSet::new();
         for definition in definitions.in_force() {
             wanted.extend(definition.served_versions().map(|version| {
                 format_str!("{version}.{}", definition.outline()["spec"]["group"].text())
             }));
         }
-        let is_race = |status: &Status| {
-            status.is_already_exists() || status.is_not_found() || status.is_conflict()
-        };
+
         for registration in registrations {
             if !wanted.remove(registration.name())
                 && registration.label(AUTOMANAGED) == Some("true")
@@ -221,12 +214,7 @@ impl Aggregator {
                     stored.revision().to_string() == registration.resource_version()
                 })
             {
-                self.table
-                    .delete(&stored, None)
-                    .await
-                    .err()
-                    .filter(|status| !is_race(status))
-                    .map_or(Ok(()), Err)?;
+                unless_race(self.table.delete(&stored, None).await)?;
             }
         }
         for (version, group) in wanted.iter().filter_map(|name| name.split_once('.')) {
@@ -235,12 +223,7 @@ impl Aggregator {
                 local(group, version, PRIORITIES, "true"),
             )
             .await?;
-            self.table
-                .create(registration)
-                .await
-                .err()
-                .filter(|status| !is_race(status))
-                .map_or(Ok(()), Err)?;
+            unless_race(self.table.create(registration).await)?;
         }
         Ok(())
     }

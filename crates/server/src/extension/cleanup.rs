@@ -7,10 +7,11 @@ use pintle_crd::{CLEANUP_FINALIZER, set_condition};
 use pintle_value::{Status, Value};
 
 use super::definitions::{GROUP, PLURAL};
-use super::{RETRY, Seen, edit_status};
+use super::{Seen, edit_status};
 use crate::core::Core;
 use crate::pipeline::Operation;
 use crate::routes::Served;
+use crate::upkeep::RETRY;
 
 /// Deletes that are under way together share a sync.
 const DELETES_AT_ONCE: usize = 64;

@@ -104,7 +104,8 @@ pub(super) fn outgoing(call: &Call) -> Request<pintle_net::Body> {
 
 pub(super) fn answer(call: &Call, Relayed { response, session }: Relayed) -> Response {
     if let Some(session) = session {
-        call.core.spawn(session);
+        // Tracked, so that a shutdown gives it a moment to finish.
+        call.core.spawn(call.core.tasks.track_future(session));
     }
     response.map(Into::into)
 }

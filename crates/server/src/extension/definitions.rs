@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use parking_lot::Mutex;
 use pintle_crd::{CLEANUP_FINALIZER, Definition, is_established, settled_status};
@@ -10,7 +11,7 @@ use pintle_registry::{Object, Revision, Table};
 use pintle_request::BoxFuture;
 use pintle_value::{Status, Str, Value};
 use pintle_webhooks::{ConversionWebhook, Services};
-use tokio_util::sync::{CancellationToken, DropGuard};
+use tokio_util::sync::DropGuard;
 
 use super::{Seen, cleanup, edit_status};
 use crate::core::Core;
@@ -24,10 +25,12 @@ pub(super) const PLURAL: &str = "customresourcedefinitions";
 pub(super) const PRIORITIES: (i64, i64) = (1000, 100);
 
 /// All CRDs, as far as they have been read.
-pub(super) struct Definitions {
+pub(crate) struct Definitions {
     pub table: Table,
     services: Services,
     known: Mutex<BTreeMap<Str, Known>>,
+    /// The version of the table that the routes reflect.
+    routed: AtomicU64,
 }
 
 #[derive(Clone)]
@@ -50,9 +53,11 @@ pub(super) fn install(setup: &mut Setup, services: Services) -> Result<Arc<Defin
         table: setup.core.registry.table(GROUP, PLURAL)?,
         services,
         known: Mutex::default(),
+        routed: AtomicU64::default(),
     });
     definitions.refresh(&setup.core, None);
     setup.hook(GROUP, PLURAL, definitions.clone());
+    setup.route_by(definitions.clone());
     setup.run(definitions.clone().run(setup.core.clone()));
     Ok(definitions)
 }
@@ -79,9 +84,17 @@ impl Definitions {
             .collect()
     }
 
+    /// [`Definitions::refresh`], at next to no cost if no CRD has changed.
+    pub fn catch_up(&self, core: &Core) {
+        if self.routed.load(Ordering::Acquire) != self.table.collection().version() {
+            self.refresh(core, None);
+        }
+    }
+
     /// Makes the routes match the table. `written` is a CRD that need not be decoded again.
     pub fn refresh(&self, core: &Core, written: Option<&Value>) {
         let mut known = self.known.lock();
+        let version = self.table.collection().version();
         let snapshot = self.table.snapshot();
         let mut changes: Vec<_> = known
             .extract_if(.., |name, _| snapshot.get(name).is_none())
@@ -131,6 +144,7 @@ impl Definitions {
                     .close(serving.stored.resource.group_resource());
             }
         }
+        self.routed.store(version, Ordering::Release);
     }
 
     fn learn(
@@ -250,20 +264,11 @@ impl Definitions {
         {
             let key = (known.outline.uid().into(), known.outline.generation());
             let guard = running.remove(&key).unwrap_or_else(|| {
-                let (token, objects) = (
-                    CancellationToken::new(),
-                    known
-                        .serving
-                        .as_ref()
-                        .map(|serving| Arc::new(serving.stored.clone())),
-                );
-                let cleanup = token.clone().run_until_cancelled_owned(cleanup::run(
-                    core.clone(),
-                    known.outline.clone(),
-                    objects,
-                ));
-                core.spawn(async { cleanup.await.unwrap_or_default() });
-                token.drop_guard()
+                let objects = known
+                    .serving
+                    .as_ref()
+                    .map(|serving| Arc::new(serving.stored.clone()));
+                core.spawn_guarded(cleanup::run(core.clone(), known.outline.clone(), objects))
             });
             cleanups.insert(key, guard);
         }

@@ -9,23 +9,22 @@ mod definitions;
 mod openapi;
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use futures_util::future::select_all;
 use pintle_flags::flag_groups;
-use pintle_kinds::{Catalog, Resource};
+
 use pintle_proxy::{AggregationOptions, KubeletOptions};
-use pintle_registry::Table;
+use pintle_registry::{Registry, Table};
 use pintle_value::{Status, Value};
 use pintle_webhooks::Services;
 
 pub(crate) use self::admission::admission_plugins;
+pub(crate) use self::definitions::Definitions;
+use crate::Options;
 use crate::core::Core;
 use crate::pipeline::{Change, Operation};
 use crate::setup::Setup;
-
-/// How long a controller waits before it repeats a write that failed.
-const RETRY: Duration = Duration::from_secs(2);
+use crate::upkeep::RETRY;
 
 flag_groups! {
     /// Custom resources, extension servers and kubelets.
@@ -37,21 +36,16 @@ flag_groups! {
     }
 }
 
-/// The built-in rows that the catalog lacks.
-pub(crate) fn rows(_catalog: &Catalog) -> Vec<Arc<Resource>> {
-    vec![pintle_crd::definitions().into()]
+/// Finds the Services that webhooks and extension servers are behind.
+fn services(registry: &Registry, options: &Options) -> Result<Services, Status> {
+    Services::new(
+        registry,
+        options.extension.aggregation.enable_aggregator_routing,
+    )
 }
 
 pub(crate) async fn install(setup: &mut Setup) -> Result<(), Status> {
-    let services = Services::new(
-        &setup.core.registry,
-        setup
-            .core
-            .options
-            .extension
-            .aggregation
-            .enable_aggregator_routing,
-    )?;
+    let services = services(&setup.core.registry, &setup.core.options)?;
     let definitions = definitions::install(setup, services.clone())?;
     let aggregator = api_services::install(setup, definitions.clone(), services).await?;
     openapi::install(setup, definitions, aggregator);

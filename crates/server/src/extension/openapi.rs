@@ -18,13 +18,14 @@ use pintle_kinds::Resource;
 use pintle_openapi::{Document, Format};
 use pintle_request::BoxFuture;
 use pintle_value::{Status, Value, json, value};
-use ring::digest::{SHA256, digest};
 
 use super::api_services::Aggregator;
 use super::backend::Backend;
 use super::definitions::Definitions;
 use crate::call::Call;
 use crate::core::Core;
+use crate::headers::fingerprint;
+use crate::observe::git_version;
 use crate::reply::{self, Body, Response};
 use crate::routes::PathHandler;
 use crate::setup::Setup;
@@ -46,11 +47,14 @@ pub(super) fn install(
     setup.handle_path("/openapi/v3", V3(documents));
 }
 
+/// By format and group-version: the hash, and the gzip.
+type Built = HashMap<(Format, String), (String, Bytes)>;
+
 struct Documents {
     definitions: Arc<Definitions>,
     aggregator: Arc<Aggregator>,
-    /// By format and group-version: the hash, and the gzip. Holding the lock keeps builds to one at a time.
-    built: tokio::sync::Mutex<HashMap<(Format, String), (String, Bytes)>>,
+    /// Holding the lock keeps builds to one at a time.
+    built: Arc<tokio::sync::Mutex<Built>>,
 }
 
 /// What one document describes.
@@ -63,8 +67,8 @@ struct Contents {
 
 impl Contents {
     /// Changes whenever the document would, and is known without building it.
-    fn hash(&self) -> String {
-        let mut text = env!("CARGO_PKG_VERSION").to_owned();
+    fn hash(&self, core: &Core) -> String {
+        let mut text = git_version(core.catalog.release());
         text.extend(
             self.builtin
                 .iter()
@@ -86,11 +90,7 @@ impl Contents {
                 backend.is_current()
             )
         }));
-        digest(&SHA256, text.as_bytes())
-            .as_ref()
-            .iter()
-            .map(|byte| format!("{byte:02X}"))
-            .collect()
+        fingerprint(text.as_bytes())
     }
 
     fn build(
@@ -129,6 +129,7 @@ impl Contents {
 impl Documents {
     /// What each group-version has, by its path.
     fn contents(&self, core: &Core) -> BTreeMap<String, Contents> {
+        self.definitions.catch_up(core);
         let definitions: HashMap<_, _> = self
             .definitions
             .in_force()
@@ -175,7 +176,7 @@ impl Documents {
         contents: Contents,
     ) -> Result<Response, Status> {
         let (hash, content_type) = (
-            contents.hash(),
+            contents.hash(&call.core),
             if format == Format::V2Protobuf {
                 V2_PROTOBUF
             } else {
@@ -216,7 +217,7 @@ impl Documents {
         hash: String,
         contents: Contents,
     ) -> Result<Bytes, Status> {
-        let find = |built: &HashMap<_, (String, Bytes)>| {
+        let find = |built: &Built| {
             built
                 .get(&key)
                 .filter(|(known, _)| *known == hash)
@@ -240,18 +241,24 @@ impl Documents {
             .map(fetch)
             .collect();
         let fetched = join_all(fetches).await.into_iter().flatten().collect();
-        let mut built = self.built.lock().await;
+        let mut built = self.built.clone().lock_owned().await;
         if let Some(zipped) = find(&built) {
             return Ok(zipped);
         }
-        let (served, core, format) = (self.contents(core), core.clone(), key.0);
-        let zipped = tokio::task::spawn_blocking(move || contents.build(&core, format, fetched))
+        let served = self.contents(core);
+        let core = core.clone();
+        // The build holds the lock and keeps its result, because it outlasts a client that hangs up.
+        let build = move || {
+            let zipped = contents
+                .build(&core, key.0, fetched)
+                .map_err(Status::internal)?;
+            built.retain(|(format, path), _| *format != Format::V3 || served.contains_key(path));
+            built.insert(key, (hash, zipped.clone()));
+            Ok(zipped)
+        };
+        tokio::task::spawn_blocking(build)
             .await
             .map_err(Status::internal)?
-            .map_err(Status::internal)?;
-        built.retain(|(format, path), _| *format != Format::V3 || served.contains_key(path));
-        built.insert(key, (hash, zipped.clone()));
-        Ok(zipped)
     }
 }
 
@@ -329,7 +336,7 @@ impl PathHandler for V3 {
                     .all(|backend| backend.openapi_url().is_some())
             });
             let url = |path: &str, contents: &Contents| {
-                format!("/openapi/v3/{path}?hash={}", contents.hash())
+                format!("/openapi/v3/{path}?hash={}", contents.hash(&call.core))
             };
             if path.is_empty() {
                 // Kubernetes sends the index, which is JSON, as plain text.
@@ -359,7 +366,7 @@ impl PathHandler for V3 {
             prefers_protobuf(call, None)?;
             match call.info.query.get("hash").filter(|hash| !hash.is_empty()) {
                 None => self.0.serve(call, Format::V3, path, contents).await,
-                Some(hash) if hash == contents.hash() => Ok(with_header(
+                Some(hash) if hash == contents.hash(&call.core) => Ok(with_header(
                     self.0.serve(call, Format::V3, path, contents).await?,
                     CACHE_CONTROL,
                     "public, immutable, max-age=31536000",

@@ -36,15 +36,10 @@ pub(super) async fn examine(
         for (dependent, _) in graph.dependents(uid).collect::<Vec<_>>() {
             if let Some((table, metadata)) = graph.table(&dependent).zip(graph.metadata(&dependent))
             {
-                disown(core, table, &metadata, &[uid])
-                    .await
-                    .or_else(|status| {
-                        if status.is_not_found() {
-                            Ok(())
-                        } else {
-                            Err(status)
-                        }
-                    })?;
+                match disown(core, table, &metadata, &[uid]).await {
+                    Err(status) if !status.is_not_found() => return Err(status),
+                    _ => {}
+                }
             }
         }
         remove_finalizer(core, table, metadata, ORPHAN).await?;
@@ -69,7 +64,7 @@ async fn collect(
     let references = metadata["ownerReferences"].items();
     let fates = references
         .iter()
-        .map(|reference| fate(graph, reference, metadata["namespace"].text()))
+        .map(|reference| fate(core, graph, reference, metadata["namespace"].text()))
         .collect::<Result<Vec<_>, _>>()?;
     let lost: Vec<&str> = references
         .iter()
@@ -126,26 +121,42 @@ fn waits(metadata: &Value) -> bool {
 }
 
 /// An owner that cannot be read is an error, never an absence.
-fn fate(graph: &Graph, reference: &Value, namespace: &str) -> Result<Fate, Status> {
+fn fate(core: &Core, graph: &Graph, reference: &Value, namespace: &str) -> Result<Fate, Status> {
+    let api_version = reference.api_version();
+    let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
+    let served = core
+        .routes
+        .directory()
+        .group_version(group, version)
+        .cloned();
+    // An extension server may have a kind that a CRD has, or had, in this server.
+    if served
+        .as_ref()
+        .is_some_and(|served| served.remote.is_some())
+    {
+        return Ok(Fate::Exists);
+    }
+    let named = served
+        .iter()
+        .flat_map(|served| served.resources.values())
+        .find(|served| served.resource.kind == reference.kind())
+        .and_then(|served| served.table.as_ref());
     let table = match graph.owner(reference, namespace) {
-        Owner::At(_, table) => table,
+        Owner::At(_, table) => named.unwrap_or(table),
         Owner::Gone => return Ok(Fate::Gone),
         Owner::Unknown => return Ok(Fate::Exists),
     };
-    let stored = table.stored(
-        if table.resource().is_namespaced {
-            namespace
-        } else {
-            ""
-        },
-        reference["name"].text(),
-    );
+    let namespace = if table.resource().is_namespaced {
+        namespace
+    } else {
+        ""
+    };
+    let stored = table.stored(namespace, reference["name"].text());
+    let owner = stored
+        .map(|stored| metadata_of(table, &stored))
+        .transpose()?;
     Ok(
-        match stored
-            .map(|stored| metadata_of(table, &stored))
-            .transpose()?
-            .filter(|owner| owner["uid"] == reference["uid"])
-        {
+        match owner.filter(|owner| owner["uid"] == reference["uid"]) {
             None => Fate::Gone,
             Some(owner) if waits(&owner) => Fate::Waits,
             Some(_) => Fate::Exists,

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::fmt;
+use std::sync::Arc;
 
 use pintle_kinds::Dependents;
 use pintle_registry::{Object, Revision, Table};
@@ -9,6 +10,7 @@ use pintle_value::{Str, Value};
 
 use super::namespaces::is_furniture;
 use super::{has_finalizer, is_terminating, metadata_of};
+use crate::core::Core;
 use crate::pipeline::{FOREGROUND, ORPHAN};
 
 /// An API group and a kind, which is how an owner reference names a resource.
@@ -72,6 +74,7 @@ struct Followed {
 #[derive(Default)]
 pub(super) struct Graph {
     followed: BTreeMap<GroupKind, Followed>,
+
     removed_kinds: HashSet<GroupKind>,
     terminating_namespaces: HashSet<Str>,
     pub chores: Chores,
@@ -173,14 +176,26 @@ impl Graph {
         }
     }
 
-    /// Makes these the tables that are followed.
-    pub fn follow(&mut self, tables: Vec<Table>) {
+    /// Follows the tables that are open at this moment, and no others.
+    pub fn follow(&mut self, core: &Core) {
+        let mut tables = core.registry.tables();
+        tables.retain(|table| table.resource().dependents != Dependents::Unsupported);
+        let is_followed = |table: &Table| {
+            self.followed
+                .get(&kind_of(table))
+                .is_some_and(|known| Arc::ptr_eq(known.table.resource(), table.resource()))
+        };
+        if tables.len() == self.followed.len() && tables.iter().all(is_followed) {
+            return;
+        }
+        // A CRD can repeat a built-in kind, and must not take its place.
+        tables.sort_by_key(|table| table.resource().is_custom);
         let mut before = std::mem::take(&mut self.followed);
-        for table in tables
-            .into_iter()
-            .filter(|table| table.resource().dependents != Dependents::Unsupported)
-        {
+        for table in tables {
             let kind = kind_of(&table);
+            if self.followed.contains_key(&kind) {
+                continue;
+            }
             let fresh = Followed {
                 table,
                 seen: None,
@@ -207,12 +222,26 @@ impl Graph {
                 self.examine_dependents_of(&kind);
                 self.removed_kinds.insert(kind);
             }
-            self.chores.extend(
-                self.terminating_namespaces
-                    .iter()
-                    .cloned()
-                    .map(Chore::Namespace),
-            );
+            self.examine_all_that_waited_for(&removed.references);
+        }
+    }
+
+    /// For when these objects may have gone without their deletions being seen.
+    fn examine_all_that_waited_for(&mut self, references: &HashMap<Str, Value>) {
+        for (key, references) in references {
+            let namespace = key.split_once('/').map_or("", |(namespace, _)| namespace);
+            self.examine_owners(references, namespace);
+        }
+        let namespaces = self.terminating_namespaces.iter().cloned();
+        self.chores.extend(namespaces.map(Chore::Namespace));
+    }
+
+    /// An owner may have been waiting for a dependent to go.
+    fn examine_owners(&mut self, references: &Value, namespace: &str) {
+        for reference in references.items() {
+            if let Owner::At(owner, _) = self.owner(reference, namespace) {
+                self.chores.insert(Chore::Collect(owner));
+            }
         }
     }
 
@@ -254,8 +283,14 @@ impl Graph {
         behind.iter().for_each(|table| self.catch_up_with(table));
     }
 
-    /// Takes in one table's changes.
-    pub fn catch_up_with(&mut self, table: &Table) {
+    /// Takes in the changes of a table, or of the one that has taken its place.
+    pub fn catch_up_with_kind_of(&mut self, table: &Table) {
+        if let Some(followed) = self.followed.get(&kind_of(table)) {
+            self.catch_up_with(&followed.table.clone());
+        }
+    }
+
+    fn catch_up_with(&mut self, table: &Table) {
         let (kind, version) = (kind_of(table), table.collection().version());
         let Some(followed) = self.followed.get_mut(&kind) else {
             return;
@@ -271,21 +306,14 @@ impl Graph {
         }
         // History does not reach back far enough, so any of its objects may have come or gone.
         let snapshot = table.snapshot();
-        (followed.seen, followed.references, followed.dependents) = (
-            Some((version, snapshot.revision())),
-            HashMap::new(),
-            HashMap::new(),
-        );
+        followed.seen = Some((version, snapshot.revision()));
+        followed.dependents.clear();
+        let former = std::mem::take(&mut followed.references);
         snapshot
             .iter()
             .for_each(|object| self.take_in(&kind, table, object, false));
         self.examine_dependents_of(&kind);
-        self.chores.extend(
-            self.terminating_namespaces
-                .iter()
-                .cloned()
-                .map(Chore::Namespace),
-        );
+        self.examine_all_that_waited_for(&former);
     }
 
     fn take_in(&mut self, kind: &GroupKind, table: &Table, object: &Object, is_gone: bool) {
@@ -302,12 +330,7 @@ impl Graph {
             metadata["ownerReferences"].clone()
         };
         if let Some(former) = self.set_references(&id, &references) {
-            // A former owner may have been waiting for this dependent to go.
-            for reference in former.items() {
-                if let Owner::At(owner, _) = self.owner(reference, object.namespace()) {
-                    self.chores.insert(Chore::Collect(owner));
-                }
-            }
+            self.examine_owners(&former, object.namespace());
             self.chores.insert(Chore::Collect(id.clone()));
         }
         let is_waiting = is_terminating(&metadata) && has_finalizer(&metadata, FOREGROUND);

@@ -55,8 +55,9 @@ struct Keeper {
 
 impl Keeper {
     async fn run(&self) {
-        let (mut graph, mut changes, mut generation) =
-            (Graph::default(), FuturesUnordered::new(), 0);
+        let mut graph = Graph::default();
+        let mut changes = FuturesUnordered::new();
+        let mut generation = 0;
         let (mut failed, mut retry_at, mut pause) =
             (Chores::default(), Instant::now(), FIRST_RETRY);
         let next_change = |table: Table, seen: u64| async move {
@@ -66,15 +67,20 @@ impl Keeper {
             tokio::select! {
                 latest = self.core.routes.changed(generation) => {
                     generation = latest;
-                    graph.follow(self.core.registry.tables());
-                    changes = graph.tables().map(|table| next_change(table.clone(), table.collection().version())).collect();
+                    graph.follow(&self.core);
+                    changes = graph
+                        .tables()
+                        .map(|table| next_change(table.clone(), table.collection().version()))
+                        .collect();
                     graph.catch_up();
                 }
                 Some((seen, table)) = changes.next() => {
-                    graph.catch_up_with(&table);
+                    graph.catch_up_with_kind_of(&table);
                     changes.push(next_change(table, seen));
                 }
-                () = tokio::time::sleep_until(retry_at), if !failed.is_empty() => graph.chores.append(&mut failed),
+                () = tokio::time::sleep_until(retry_at), if !failed.is_empty() => {
+                    graph.chores.append(&mut failed);
+                }
             }
             let had_failures = !failed.is_empty();
             while !graph.chores.is_empty() {
@@ -100,6 +106,9 @@ impl Keeper {
         let synced = futures_util::future::try_join_all(graph.tables().map(Table::sync))
             .await
             .map(drop);
+        // That goes for kinds too: one that was defined meanwhile may have owners or dependents.
+        self.core.catch_up_routes();
+        graph.follow(&self.core);
         graph.catch_up();
         let (graph, synced) = (&*graph, &synced);
         let attempts = futures_util::stream::iter(subjects).map(|(subject, chore)| async move {

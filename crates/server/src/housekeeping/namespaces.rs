@@ -128,16 +128,6 @@ pub(super) async fn tend(
     }
     delete_content(core, name).await?;
     let (kinds, finalizers) = remaining(core, name)?;
-    if kinds.is_empty() {
-        let release = |namespace: &mut Value| {
-            namespace
-                .at("spec")
-                .at("finalizers")
-                .items_mut()
-                .retain(|finalizer| finalizer != CONTENT_FINALIZER)
-        };
-        return edit(core, &table, namespace.metadata(), "finalize", release).await;
-    }
     let report = |namespace: &mut Value| {
         report_remainder(
             namespace,
@@ -154,7 +144,21 @@ pub(super) async fn tend(
             &finalizers,
         );
     };
-    edit(core, &table, namespace.metadata(), "status", report).await
+    // Another's finalizer may keep the namespace, whose conditions must then not blame the content.
+    if !kinds.is_empty() || !namespace["status"]["conditions"].is_zero() {
+        edit(core, &table, namespace.metadata(), "status", report).await?;
+    }
+    if !kinds.is_empty() {
+        return Ok(());
+    }
+    let release = |namespace: &mut Value| {
+        namespace
+            .at("spec")
+            .at("finalizers")
+            .items_mut()
+            .retain(|finalizer| finalizer != CONTENT_FINALIZER)
+    };
+    edit(core, &table, namespace.metadata(), "finalize", release).await
 }
 
 /// The metadata of everything in a namespace, with its table.

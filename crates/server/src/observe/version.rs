@@ -83,7 +83,8 @@ pub(super) fn install(setup: &mut Setup) {
         ["name", "stage"],
     );
     metrics.on_scrape(move || {
-        crate::builtin::gates(features)
+        features
+            .gates()
             .for_each(|(name, is_on)| enabled.with([name, ""]).set(is_on.into()))
     });
     setup.handle_path("/version", Version(info));

@@ -41,17 +41,25 @@ pub(crate) async fn dispatch(call: &Arc<Call>) -> Result<Response, Status> {
             None => Box::pin(discovery::serve(call)).await,
         };
     }
-    let (remote, served) = {
-        let directory = core.routes.directory();
-        match directory.group_version(&info.group, &info.version) {
-            Some(version) => (
-                version.remote.clone(),
-                version.resources.get(&info.resource).cloned(),
-            ),
-            None => (None, None),
-        }
+    let find = || match core
+        .routes
+        .directory()
+        .group_version(&info.group, &info.version)
+    {
+        Some(version) => (
+            version.remote.clone(),
+            version.resources.get(&info.resource).cloned(),
+        ),
+        None => (None, None),
     };
-    match (remote, served) {
+    let found = match find() {
+        (None, None) => {
+            core.catch_up_routes();
+            find()
+        }
+        found => found,
+    };
+    match found {
         (Some(remote), _) => remote.serve(call).await,
         (None, Some(served)) => serve_resource(call, served).await,
         (None, None) if core.is_builtin_group(&info.group) => Err(no_such_resource()),

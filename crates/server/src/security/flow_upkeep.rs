@@ -6,10 +6,10 @@ use pintle_flow::{GROUP, builtin};
 use pintle_registry::Table;
 use pintle_value::{Status, Value};
 
-use super::until_done;
 use crate::core::Core;
 use crate::pipeline;
 use crate::setup::Setup;
+use crate::upkeep::until_done;
 
 pub(super) async fn install(setup: &mut Setup) -> Result<(), Status> {
     let core = setup.core.clone();

@@ -8,10 +8,10 @@ use pintle_value::time::Time;
 use pintle_value::{Status, Value, names, random, value};
 use ring::digest::{SHA256, digest};
 
-use super::until_done;
 use crate::core::Core;
 use crate::pipeline;
 use crate::setup::Setup;
+use crate::upkeep::until_done;
 
 const NAMESPACE: &str = "kube-system";
 const IDENTITY_LABEL: &str = "apiserver.kubernetes.io/identity";

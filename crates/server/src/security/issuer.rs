@@ -1,6 +1,6 @@
 //! What others need to verify this server's tokens: the OpenID discovery document and the keys.
 
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 
 use bytes::Bytes;
 use http::HeaderValue;
@@ -36,7 +36,7 @@ fn document(call: &Call) -> Option<Response> {
     );
     let address = match core.options.serving.external_hostname.as_str() {
         "" => SocketAddr::new(core.advertised, core.address.port()).to_string(),
-        host => format!("{host}:{}", core.address.port()),
+        host => with_port(host, core.address.port()),
     };
     let (content_type, document) = match call.info.path.trim_end_matches('/') {
         DISCOVERY => ("application/json", accounts.discovery(&address)?),
@@ -49,4 +49,28 @@ fn document(call: &Call) -> Option<Response> {
         HeaderValue::from_static("public, max-age=3600"),
     );
     Some(response)
+}
+
+/// `--external-hostname` may have a port of its own, as a load balancer's does.
+fn with_port(host: &str, port: u16) -> String {
+    match host.parse::<IpAddr>() {
+        Ok(address) => SocketAddr::new(address, port).to_string(),
+        Err(_) if host.contains(':') && !host.ends_with(']') => host.into(),
+        Err(_) => format!("{host}:{port}"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn an_external_host_gets_one_port() {
+        for (host, expected) in [
+            ("example.com", "example.com:6443"),
+            ("example.com:443", "example.com:443"),
+            ("2001:db8::1", "[2001:db8::1]:6443"),
+            ("[2001:db8::1]:443", "[2001:db8::1]:443"),
+        ] {
+            assert_eq!(super::with_port(host, 6443), expected);
+        }
+    }
 }

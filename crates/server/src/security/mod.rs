@@ -29,9 +29,6 @@ use crate::reply::{self, Response};
 use crate::setup::Setup;
 use crate::start::{Foundation, StartError};
 
-/// How long the server's own upkeep waits after a write of its failed.
-const RETRY_PAUSE: Duration = Duration::from_secs(2);
-
 flag_groups! {
     /// Who may do what, and when.
     pub struct SecurityOptions {
@@ -185,22 +182,4 @@ pub(crate) async fn install(setup: &mut Setup) -> Result<(), Status> {
     flow_upkeep::install(setup).await?;
     published::install(setup).await?;
     identity_lease::install(setup).await
-}
-
-/// Repeats a round of upkeep until it succeeds. Of a run of failures, only the first is logged.
-async fn until_done<F: Future<Output = Result<(), Status>>>(what: &str, round: impl Fn() -> F) {
-    let mut is_reported = false;
-    while let Err(status) = round().await {
-        // Another server, or an administrator, was quicker.
-        let is_race = status.is_conflict() || status.is_already_exists() || status.is_not_found();
-        if !is_race && !std::mem::replace(&mut is_reported, true) {
-            tracing::warn!("cannot keep {what} up to date: {status}");
-        }
-        tokio::time::sleep(if is_race {
-            RETRY_PAUSE / 20
-        } else {
-            RETRY_PAUSE
-        })
-        .await;
-    }
 }

@@ -7,10 +7,10 @@ use pintle_registry::{Selection, Table};
 use pintle_value::time::Time;
 use pintle_value::{NULL, Status, Value, value};
 
-use super::until_done;
 use crate::core::Core;
 use crate::pipeline::{Change, Operation};
 use crate::setup::Setup;
+use crate::upkeep::until_done;
 
 const NAMESPACE: &str = "kube-system";
 /// How soon a changed authority file reaches aggregated servers.

@@ -10,7 +10,7 @@ use std::time::Duration;
 use pintle_api::Type;
 use pintle_api::core_v1::Endpoints;
 use pintle_kinds::service::family_of;
-use pintle_registry::Table;
+use pintle_registry::{Revision, Table};
 use pintle_schema::protobuf;
 use pintle_store::{Collection, CollectionSpec};
 use pintle_value::{Status, Value, ip, value};
@@ -67,7 +67,8 @@ pub(super) async fn install(setup: &mut Setup) -> Result<(), Status> {
     if keeper.leases.is_some() {
         let keeper = keeper.clone();
         setup.when_stopping(async move {
-            if !matches!(tokio::time::timeout(FAREWELL, keeper.leave()).await, Ok(Ok(()))) {
+            let left = tokio::time::timeout(FAREWELL, keeper.leave()).await;
+if !matches!(left, Ok(Ok(()))) {
                 tracing::warn!("this server stays in the endpoints of the {NAME} Service until its lease expires");
             }
         });
@@ -106,6 +107,7 @@ impl Keeper {
 
     async fn run(&self) {
         loop {
+            let known = self.revisions();
             let outcome = self.renew().await.and(self.publish().await);
             if let Err(status) = &outcome {
                 tracing::warn!("cannot update the endpoints of the {NAME} Service: {status}");
@@ -114,25 +116,23 @@ impl Keeper {
                 // Servers that disagree, as on their ports, must not answer each other's writes at once.
                 (Some(_), _) => tokio::time::sleep(RENEWAL).await,
                 (None, Err(_)) => tokio::time::sleep(RETRY).await,
-                (None, Ok(())) => self.changed().await,
+                (None, Ok(())) => self.changed(known).await,
             }
         }
     }
 
-    /// Waits until one of the two objects is written or deleted.
-    async fn changed(&self) {
-        let revisions = || {
-            self.tables.each_ref().map(|table| {
-                table
-                    .stored(NAMESPACE, NAME)
-                    .map(|stored| stored.revision())
-            })
-        };
-        let (known, [endpoints, slices]) =
-            (revisions(), self.tables.each_ref().map(Table::collection));
+    fn revisions(&self) -> [Option<Revision>; 2] {
+        self.tables
+            .each_ref()
+            .map(|table| Some(table.stored(NAMESPACE, NAME)?.revision()))
+    }
+
+    /// Waits until one of the two objects is other than `known`, or is missing.
+    async fn changed(&self, known: [Option<Revision>; 2]) {
+        let [endpoints, slices] = self.tables.each_ref().map(Table::collection);
         loop {
             let seen = [endpoints.version(), slices.version()];
-            if revisions() != known || known.contains(&None) {
+            if self.revisions() != known || known.contains(&None) {
                 return;
             }
             tokio::select! {

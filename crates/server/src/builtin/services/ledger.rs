@@ -16,6 +16,7 @@ use pintle_value::{Status, Str, Value, ip, value};
 use super::pool::{Item, Pool, Span};
 use crate::pipeline;
 use crate::routes::Served;
+use crate::upkeep::is_race;
 
 const MANAGED_BY: &str = "ipaddress.kubernetes.io/managed-by";
 const ALLOCATOR: &str = "ipallocator.k8s.io";
@@ -238,13 +239,7 @@ impl Page<'_> {
                     (None, _) => return Ok(true),
                 };
                 match outcome {
-                    Err(status)
-                        if status.is_already_exists()
-                            || status.is_conflict()
-                            || status.is_not_found() =>
-                    {
-                        Ok(false)
-                    }
+                    Err(status) if is_race(&status) => Ok(false),
                     outcome => outcome.map(|_| true),
                 }
             }

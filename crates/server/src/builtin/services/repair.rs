@@ -26,10 +26,12 @@ pub(super) fn install(setup: &mut Setup, allocator: Arc<Allocator>) {
 }
 
 async fn keep_repaired(allocator: Arc<Allocator>) {
+    // A release that fails changes the Services alone.
     let collections: Vec<_> = allocator
         .ledgers
         .values()
         .map(|ledger| ledger.collection())
+        .chain([allocator.services.collection()])
         .collect();
     let mut suspects = BTreeSet::new();
     loop {
