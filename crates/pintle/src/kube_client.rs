@@ -13,7 +13,8 @@ use pintle_value::{Value, json};
 use crate::Error;
 use crate::local::Local;
 
-const CREATE_TIMEOUT: Duration = Duration::from_secs(60);
+const DEFINITIONS: &str = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions";
+const INSTALL_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// Sends requests to one server, with its administrator's certificate.
 #[derive(Clone)]
@@ -71,21 +72,57 @@ impl Connector {
         })
     }
 
-    pub async fn create(&self, collection: &'static str, object: &Value) -> Result<(), Error> {
-        let (path, body) = (Uri::from_static(collection), json::to_vec(object).into());
+    /// Creates a CRD, and waits until its kind is served.
+    pub async fn install(&self, definition: &Value) -> Result<(), Error> {
+        let path = Uri::from_static(DEFINITIONS);
+        let body = json::to_vec(definition).into();
         let reply = self
             .client
-            .post_json(&self.endpoint, path, body, CREATE_TIMEOUT)
+            .post_json(&self.endpoint, path, body, INSTALL_TIMEOUT)
             .await
             .map_err(Error::new)?;
-        if reply.status.is_success() {
-            Ok(())
-        } else {
-            Err(Error::new(
-                json::parse(&reply.body).unwrap_or_default()["message"].text(),
-            ))
+        let answer = json::parse(&reply.body).unwrap_or_default();
+        if !reply.status.is_success() {
+            return Err(Error::new(answer["message"].text()));
         }
+        tokio::time::timeout(INSTALL_TIMEOUT, self.established(answer.name()))
+            .await
+            .map_err(Error::new)?
     }
+
+    async fn established(&self, name: &str) -> Result<(), Error> {
+        let path = format!("{DEFINITIONS}?watch=1&fieldSelector=metadata.name%3D{name}");
+        let request = Request::get(path)
+            .body(pintle_net::full(""))
+            .map_err(Error::new)?;
+        let reply = self.client.send(&self.endpoint, request).await;
+        let mut events = reply.map_err(Error::new)?.into_body();
+        let mut unread = Vec::new();
+        while let Some(frame) = events.frame().await {
+            unread.extend(frame.map_err(Error::new)?.into_data().unwrap_or_default());
+            while let Some(end) = unread.iter().position(|byte| *byte == b'\n') {
+                let line: Vec<u8> = unread.drain(..=end).collect();
+                let event = json::parse(&line).map_err(Error::new)?;
+                if let Some(verdict) = verdict(&event["object"]) {
+                    return verdict;
+                }
+            }
+        }
+        Err(Error::new("it was never established"))
+    }
+}
+
+/// `None` until the server has judged the CRD's names.
+fn verdict(definition: &Value) -> Option<Result<(), Error>> {
+    let conditions = definition["status"]["conditions"].items();
+    let names = conditions
+        .iter()
+        .find(|condition| condition["type"] == "NamesAccepted")?;
+    // The write that accepts the names also establishes it.
+    Some(match names["status"].text() {
+        "True" => Ok(()),
+        _ => Err(Error::new(names["message"].text())),
+    })
 }
 
 impl tower_service::Service<Request<kube::client::Body>> for Connector {

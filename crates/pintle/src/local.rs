@@ -82,9 +82,10 @@ impl Local {
         let admin = authority
             .client("pintle-admin", "system:masters")
             .map_err(StartError::new)?;
-        let root_ca = options
-            .root_ca()
-            .map_err(StartError::new)?
+        // `--root-ca-file` alone is for pods: it did not sign the certificate that is made here.
+        let given = options.root_ca().map_err(StartError::new)?;
+        let root_ca = given
+            .filter(|_| options.tls.tls_cert_file.is_some())
             .unwrap_or_else(|| authority.pair.certificate.clone());
         let credentials = Credentials {
             serving: Some(

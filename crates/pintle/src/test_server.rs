@@ -13,8 +13,6 @@ use crate::kube_client::Connector;
 use crate::local::{Local, default_flags};
 use crate::pki::{self, Authority};
 
-const DEFINITIONS_PATH: &str = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions";
-
 /// Why a test server could not be set up. Its text names the flag, file or definition at fault.
 ///
 /// ```
@@ -255,7 +253,7 @@ impl Builder {
                 };
                 server
                     .connector
-                    .create(DEFINITIONS_PATH, &definition)
+                    .install(&definition)
                     .await
                     .map_err(refused)?;
             }

@@ -50,16 +50,23 @@ async fn reconcile(
     client: Arc<Client>,
 ) -> Result<Action, finalizer::Error<kube::Error>> {
     let greetings = Api::default_namespaced(Client::clone(&client));
-    finalizer(&greetings, "example.com/farewell", greeting, |event| async {
-        match event {
-            Event::Apply(greeting) => {
-                let metadata = json!({"name": greeting.name_any(), "ownerReferences": [greeting.controller_owner_ref(&())]});
-                apply_map(&client, &greeting, metadata, json!({"text": greeting.spec.text})).await
-            }
-            Event::Cleanup(greeting) => apply_map(&client, &greeting, json!({"name": "farewells"}), json!({greeting.name_any(): "gone"})).await,
-        }
-    })
-    .await
+    let handle = async |event| match event {
+        Event::Apply(greeting) => keep_map(&client, &greeting).await,
+        Event::Cleanup(greeting) => say_farewell(&client, &greeting).await,
+    };
+    finalizer(&greetings, "example.com/farewell", greeting, handle).await
+}
+
+async fn keep_map(client: &Client, greeting: &Greeting) -> kube::Result<Action> {
+    let owner = greeting.controller_owner_ref(&());
+    let metadata = json!({"name": greeting.name_any(), "ownerReferences": [owner]});
+    let data = json!({"text": greeting.spec.text});
+    apply_map(client, greeting, metadata, data).await
+}
+
+async fn say_farewell(client: &Client, greeting: &Greeting) -> kube::Result<Action> {
+    let data = json!({greeting.name_any(): "gone"});
+    apply_map(client, greeting, json!({"name": "farewells"}), data).await
 }
 
 async fn run(client: Client) {

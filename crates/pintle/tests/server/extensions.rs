@@ -5,28 +5,7 @@ use serde_json::{Value, json};
 
 use crate::support::*;
 
-const DEFINITIONS: &str = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions";
 const REGISTRATION: &str = "/apis/admissionregistration.k8s.io/v1";
-const WIDGETS: &str = "/apis/example.com/v1/namespaces/default/widgets";
-
-async fn write(client: &Client, method: &str, path: &str, body: Value) -> Reply {
-    let media = if method == "PATCH" {
-        "application/merge-patch+json"
-    } else {
-        "application/json"
-    };
-    send(
-        client,
-        &format!("{method} {path}"),
-        &[("content-type", media)],
-        body.to_string(),
-    )
-    .await
-}
-
-async fn get(client: &Client, path: &str) -> Reply {
-    send(client, &format!("GET {path}"), &[], "").await
-}
 
 fn widget(name: &str, spec: Value) -> Value {
     json!({"apiVersion": "example.com/v1", "kind": "Widget", "metadata": {"name": name}, "spec": spec})
@@ -36,7 +15,7 @@ async fn with_widgets() -> (TestServer, Client) {
     let server = TestServer::start().await.unwrap();
     let client = server.client();
     assert_eq!(
-        write(&client, "POST", DEFINITIONS, widget_definition())
+        call(&client, "POST", DEFINITIONS, widget_definition())
             .await
             .code,
         201
@@ -50,14 +29,6 @@ async fn with_widgets() -> (TestServer, Client) {
         },
     )
     .await;
-    // A write is in force before its reply, and so is all that came before it.
-    write(
-        &client,
-        "PATCH",
-        &format!("{DEFINITIONS}/widgets.example.com"),
-        json!({"metadata": {"labels": {"a": "b"}}}),
-    )
-    .await;
     (server, client)
 }
 
@@ -65,7 +36,7 @@ async fn with_widgets() -> (TestServer, Client) {
 async fn a_new_schema_applies_at_once_to_reads_and_writes() {
     let (_server, client) = with_widgets().await;
     assert_eq!(
-        write(
+        call(
             &client,
             "POST",
             WIDGETS,
@@ -79,7 +50,7 @@ async fn a_new_schema_applies_at_once_to_reads_and_writes() {
     let size = json!({"type": "integer", "x-kubernetes-validations": [{"rule": "self < 5"}]});
     let spec = json!({"type": "object", "properties": {"size": size, "mode": {"type": "string", "default": "auto"}}});
     let version = json!({"name": "v1", "served": true, "storage": true, "schema": {"openAPIV3Schema": {"type": "object", "properties": {"spec": spec}}}});
-    write(
+    call(
         &client,
         "PATCH",
         &format!("{DEFINITIONS}/widgets.example.com"),
@@ -92,7 +63,7 @@ async fn a_new_schema_applies_at_once_to_reads_and_writes() {
         json!({"size": 1, "mode": "auto"})
     );
     assert_eq!(
-        write(&client, "POST", WIDGETS, widget("b", json!({"size": 5})))
+        call(&client, "POST", WIDGETS, widget("b", json!({"size": 5})))
             .await
             .code,
         422
@@ -109,9 +80,9 @@ async fn a_deleted_definition_waits_for_its_objects() {
     let (_server, client) = with_widgets().await;
     let mut held = widget("a", json!({}));
     held["metadata"]["finalizers"] = json!(["example.com/hold"]);
-    write(&client, "POST", WIDGETS, held).await;
+    call(&client, "POST", WIDGETS, held).await;
 
-    write(
+    call(
         &client,
         "DELETE",
         &format!("{DEFINITIONS}/widgets.example.com"),
@@ -119,13 +90,13 @@ async fn a_deleted_definition_waits_for_its_objects() {
     )
     .await;
     assert_eq!(
-        write(&client, "POST", WIDGETS, widget("b", json!({})))
+        call(&client, "POST", WIDGETS, widget("b", json!({})))
             .await
             .code,
         403
     );
     assert_eq!(
-        write(
+        call(
             &client,
             "PATCH",
             &format!("{WIDGETS}/a"),
@@ -159,8 +130,8 @@ async fn a_failing_webhook_says_where_it_failed_and_counts_what_it_let_through()
             "admissionReviewVersions": ["v1"], "clientConfig": {"service": {"namespace": "default", "name": "missing"}},
         }]})
     };
-    write(&client, "POST", &configurations, configuration("Fail")).await;
-    let refusal = write(&client, "POST", MAPS, named("a")).await.json();
+    call(&client, "POST", &configurations, configuration("Fail")).await;
+    let refusal = call(&client, "POST", MAPS, named("a")).await.json();
     let message = refusal["message"].as_str().unwrap();
     assert!(
         message.contains("failed calling webhook \"a.example.com\"")
@@ -168,14 +139,14 @@ async fn a_failing_webhook_says_where_it_failed_and_counts_what_it_let_through()
         "{message}"
     );
 
-    write(
+    call(
         &client,
         "PATCH",
         &format!("{configurations}/a"),
         configuration("Ignore"),
     )
     .await;
-    assert_eq!(write(&client, "POST", MAPS, named("a")).await.code, 201);
+    assert_eq!(call(&client, "POST", MAPS, named("a")).await.code, 201);
     let metrics = String::from_utf8(get(&client, "/metrics").await.body).unwrap();
     assert!(metrics.contains(
         "apiserver_admission_webhook_fail_open_count{name=\"a.example.com\",type=\"validating\"} 1"
@@ -186,7 +157,7 @@ async fn a_failing_webhook_says_where_it_failed_and_counts_what_it_let_through()
 async fn a_policy_reads_its_parameters_and_asks_the_authorizer() {
     let server = TestServer::start().await.unwrap();
     let client = server.client();
-    write(
+    call(
         &client,
         "POST",
         MAPS,
@@ -204,7 +175,7 @@ async fn a_policy_reads_its_parameters_and_asks_the_authorizer() {
         ("validatingadmissionpolicybindings", binding),
     ] {
         assert_eq!(
-            write(
+            call(
                 &client,
                 "POST",
                 &format!("{REGISTRATION}/{plural}"),
@@ -216,7 +187,7 @@ async fn a_policy_reads_its_parameters_and_asks_the_authorizer() {
         );
     }
     for (name, code) in [("abc", 201), ("abcd", 403)] {
-        assert_eq!(write(&client, "POST", MAPS, named(name)).await.code, code);
+        assert_eq!(call(&client, "POST", MAPS, named(name)).await.code, code);
     }
 }
 
@@ -228,7 +199,7 @@ async fn a_missing_extension_server_fails_only_its_own_group() {
         "group": "metrics.example.com", "version": "v1", "groupPriorityMinimum": 100, "versionPriority": 100,
         "service": {"namespace": "default", "name": "missing"}, "insecureSkipTLSVerify": true,
     });
-    write(
+    call(
         &client,
         "POST",
         "/apis/apiregistration.k8s.io/v1/apiservices",
@@ -260,4 +231,62 @@ async fn odd_queries_and_paths_get_kubernetes_answers() {
     ] {
         assert_eq!(get(&server.client(), &path).await.code, code, "{path}");
     }
+}
+
+#[tokio::test]
+async fn aggregator_routing_calls_a_services_endpoints() {
+    let server = TestServer::builder()
+        .flag("--enable-aggregator-routing")
+        .start()
+        .await
+        .unwrap();
+    let client = server.client();
+    let headless = json!({"metadata": {"name": "empty"}, "spec": {"clusterIP": "None", "ports": [{"port": 443}]}});
+    call(
+        &client,
+        "POST",
+        "/api/v1/namespaces/default/services",
+        headless,
+    )
+    .await;
+    let configurations = format!("{REGISTRATION}/validatingwebhookconfigurations");
+    // The one endpoint of `kubernetes` is this server, whose certificate the webhook does not trust.
+    let url = server.url();
+    for (service, expected) in [
+        ("empty", "no endpoints available"),
+        ("kubernetes", url.trim_start_matches("https://")),
+    ] {
+        let configuration = json!({"metadata": {"name": "a"}, "webhooks": [{"name": "a.example.com", "rules": config_map_creation(), "sideEffects": "None", "admissionReviewVersions": ["v1"], "clientConfig": {"service": {"namespace": "default", "name": service}}}]});
+        call(&client, "POST", &configurations, configuration).await;
+        let refusal = call(&client, "POST", MAPS, named("a")).await.json();
+        assert!(
+            refusal["message"].as_str().unwrap().contains(expected),
+            "{refusal}"
+        );
+        call(
+            &client,
+            "DELETE",
+            &format!("{configurations}/a"),
+            Value::Null,
+        )
+        .await;
+    }
+}
+
+#[tokio::test]
+async fn each_release_has_its_own_openapi_urls() {
+    let mut urls = Vec::new();
+    for release in ["1.28", "1.34"] {
+        let server = TestServer::builder()
+            .flag(format!("--emulated-version={release}"))
+            .start()
+            .await
+            .unwrap();
+        let index = get(&server.client(), "/openapi/v3").await.json();
+        urls.push(index["paths"]["apis/apps/v1"]["serverRelativeURL"].clone());
+    }
+    assert_ne!(
+        urls[0], urls[1],
+        "clients keep a document for as long as its URL stays"
+    );
 }

@@ -233,3 +233,104 @@ async fn without_housekeeping_a_namespace_is_bare() {
         404
     );
 }
+
+/// Makes a Widget, and returns a reference to it.
+async fn widget_owner(server: &TestServer, name: &str) -> Value {
+    let widget =
+        json!({"apiVersion": "example.com/v1", "kind": "Widget", "metadata": {"name": name}});
+    let made = call(&server.client(), "POST", WIDGETS, widget).await.json();
+    json!({"apiVersion": "example.com/v1", "kind": "Widget", "name": name, "uid": made["metadata"]["uid"]})
+}
+
+#[tokio::test]
+async fn a_kind_that_is_defined_again_keeps_what_it_owns() {
+    let (server, maps) = config_maps().await;
+    let definitions = Api::<CustomResourceDefinition>::all(server.client());
+    for _ in 0..3 {
+        create(&definitions, widget_definition()).await;
+        until(&definitions, "widgets.example.com", |crd| {
+            format!("{:?}", crd.unwrap().status).contains("Established")
+        })
+        .await;
+        create(&maps, owned("child", &[widget_owner(&server, "w").await])).await;
+        let_collector_pass(&maps).await;
+        maps.get("child").await.unwrap();
+        definitions
+            .delete("widgets.example.com", &DeleteParams::default())
+            .await
+            .unwrap();
+        until_gone(&maps, "child").await;
+        until_gone(&definitions, "widgets.example.com").await;
+    }
+}
+
+#[tokio::test]
+async fn an_extension_servers_object_is_not_sought_among_custom_ones() {
+    let server = TestServer::builder()
+        .crd(&widget_definition())
+        .start()
+        .await
+        .unwrap();
+    let spec = json!({"group": "example.com", "version": "v2", "groupPriorityMinimum": 100, "versionPriority": 100, "service": {"namespace": "default", "name": "missing"}, "insecureSkipTLSVerify": true});
+    let registration = json!({"metadata": {"name": "v2.example.com"}, "spec": spec});
+    let path = "/apis/apiregistration.k8s.io/v1/apiservices";
+    assert_eq!(
+        call(&server.client(), "POST", path, registration)
+            .await
+            .code,
+        201
+    );
+    let maps = Api::<ConfigMap>::default_namespaced(server.client());
+    let owner = json!({"apiVersion": "example.com/v2", "kind": "Widget", "name": "w", "uid": "1"});
+    create(&maps, owned("child", &[owner])).await;
+    let_collector_pass(&maps).await;
+    maps.get("child").await.unwrap();
+}
+
+#[tokio::test]
+async fn a_definition_cannot_hide_a_built_in_owner() {
+    let mut definition = widget_definition();
+    definition["metadata"] = json!({"name": "others.coordination.k8s.io", "annotations": {"api-approved.kubernetes.io": "unapproved"}});
+    definition["spec"]["group"] = "coordination.k8s.io".into();
+    definition["spec"]["names"] = json!({"plural": "others", "kind": "Lease"});
+    definition["spec"]["versions"][0]["name"] = "v9".into();
+    let server = TestServer::builder()
+        .crd(&definition)
+        .start()
+        .await
+        .unwrap();
+    let maps = Api::<ConfigMap>::default_namespaced(server.client());
+    for (version, plural) in [("v1", "leases"), ("v9", "others")] {
+        let api_version = format!("coordination.k8s.io/{version}");
+        let path = format!("/apis/{api_version}/namespaces/default/{plural}");
+        let lease =
+            json!({"apiVersion": api_version, "kind": "Lease", "metadata": {"name": plural}});
+        let made = call(&server.client(), "POST", &path, lease).await.json();
+        let owner = json!({"apiVersion": api_version, "kind": "Lease", "name": plural, "uid": made["metadata"]["uid"]});
+        create(&maps, owned(plural, &[owner])).await;
+        let_collector_pass(&maps).await;
+        maps.get(plural).await.unwrap();
+    }
+}
+
+#[tokio::test]
+async fn a_namespace_that_another_holds_stops_blaming_its_content() {
+    let server = TestServer::start().await.unwrap();
+    let namespaces = Api::<Namespace>::all(server.client());
+    let maps = Api::<ConfigMap>::namespaced(server.client(), "shop");
+    let held = |name| json!({"metadata": {"name": name, "finalizers": ["example.com/hold"]}});
+    create(&namespaces, held("shop")).await;
+    create(&maps, held("map")).await;
+    namespaces
+        .delete("shop", &DeleteParams::default())
+        .await
+        .unwrap();
+    let says = |reason| {
+        move |namespace: Option<&Namespace>| {
+            format!("{:?}", namespace.unwrap().status).contains(reason)
+        }
+    };
+    until(&namespaces, "shop", says("SomeResourcesRemain")).await;
+    set_metadata(&maps, "map", json!({"finalizers": null})).await;
+    until(&namespaces, "shop", says("ContentRemoved")).await;
+}

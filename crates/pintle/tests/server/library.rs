@@ -83,3 +83,42 @@ async fn a_refused_definition_is_named() {
         "{error}"
     );
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_kind_works_at_once_even_on_a_disk() {
+    let folder = tempfile::tempdir().unwrap();
+    let server = TestServer::builder()
+        .flag(format!("--data-dir={}", folder.path().display()))
+        .crd(&widget_definition())
+        .start()
+        .await
+        .unwrap();
+    assert_eq!(get(&server.client(), WIDGETS).await.code, 200);
+}
+
+#[tokio::test]
+async fn a_definition_whose_names_are_taken_fails_the_start() {
+    let mut rival = widget_definition();
+    rival["metadata"]["name"] = "gadgets.example.com".into();
+    rival["spec"]["names"]["plural"] = "gadgets".into();
+    let builder = TestServer::builder().crd(&widget_definition()).crd(&rival);
+    let error = builder.start().await.unwrap_err().to_string();
+    assert!(
+        error.contains("gadgets.example.com") && error.contains("already in use"),
+        "{error}"
+    );
+}
+
+#[tokio::test]
+async fn a_root_ca_for_pods_leaves_the_administrator_a_way_in() {
+    let other = rcgen::generate_simple_self_signed(["other".into()]).unwrap();
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, other.cert.pem()).unwrap();
+    let server = TestServer::builder()
+        .flag(format!("--root-ca-file={}", file.path().display()))
+        .start()
+        .await
+        .unwrap();
+    let published = get(&server.client(), &format!("{MAPS}/kube-root-ca.crt")).await;
+    assert_eq!(published.json()["data"]["ca.crt"], other.cert.pem());
+}

@@ -3,8 +3,9 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::process::{Child, Command, Output, Stdio};
 
+use http_body_util::BodyExt;
 use pintle_net::{Client, Endpoint, Kubeconfig, Remote};
-use pintle_value::{Value, json};
+use pintle_value::{Value, json, value};
 
 use crate::support::{MAPS, PATIENCE};
 
@@ -37,7 +38,11 @@ struct Running {
 
 impl Running {
     fn up(folder: &Path) -> Running {
-        let mut child = up_command(folder)
+        Running::start(&mut up_command(folder))
+    }
+
+    fn start(command: &mut Command) -> Running {
+        let mut child = command
             .stdout(Stdio::piped())
             .stderr(Stdio::piped())
             .spawn()
@@ -59,6 +64,18 @@ impl Running {
             client,
             endpoint,
         }
+    }
+
+    fn terminate(&self) {
+        let kill = format!("kill -TERM {}", self.child.id());
+        let status = Command::new("sh").args(["-c", &kill]).status().unwrap();
+        assert!(status.success());
+    }
+
+    async fn code_of(&self, path: &str) -> u16 {
+        let request = http::Request::get(path).body("".into()).unwrap();
+        let reply = self.client.call(&self.endpoint, request, PATIENCE).await;
+        reply.unwrap().status.as_u16()
     }
 
     async fn send(&self, method: &str, path: &str, body: &str) -> Value {
@@ -118,13 +135,7 @@ async fn data_and_credentials_survive_a_kill() {
 fn a_clean_run_logs_a_few_lines_and_ends_on_sigterm() {
     let folder = tempfile::tempdir().unwrap();
     let mut server = Running::up(folder.path());
-    assert!(
-        Command::new("sh")
-            .args(["-c", &format!("kill -TERM {}", server.child.id())])
-            .status()
-            .unwrap()
-            .success()
-    );
+    server.terminate();
     let mut log = String::new();
     server
         .child
@@ -239,9 +250,7 @@ async fn a_reply_larger_than_every_buffer_arrives_whole_over_http2() {
     let server = Running::up(folder.path());
     let text: String = (0..150_000).map(|number| format!("{number},")).collect();
     for name in ["a", "b", "c", "d", "e", "f"] {
-        let body = json::to_string(
-            &pintle_value::value!({"metadata": {"name": name}, "data": {"k": &text}}),
-        );
+        let body = json::to_string(&value!({"metadata": {"name": name}, "data": {"k": &text}}));
         server.send("POST", MAPS, &body).await;
     }
     let listed = server.send("GET", MAPS, "").await;
@@ -253,4 +262,54 @@ async fn a_reply_larger_than_every_buffer_arrives_whole_over_http2() {
             .count(),
         6
     );
+}
+
+#[tokio::test]
+async fn sigterm_fails_readiness_first_and_a_second_one_ends_the_delay() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut server = Running::start(up_command(folder.path()).arg("--shutdown-delay-duration=1h"));
+    server.terminate();
+    let unready = async { while server.code_of("/readyz").await == 200 {} };
+    tokio::time::timeout(PATIENCE, unready).await.unwrap();
+    for (path, code) in [("/readyz", 500), ("/livez", 200), (MAPS, 200)] {
+        assert_eq!(server.code_of(path).await, code, "{path}");
+    }
+    server.terminate();
+    assert_eq!(server.child.wait().unwrap().code(), Some(1));
+}
+
+#[tokio::test]
+async fn sigterm_ends_a_watch_cleanly() {
+    let folder = tempfile::tempdir().unwrap();
+    let server = Running::up(folder.path());
+    let request = http::Request::get(format!("{MAPS}?watch=1"))
+        .body(pintle_net::full(""))
+        .unwrap();
+    let watch = server.client.send(&server.endpoint, request).await.unwrap();
+    server.terminate();
+    let events = tokio::time::timeout(PATIENCE, watch.into_body().collect()).await;
+    let events = events.unwrap().unwrap().to_bytes();
+    assert_eq!(json::parse(&events).unwrap()["type"], "ADDED");
+}
+
+#[tokio::test]
+async fn a_start_frees_leaked_addresses_and_records_lost_ones() {
+    const ADDRESSES: &str = "/apis/networking.k8s.io/v1/ipaddresses";
+    let folder = tempfile::tempdir().unwrap();
+    let first = Running::up(folder.path());
+    for (address, manager) in [
+        ("10.96.0.7", "ipallocator.k8s.io"),
+        ("10.96.0.8", "another"),
+    ] {
+        let record = value!({"metadata": {"name": address, "labels": {"ipaddress.kubernetes.io/managed-by": manager}}, "spec": {"parentRef": {"resource": "services", "namespace": "default", "name": "gone"}}});
+        let made = first.send("POST", ADDRESSES, &record.to_string()).await;
+        assert_eq!(made.name(), address, "{made}");
+    }
+    let own = format!("{ADDRESSES}/10.96.0.1");
+    first.send("DELETE", &own, "").await;
+    assert_eq!(first.code_of(&own).await, 404);
+    drop(first);
+    let listed = Running::up(folder.path()).send("GET", ADDRESSES, "").await;
+    let names: Vec<_> = listed["items"].items().iter().map(Value::name).collect();
+    assert_eq!(names, ["10.96.0.1", "10.96.0.8"]);
 }

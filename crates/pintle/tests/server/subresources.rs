@@ -3,34 +3,13 @@
 use std::collections::BTreeSet;
 
 use futures_util::future::join_all;
-use kube::Client;
 use pintle::TestServer;
 use serde_json::{Value, json};
 
-use crate::support::{Reply, send};
+use crate::support::call;
 
 const SERVICES: &str = "/api/v1/namespaces/default/services";
 const PODS: &str = "/api/v1/namespaces/default/pods";
-
-async fn call(client: &Client, method: &str, path: &str, body: Value) -> Reply {
-    let media = if method == "PATCH" {
-        "application/merge-patch+json"
-    } else {
-        "application/json"
-    };
-    let body = if body.is_null() {
-        String::new()
-    } else {
-        body.to_string()
-    };
-    send(
-        client,
-        &format!("{method} {path}"),
-        &[("content-type", media)],
-        body,
-    )
-    .await
-}
 
 fn node_port_service(name: &str, address: &Value, port: &Value) -> Value {
     json!({"metadata": {"name": name}, "spec": {"type": "NodePort", "clusterIP": address, "ports": [{"port": 80, "nodePort": port}]}})

@@ -13,6 +13,8 @@ use serde_json::{Value, json};
 /// Far longer than anything here takes. It only turns a hang into a failure.
 pub const PATIENCE: Duration = Duration::from_secs(120);
 
+pub const DEFINITIONS: &str = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions";
+pub const WIDGETS: &str = "/apis/example.com/v1/namespaces/default/widgets";
 pub const MAPS: &str = "/api/v1/namespaces/default/configmaps";
 
 pub async fn config_maps() -> (TestServer, Api<ConfigMap>) {
@@ -79,6 +81,31 @@ pub async fn send(
         headers: head.headers,
         body: body.collect().await.unwrap().to_bytes().into(),
     }
+}
+
+/// Sends JSON, which for PATCH is a merge patch. Null is no body.
+pub async fn call(client: &Client, method: &str, path: &str, body: Value) -> Reply {
+    let media = if method == "PATCH" {
+        "application/merge-patch+json"
+    } else {
+        "application/json"
+    };
+    let body = if body.is_null() {
+        String::new()
+    } else {
+        body.to_string()
+    };
+    send(
+        client,
+        &format!("{method} {path}"),
+        &[("content-type", media)],
+        body,
+    )
+    .await
+}
+
+pub async fn get(client: &Client, path: &str) -> Reply {
+    call(client, "GET", path, Value::Null).await
 }
 
 /// Watches one object, or its absence, until `holds`.
