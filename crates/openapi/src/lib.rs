@@ -117,9 +117,12 @@ impl Document {
     }
 
     fn reference(&self, name: &str) -> Value {
-        value!({
-            "$ref": (format!("#/{}/{name}", if self.is_v3() { "components/schemas" } else { "definitions" })),
-        })
+        let section = if self.is_v3() {
+            "components/schemas"
+        } else {
+            "definitions"
+        };
+        value!({"$ref": (format!("#/{section}/{name}"))})
     }
 
     /// In v3 a reference may have no siblings, so one that has some moves into `allOf`.
@@ -137,7 +140,12 @@ impl Document {
     pub fn write(self, out: &mut dyn Write) -> io::Result<()> {
         let info = value!({"title": "Kubernetes", "version": (format!("1.{}", self.minor))});
         let schemes = value!({
-            "BearerToken": {"type": "apiKey", "name": "authorization", "in": "header", "description": "A bearer token."},
+            "BearerToken": {
+                "type": "apiKey",
+                "name": "authorization",
+                "in": "header",
+                "description": "A bearer token.",
+            },
         });
         let Document {
             paths,

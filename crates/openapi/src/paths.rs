@@ -61,8 +61,10 @@ struct Target<'a> {
 
 impl Document {
     pub(crate) fn add_discovery_paths(&mut self, resource: &Resource) {
-        let (root, tag) = (root(resource), group_tag(&resource.group));
-        let (group, version) = (capitalized(&tag), capitalized(&resource.version));
+        let root = root(resource);
+        let tag = group_tag(&resource.group);
+        let group = capitalized(&tag);
+        let version = capitalized(&resource.version);
         let mut documents = vec![(
             format!("{root}/"),
             format!("get{group}{version}APIResources"),
@@ -93,7 +95,8 @@ impl Document {
             ]),
         }
         for (path, id, kind, tag) in documents {
-            let (reply, description) = (self.define_meta(kind), format!("get the {kind}"));
+            let reply = self.define_meta(kind);
+            let description = format!("get the {kind}");
             let operation = Operation {
                 id,
                 tag,
@@ -109,7 +112,8 @@ impl Document {
     }
 
     pub(crate) fn add_resource_paths(&mut self, resource: &Resource, object: &Value, list: &Value) {
-        let (root, plural) = (root(resource), &resource.plural);
+        let root = root(resource);
+        let plural = &resource.plural;
         let (scope, prefix) = if resource.is_namespaced {
             ("Namespaced", "/namespaces/{namespace}")
         } else {
@@ -232,9 +236,9 @@ impl Document {
         if verbs.is_empty() {
             return;
         }
-        let mut item = value!({
-            "parameters": (self.path_parameters(&path).into_iter().chain(self.queries(&[&[PRETTY]])).collect::<Value>()),
-        });
+        let mut parameters = self.path_parameters(&path);
+        parameters.extend(self.queries(&[&[PRETTY]]));
+        let mut item = value!({"parameters": parameters});
         for verb in verbs {
             let (method, operation) = self.operation(target, verb, path.contains("{name}"));
             item.set(method, self.render(operation));
@@ -248,7 +252,8 @@ impl Document {
         verb: &str,
         is_named: bool,
     ) -> (&'static str, Operation) {
-        let (resource, object) = (target.resource, || target.object.clone());
+        let resource = target.resource;
+        let object = || target.object.clone();
         let (method, word, action, codes, queries): (_, _, _, &[u16], &[_]) = match verb {
             "list" => ("get", "list", "list", &[200], &[SELECT, WATCH]),
             "watch" => (
@@ -365,7 +370,8 @@ impl Document {
 
 /// An operation with its names, by which generated clients call it: `deleteAppsV1CollectionNamespacedDeployment`.
 fn named(target: &Target<'_>, word: &str, infix: &str) -> Operation {
-    let (tag, version) = (group_tag(&target.resource.group), &target.resource.version);
+    let tag = group_tag(&target.resource.group);
+    let version = &target.resource.version;
     Operation {
         id: format!(
             "{word}{}{}{infix}{}",

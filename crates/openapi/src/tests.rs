@@ -4,12 +4,28 @@ use pintle_value::{Value, json, value};
 use super::{Document, Format};
 
 fn document(format: Format) -> Vec<u8> {
-    let spec = value!({"type": "object", "required": ["a"], "properties": {"a": {"type": "string", "nullable": true}, "b": {"x-kubernetes-int-or-string": true}}});
+    let spec = value!({
+        "type": "object",
+        "required": ["a"],
+        "properties": {
+            "a": {"type": "string", "nullable": true},
+            "b": {"x-kubernetes-int-or-string": true},
+        },
+    });
     let crd = value!({
-        "spec": {"group": "example.com", "scope": "Namespaced", "versions": [
-            {"name": "v1", "served": true, "storage": true, "schema": {"openAPIV3Schema": {"type": "object", "properties": {"spec": spec}}}}
-        ]},
-        "status": {"acceptedNames": {"plural": "widgets", "kind": "Widget", "listKind": "WidgetList"}}
+        "spec": {
+            "group": "example.com",
+            "scope": "Namespaced",
+            "versions": [{
+                "name": "v1",
+                "served": true,
+                "storage": true,
+                "schema": {"openAPIV3Schema": {"type": "object", "properties": {"spec": spec}}},
+            }],
+        },
+        "status": {
+            "acceptedNames": {"plural": "widgets", "kind": "Widget", "listKind": "WidgetList"},
+        },
     });
     let mut document = Document::new(format, 34, vec!["v1".into()]);
     document.add_builtin(&pintle_crd::definitions());
@@ -48,7 +64,10 @@ fn v3_says_everything_and_v2_what_it_can() {
         |definitions: &Value| definitions["com.example.v1.Widget"]["properties"]["spec"].clone();
     assert_eq!(
         spec(&v2["definitions"]),
-        value!({"type": "object", "properties": {"a": {}, "b": {"x-kubernetes-int-or-string": true}}})
+        value!({
+            "type": "object",
+            "properties": {"a": {}, "b": {"x-kubernetes-int-or-string": true}},
+        })
     );
     assert_eq!(
         spec(&v3["components"]["schemas"])["properties"]["b"]["anyOf"],
@@ -75,7 +94,8 @@ fn select<'a>(mut message: &'a [u8], path: &[usize]) -> Vec<&'a [u8]> {
     };
     let mut found = Vec::new();
     while !message.is_empty() {
-        let (tag, length) = (read_varint(&mut message), read_varint(&mut message));
+        let tag = read_varint(&mut message);
+        let length = read_varint(&mut message);
         if tag & 7 == 2 {
             let content = message.split_off(..length).unwrap();
             found.extend(

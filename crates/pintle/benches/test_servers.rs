@@ -22,7 +22,9 @@ fn resident_mib() -> Option<f64> {
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<(), Box<dyn std::error::Error>> {
-    let (before, mut servers, mut times) = (resident_mib(), Vec::new(), Vec::new());
+    let before = resident_mib();
+    let mut servers = Vec::new();
+    let mut times = Vec::new();
     for _ in 0..SERVERS {
         let began = Instant::now();
         let server = TestServer::start().await?;

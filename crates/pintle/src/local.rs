@@ -26,13 +26,11 @@ pub(crate) fn default_flags() -> Vec<String> {
 
 /// The names that a certificate of the server's own making is for.
 pub(crate) fn serving_names(options: &Options) -> Vec<String> {
-    let (serving, loopback) = (
-        &options.serving,
-        [
-            IpAddr::from(Ipv4Addr::LOCALHOST),
-            Ipv6Addr::LOCALHOST.into(),
-        ],
-    );
+    let serving = &options.serving;
+    let loopback = [
+        IpAddr::from(Ipv4Addr::LOCALHOST),
+        Ipv6Addr::LOCALHOST.into(),
+    ];
     let own = [
         serving.bind_address,
         serving.advertise_address,
@@ -125,13 +123,24 @@ impl Local {
 
     /// The administrator's kubeconfig, which needs no other file.
     pub fn kubeconfig(&self) -> String {
-        let cluster = value!({"server": self.url(), "certificate-authority-data": STANDARD.encode(&self.root_ca)});
-        let user = value!({"client-certificate-data": STANDARD.encode(&self.admin.certificate), "client-key-data": STANDARD.encode(&self.admin.key)});
+        let cluster = value!({
+            "server": self.url(),
+            "certificate-authority-data": STANDARD.encode(&self.root_ca),
+        });
+        let user = value!({
+            "client-certificate-data": STANDARD.encode(&self.admin.certificate),
+            "client-key-data": STANDARD.encode(&self.admin.key),
+        });
         yaml::to_string(&value!({
-            "apiVersion": "v1", "kind": "Config", "current-context": "pintle",
+            "apiVersion": "v1",
+            "kind": "Config",
+            "current-context": "pintle",
             "clusters": [{"name": "pintle", "cluster": cluster}],
             "users": [{"name": "pintle-admin", "user": user}],
-            "contexts": [{"name": "pintle", "context": {"cluster": "pintle", "user": "pintle-admin"}}],
+            "contexts": [{
+                "name": "pintle",
+                "context": {"cluster": "pintle", "user": "pintle-admin"},
+            }],
         }))
     }
 }

@@ -231,10 +231,8 @@ impl Builder {
         }
         options.storage.in_memory |=
             options.storage.data_dir.is_none() && options.storage.etcd_servers.is_empty();
-        let (authority, signing_key) = (
-            Authority::generate().map_err(Error::new)?,
-            pki::new_key().map_err(Error::new)?,
-        );
+        let authority = Authority::generate().map_err(Error::new)?;
+        let signing_key = pki::new_key().map_err(Error::new)?;
         let local = Box::pin(Local::start(options, &authority, &signing_key))
             .await
             .map_err(Error::new)?;

@@ -48,10 +48,10 @@ pub(crate) async fn translate<S>(
 where
     S: AsyncRead + AsyncWrite + Unpin,
 {
-    let ((mut to_client, mut from_client), (from_kubelet, to_kubelet)) =
-        (socket.split(), tokio::io::split(kubelet));
-    let (mut from_kubelet, mut to_kubelet) =
-        (BufReader::new(from_kubelet), Writer::new(to_kubelet));
+    let (mut to_client, mut from_client) = socket.split();
+    let (from_kubelet, to_kubelet) = tokio::io::split(kubelet);
+    let mut from_kubelet = BufReader::new(from_kubelet);
+    let mut to_kubelet = Writer::new(to_kubelet);
     let mut streams = Vec::new();
     for (channel, stream_type) in channels {
         streams.push((channel, to_kubelet.open(stream_type).await?));
@@ -93,7 +93,8 @@ where
             .copied()
             .filter(|(channel, _)| matches!(*channel, STDOUT | STDERR | ERROR))
             .collect();
-        let (mut unaccepted, mut status) = (streams.len(), Vec::new());
+        let mut unaccepted = streams.len();
+        let mut status = Vec::new();
         // Some clients take a first, empty message as the sign that the command has started.
         to_client
             .send(Message::binary(vec![

@@ -61,10 +61,8 @@ impl Links<'_> {
         let location = self
             .rebase(header(LOCATION))
             .and_then(|location| HeaderValue::try_from(location).ok());
-        let (is_page, is_zipped) = (
-            header(CONTENT_TYPE).starts_with("text/html"),
-            header(CONTENT_ENCODING) == "gzip",
-        );
+        let is_page = header(CONTENT_TYPE).starts_with("text/html");
+        let is_zipped = header(CONTENT_ENCODING) == "gzip";
         let is_readable = is_zipped || header(CONTENT_ENCODING).is_empty();
         if let Some(location) = location {
             headers.insert(LOCATION, location);
@@ -105,7 +103,7 @@ impl Links<'_> {
     pub fn rewrite_html(&self, mut page: &[u8]) -> Vec<u8> {
         let mut out = Vec::with_capacity(page.len());
         while !page.is_empty() {
-            out.extend(take_until(&mut page, |rest| matches!(rest, [b'<', next, ..] if next.is_ascii_alphabetic() || *next == b'!')));
+            out.extend(take_until(&mut page, starts_markup));
             if page.starts_with(b"<!--") {
                 out.extend(take_until(&mut page, |rest| rest.starts_with(b"-->")));
                 continue;
@@ -157,6 +155,10 @@ impl Links<'_> {
             out.extend(rebased.as_ref().map_or(value, String::as_bytes));
         }
     }
+}
+
+fn starts_markup(rest: &[u8]) -> bool {
+    matches!(rest, [b'<', next, ..] if next.is_ascii_alphabetic() || *next == b'!')
 }
 
 /// Takes bytes until `stop` holds for the rest, which is never empty.

@@ -11,6 +11,7 @@ use hyper::upgrade::{OnUpgrade, Upgraded};
 use hyper_util::rt::TokioIo;
 use pintle_net::{Body, CallError, Client, Endpoint, Stage};
 use pintle_value::Status;
+use tokio::time::timeout;
 
 /// How long a target has to accept an upgrade.
 const UPGRADE_TIMEOUT: Duration = Duration::from_secs(60);
@@ -147,7 +148,7 @@ pub(crate) async fn handshake(
     to: &Endpoint,
     request: Request<Body>,
 ) -> Result<Handshake, CallError> {
-    let sent = tokio::time::timeout(UPGRADE_TIMEOUT, client.send(to, request)).await;
+    let sent = timeout(UPGRADE_TIMEOUT, client.send(to, request)).await;
     let mut reply =
         sent.map_err(|_| CallError::new(Stage::Timeout, to, "no answer to the upgrade"))??;
     match reply.status() {
@@ -215,8 +216,8 @@ pub(crate) async fn relay(
 /// Ends when the target has no more to say, or when the client has left and the target has had a moment to finish.
 async fn splice(client: Connection, target: Connection) -> std::io::Result<()> {
     use tokio::io::{AsyncWriteExt, copy, split};
-    let ((mut from_client, mut to_client), (mut from_target, mut to_target)) =
-        (split(client), split(target));
+    let (mut from_client, mut to_client) = split(client);
+    let (mut from_target, mut to_target) = split(target);
     let upstream = async {
         copy(&mut from_client, &mut to_target).await?;
         to_target.shutdown().await
@@ -236,7 +237,7 @@ pub(crate) async fn both_ways(
     const LINGER: Duration = Duration::from_secs(5);
     tokio::pin!(upstream, downstream);
     tokio::select! {
-        outcome = &mut upstream => tokio::time::timeout(LINGER, downstream).await.unwrap_or(outcome),
-        outcome = &mut downstream => outcome.and(tokio::time::timeout(LINGER, upstream).await.unwrap_or(Ok(()))),
+        outcome = &mut upstream => timeout(LINGER, downstream).await.unwrap_or(outcome),
+        outcome = &mut downstream => outcome.and(timeout(LINGER, upstream).await.unwrap_or(Ok(()))),
     }
 }

@@ -166,7 +166,8 @@ impl Tables {
         }
         fastrand::shuffle(&mut candidates);
         for (address, port) in candidates {
-            let (claimed, ip) = (&address["targetRef"], &address["ip"]);
+            let claimed = &address["targetRef"];
+            let ip = &address["ip"];
             let Some(pod) = self
                 .pods
                 .get(namespace, claimed["name"].text())?

@@ -21,7 +21,10 @@ const LINKS: Links<'_> = Links {
 
 #[test]
 fn options_become_the_kubelets_query() {
-    let pod = value!({"metadata": {"namespace": "n", "name": "p"}, "spec": {"containers": [{"name": "c"}]}});
+    let pod = value!({
+        "metadata": {"namespace": "n", "name": "p"},
+        "spec": {"containers": [{"name": "c"}]},
+    });
     for (asked, expected) in [
         (
             "exec?command=ls&command=a%26b&stdout=true&tty=false",
@@ -106,7 +109,8 @@ fn only_routable_addresses_pass_the_check() {
 
 #[test]
 fn links_stay_under_the_proxy() {
-    let page = r#"<a title="/t" HREF='/a'>src="/b"</a><img src=http://pod:80/c><a href="//far/d"><!-- <a href="/e"> --><script>"<a href='/f'>"</script>"#;
+    let page = r#"<a title="/t" HREF='/a'>src="/b"</a><img src=http://pod:80/c>
+        <a href="//far/d"><!-- <a href="/e"> --><script>"<a href='/f'>"</script>"#;
     let expected = page
         .replace("'/a'", "'/proxy/a'")
         .replace("http://pod:80/c", "/proxy/c");
@@ -132,12 +136,17 @@ async fn header_blocks_form_one_zlib_stream() {
     // The stream is never finished, so the reader ends in an error.
     let _ = flate2::read::ZlibDecoder::new(&[&first[18..], &second[18..]].concat()[..])
         .read_to_end(&mut inflated);
-    assert_eq!(inflated, b"\0\0\0\x01\0\0\0\x0astreamtype\0\0\0\x05error\0\0\0\x01\0\0\0\x0astreamtype\0\0\0\x05stdin");
+    assert_eq!(
+        inflated,
+        b"\0\0\0\x01\0\0\0\x0astreamtype\0\0\0\x05error\
+          \0\0\0\x01\0\0\0\x0astreamtype\0\0\0\x05stdin"
+    );
 }
 
 #[tokio::test]
 async fn channels_carry_input_resizes_output_and_the_status() {
-    let ((client, near), (far, mut node)) = (duplex(4096), duplex(4096));
+    let (client, near) = duplex(4096);
+    let (far, mut node) = duplex(4096);
     let wanted =
         channels::wanted_by(&value!({"stdin": true, "stdout": true, "stderr": true, "tty": true}));
     tokio::spawn(channels::translate(
@@ -189,6 +198,7 @@ proptest! {
 
     #[test]
     fn rewriting_a_page_only_adds_the_prefix(page in r#"(<a|<!--|-->|<script|</script| href| |=|"|'|/x|>|<|ž){0,16}"#) {
-        prop_assert_eq!(String::from_utf8(LINKS.rewrite_html(page.as_bytes())).unwrap().replace("/proxy", ""), page);
+        let rewritten = String::from_utf8(LINKS.rewrite_html(page.as_bytes())).unwrap();
+        prop_assert_eq!(rewritten.replace("/proxy", ""), page);
     }
 }

@@ -112,8 +112,8 @@ pub(crate) async fn tunnel<S: AsyncRead + AsyncWrite + Unpin>(
     socket: WebSocketStream<S>,
     kubelet: S,
 ) -> io::Result<()> {
-    let ((mut to_client, mut from_client), (mut from_kubelet, mut to_kubelet)) =
-        (socket.split(), tokio::io::split(kubelet));
+    let (mut to_client, mut from_client) = socket.split();
+    let (mut from_kubelet, mut to_kubelet) = tokio::io::split(kubelet);
     let upstream = async {
         while let Some(Ok(message)) = from_client.next().await {
             if let Message::Binary(data) = message {

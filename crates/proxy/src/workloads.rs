@@ -201,7 +201,8 @@ impl Workloads {
         if upgrade_of(request.headers()).is_none() {
             return Err(Status::bad_request("Upgrade request required"));
         }
-        let (client, forwards_ports) = (&self.kubelets.client, info.subresource == "portforward");
+        let client = &self.kubelets.client;
+        let forwards_ports = info.subresource == "portforward";
         let relayed = if forwards_ports && PORT_FORWARD.is_wanted(request.headers()) {
             PORT_FORWARD.serve(client, &kubelet, request, tunnel).await
         } else if !forwards_ports && COMMAND.is_wanted(request.headers()) {
@@ -252,14 +253,12 @@ impl Workloads {
     ) -> Result<Relayed, Status> {
         let (client, endpoint) = self.locate(info).await?;
         let escaped = |path: &str| utf8_percent_encode(path, ESCAPED_IN_PATHS).to_string();
-        let (prefix, rest) = (
-            escaped(
-                info.path
-                    .strip_suffix(&info.remainder)
-                    .unwrap_or(&info.path),
-            ),
-            escaped(&info.remainder),
+        let prefix = escaped(
+            info.path
+                .strip_suffix(&info.remainder)
+                .unwrap_or(&info.path),
         );
+        let rest = escaped(&info.remainder);
         let query = request
             .uri()
             .query()

@@ -74,7 +74,8 @@ impl Call {
             return Ok(Bytes::new());
         };
         // Most bodies are one frame, which needs no copy.
-        let (mut first, mut joined) = (Bytes::new(), Vec::new());
+        let mut first = Bytes::new();
+        let mut joined = Vec::new();
         while !incoming.is_end_stream()
             && let Some(frame) = incoming.frame().await
         {

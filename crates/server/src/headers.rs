@@ -36,7 +36,8 @@ impl ReplyHeaders {
         };
         if let Some(unknown) = directives.iter().find(|directive| !is_known(directive)) {
             return Err(format!(
-                "--strict-transport-security-directives: {unknown:?} is not max-age=N, includeSubDomains or preload"
+                "--strict-transport-security-directives: {unknown:?} is not max-age=N, \
+                 includeSubDomains or preload"
             ));
         }
         let transport_security = (!directives.is_empty())
@@ -86,7 +87,8 @@ impl ReplyHeaders {
                 ),
                 (
                     ACCESS_CONTROL_ALLOW_HEADERS,
-                    "Content-Type, Content-Length, Accept-Encoding, X-CSRF-Token, Authorization, X-Requested-With, If-Modified-Since",
+                    "Content-Type, Content-Length, Accept-Encoding, X-CSRF-Token, Authorization, \
+                     X-Requested-With, If-Modified-Since",
                 ),
                 (ACCESS_CONTROL_EXPOSE_HEADERS, "Date"),
                 (ACCESS_CONTROL_ALLOW_CREDENTIALS, "true"),
@@ -117,14 +119,12 @@ fn warning_headers(warnings: &[String]) -> Vec<HeaderValue> {
         .map(|warning| warning.chars().count())
         .sum::<usize>()
         > MAX_WARNING_CHARS;
-    let (longest, mut room) = (
-        if is_too_much {
-            CUT_WARNING_CHARS
-        } else {
-            MAX_WARNING_CHARS
-        },
-        MAX_WARNING_CHARS,
-    );
+    let longest = if is_too_much {
+        CUT_WARNING_CHARS
+    } else {
+        MAX_WARNING_CHARS
+    };
+    let mut room = MAX_WARNING_CHARS;
     let printable = warnings
         .iter()
         .filter(|warning| !warning.contains(char::is_control));

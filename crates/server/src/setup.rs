@@ -150,7 +150,8 @@ impl Setup {
 
     /// Runs as soon as the server is asked to stop, while it still serves. Stopping waits for it.
     pub fn when_stopping(&mut self, step: impl Future<Output = ()> + Send + 'static) {
-        let (stopping, tasks) = (self.core.stopping.clone(), self.core.tasks.clone());
+        let stopping = self.core.stopping.clone();
+        let tasks = self.core.tasks.clone();
         let tracked = tasks.track_future(async move {
             stopping.cancelled().await;
             step.await;

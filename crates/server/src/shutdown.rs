@@ -37,7 +37,8 @@ pub(crate) struct WatchLease {
 
 impl OpenWatches {
     pub fn register(&self) -> WatchLease {
-        let ((sender, ended), mut registered) = (oneshot::channel(), self.0.lock());
+        let (sender, ended) = oneshot::channel();
+        let mut registered = self.0.lock();
         registered.next += 1;
         let number = registered.next;
         if !registered.is_closed {

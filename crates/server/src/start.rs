@@ -102,10 +102,8 @@ impl Server {
             options.storage.event_ttl,
         )
         .await;
-        let (routes, metrics) = (
-            Arc::new(open_builtin(&catalog, &registry)),
-            Metrics::default(),
-        );
+        let routes = Arc::new(open_builtin(&catalog, &registry));
+        let metrics = Metrics::default();
         let foundation = Foundation {
             options: &options,
             catalog: &catalog,

@@ -31,7 +31,11 @@ impl Arguments {
             .iter()
             .find(|operand| !operand.is_empty())
         {
-            return Err(format!("unexpected argument {stray:?}; a switch takes its value after an equals sign, as in --flag=false").into());
+            return Err(format!(
+                "unexpected argument {stray:?}; \
+                 a switch takes its value after an equals sign, as in --flag=false"
+            )
+            .into());
         }
         if !matches!(arguments.inert.storage_backend.as_str(), "" | "etcd3") {
             return Err("--storage-backend must be etcd3".into());

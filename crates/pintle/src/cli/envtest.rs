@@ -24,7 +24,8 @@ pub(super) fn fill_assets(words: &[String]) -> Outcome {
     let [folder] = words else {
         return Err("envtest takes the folder to fill, and nothing else".into());
     };
-    let (folder, program) = (std::path::absolute(folder)?, std::env::current_exe()?);
+    let folder = std::path::absolute(folder)?;
+    let program = std::env::current_exe()?;
     std::fs::create_dir_all(&folder)
         .map_err(|error| format!("cannot make {}: {error}", folder.display()))?;
     let places = ["kube-apiserver", "etcd"].map(|name| folder.join(name));
@@ -80,7 +81,8 @@ pub(super) fn stand_in_for_etcd(words: &[String]) -> Outcome {
     const FLAG: &str = "--listen-client-urls";
     if words.iter().any(|word| word == "--help" || word == "-h") {
         return print(&format!(
-            "pintle's stand-in for etcd, for envtest. It stores nothing, and answers /health at {FLAG}.\n"
+            "pintle's stand-in for etcd, for envtest. It stores nothing, and answers /health at \
+             {FLAG}.\n"
         ));
     }
     let attached = words
@@ -141,10 +143,9 @@ pub(super) async fn is_stand_in(servers: &[String]) -> bool {
         return false;
     };
     let probe = async {
-        let (mut stream, mut answer) = (
-            tokio::net::TcpStream::connect((endpoint.host.as_str(), endpoint.port)).await?,
-            String::new(),
-        );
+        let mut stream =
+            tokio::net::TcpStream::connect((endpoint.host.as_str(), endpoint.port)).await?;
+        let mut answer = String::new();
         stream
             .write_all(b"GET /health HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n\r\n")
             .await?;

@@ -83,7 +83,8 @@ pub(super) fn overview() -> String {
         );
     }
     text += "\nA store is --data-dir DIR (SQLite), --in-memory, or --etcd-servers URLS.\n";
-    text += "`pintle up` has its own data directory, and listens on 127.0.0.1 at --secure-port, by default 6443.\n\nFlags:\n";
+    text += "`pintle up` has its own data directory, and listens on 127.0.0.1 at --secure-port, \
+             by default 6443.\n\nFlags:\n";
     for (heading, flags) in sections() {
         let mut line = format!("  {heading}:");
         for name in flags.iter().map(Flag::name) {
@@ -100,8 +101,10 @@ pub(super) fn overview() -> String {
 /// The Markdown of `docs/flags.md`.
 pub(super) fn reference() -> String {
     let mut text = String::from(
-        "# Flags\n\n`pintle flags` prints this page. The syntax is kube-apiserver's: `--flag=value` or `--flag value`, and `--switch=false`\n\
-         to turn a switch off. A `LIST` has commas, and may be given more than once. A `DURATION` is written like `30s` or `1h15m`.\n",
+        "# Flags\n\n`pintle flags` prints this page. The syntax is kube-apiserver's: \
+         `--flag=value` or `--flag value`, and `--switch=false`\n\
+         to turn a switch off. A `LIST` has commas, and may be given more than once. \
+         A `DURATION` is written like `30s` or `1h15m`.\n",
     );
     for (heading, flags) in sections() {
         let _ = write!(
@@ -140,11 +143,15 @@ pub(super) fn completions(words: &[String]) -> Outcome<String> {
     Ok(
         match words.iter().map(String::as_str).collect::<Vec<_>>()[..] {
             ["bash"] => format!(
-                "_pintle() {{\n  local word=${{COMP_WORDS[COMP_CWORD]}} choices=\n  [[ $COMP_CWORD == 1 ]] && choices=\"{commands}\"\n  \
-             [[ $word == -* ]] && choices=\"{flags}\"\n  COMPREPLY=($(compgen -W \"$choices\" -- \"$word\"))\n}}\ncomplete -o default -F _pintle pintle\n"
+                "_pintle() {{\n  local word=${{COMP_WORDS[COMP_CWORD]}} choices=\n  \
+                 [[ $COMP_CWORD == 1 ]] && choices=\"{commands}\"\n  \
+             [[ $word == -* ]] && choices=\"{flags}\"\n  \
+                 COMPREPLY=($(compgen -W \"$choices\" -- \"$word\"))\n}}\n\
+                 complete -o default -F _pintle pintle\n"
             ),
             ["zsh"] => format!(
-                "#compdef pintle\nif [[ $PREFIX == -* ]]; then\n  compadd -- {flags}\nelif (( CURRENT == 2 )); then\n  compadd -- {commands}\nelse\n  _files\nfi\n"
+                "#compdef pintle\nif [[ $PREFIX == -* ]]; then\n  compadd -- {flags}\nelif (( \
+                 CURRENT == 2 )); then\n  compadd -- {commands}\nelse\n  _files\nfi\n"
             ),
             ["fish"] => {
                 let flags: String = names

@@ -52,7 +52,8 @@ impl Subscriber for Logger {
     fn event(&self, event: &Event<'_>) {
         let mut entry = Entry::default();
         event.record(&mut entry);
-        let (time, level) = (Time::now(), *event.metadata().level());
+        let time = Time::now();
+        let level = *event.metadata().level();
         let line = if self.is_json {
             entry.as_json(time, level)
         } else {
@@ -108,7 +109,11 @@ impl Entry {
     /// With `ts` in milliseconds and `msg`, as Kubernetes' components have.
     fn as_json(&self, time: Time, level: Level) -> String {
         let milliseconds = time.unix() as f64 * 1e3 + f64::from(time.nanos() / 1000) / 1e3;
-        let mut object = value!({"ts": milliseconds, "level": level.as_str().to_lowercase(), "msg": &self.message});
+        let mut object = value!({
+            "ts": milliseconds,
+            "level": level.as_str().to_lowercase(),
+            "msg": &self.message,
+        });
         object.fields_mut().extend(self.fields.iter().cloned());
         json::to_string(&object)
     }

@@ -14,7 +14,8 @@ use crate::pki::Authority;
 const HOUSEKEEPING_VARIABLE: &str = "PINTLE_HOUSEKEEPING";
 
 pub(super) async fn run(words: &[String]) -> Outcome {
-    let (began, mut arguments) = (Instant::now(), Arguments::parse(&[], words)?);
+    let began = Instant::now();
+    let mut arguments = Arguments::parse(&[], words)?;
     logging::install(&arguments.program)?;
     let signals = Signals::listen()?;
     let options = &mut arguments.server;
@@ -51,7 +52,8 @@ fn use_cert_dir(arguments: &mut Arguments) -> Outcome {
         .clone()
         .or(beside_data)
         .unwrap_or_else(|| PathBuf::from("/var/run/kubernetes"));
-    let (certificate, key) = (folder.join("apiserver.crt"), folder.join("apiserver.key"));
+    let certificate = folder.join("apiserver.crt");
+    let key = folder.join("apiserver.key");
     if !certificate.exists() && !key.exists() {
         let authority = Authority::generate()?;
         let pair = authority.serving(serving_names(options))?;
@@ -121,7 +123,9 @@ impl Signals {
         tracing::info!("shutting down");
         tokio::select! {
             () = server.stop() => Ok(()),
-            () = self.next() => Err("stopped by a second signal, before all requests were finished".into()),
+            () = self.next() => {
+                Err("stopped by a second signal, before all requests were finished".into())
+            }
         }
     }
 }

@@ -11,9 +11,11 @@ use crate::local::{Local, default_flags};
 use crate::pki::{self, Authority, Pair};
 
 pub(super) async fn run(words: &[String]) -> Outcome {
-    let (began, arguments) = (Instant::now(), Arguments::parse(&default_flags(), words)?);
+    let began = Instant::now();
+    let arguments = Arguments::parse(&default_flags(), words)?;
     logging::install(&arguments.program)?;
-    let (signals, mut options) = (Signals::listen()?, arguments.server);
+    let signals = Signals::listen()?;
+    let mut options = arguments.server;
     let storage = &mut options.storage;
     let folder = std::path::absolute(storage.data_dir.take().map_or_else(default_folder, Ok)?)?;
     storage.data_dir =
@@ -30,7 +32,8 @@ pub(super) async fn run(words: &[String]) -> Outcome {
 
     announce(&local.server, began);
     print(&format!(
-        "\npintle is ready. In another terminal:\n\nexport KUBECONFIG={}\nkubectl get namespaces\n\n",
+        "\npintle is ready. In another terminal:\n\nexport KUBECONFIG={}\nkubectl get \
+         namespaces\n\n",
         shell_word(&kubeconfig)
     ))?;
     signals.stop(local.server).await
@@ -73,7 +76,8 @@ impl Keys {
             (Some(certificate), Some(key)) => {
                 let damaged = |problem: String| {
                     format!(
-                        "{} and its key are damaged ({problem}); remove both to get a new authority",
+                        "{} and its key are damaged ({problem}); remove both to get a new \
+                         authority",
                         certificate_path.display()
                     )
                 };

@@ -50,10 +50,8 @@ impl Cluster {
             std::fs::write(folder.path().join(name), text).unwrap();
         }
         let ports = free_ports(2 * size);
-        let (client, peer) = (
-            |n: usize| format!("https://127.0.0.1:{}", ports[n]),
-            |n: usize| format!("http://127.0.0.1:{}", ports[size + n]),
-        );
+        let client = |n: usize| format!("https://127.0.0.1:{}", ports[n]);
+        let peer = |n: usize| format!("http://127.0.0.1:{}", ports[size + n]);
         let peers = (0..size)
             .map(|n| format!("m{n}={}", peer(n)))
             .collect::<Vec<_>>()
@@ -66,8 +64,10 @@ impl Cluster {
         let named = std::env::var_os("PINTLE_TEST_ETCD");
         for (n, client, peer) in (0..size).map(|n| (n, client(n), peer(n))) {
             let flags = format!(
-                "--name=m{n} --initial-cluster={peers} --listen-client-urls={client} --advertise-client-urls={client} --listen-peer-urls={peer} \
-                 --initial-advertise-peer-urls={peer} --cert-file=tls.crt --key-file=tls.key --trusted-ca-file=tls.crt --client-cert-auth"
+                "--name=m{n} --initial-cluster={peers} --listen-client-urls={client} \
+                 --advertise-client-urls={client} --listen-peer-urls={peer} \
+                 --initial-advertise-peer-urls={peer} --cert-file=tls.crt --key-file=tls.key \
+                 --trusted-ca-file=tls.crt --client-cert-auth"
             );
             let member = cluster.spawn(named.as_deref().unwrap_or("etcd".as_ref()), &flags);
             cluster.members.push(
@@ -93,9 +93,12 @@ impl Cluster {
     async fn serve(&self, program: impl AsRef<OsStr>, more_flags: &str) -> Server {
         let port = free_ports(1)[0];
         let flags = format!(
-            "--etcd-servers={} --etcd-cafile=tls.crt --etcd-certfile=tls.crt --etcd-keyfile=tls.key --bind-address=127.0.0.1 --secure-port={port} \
-             --advertise-address=192.0.2.1 --tls-cert-file=tls.crt --tls-private-key-file=tls.key --token-auth-file=tokens \
-             --service-account-issuer=https://example.com --service-account-key-file=tls.crt --service-account-signing-key-file=tls.key {more_flags}",
+            "--etcd-servers={} --etcd-cafile=tls.crt --etcd-certfile=tls.crt \
+             --etcd-keyfile=tls.key --bind-address=127.0.0.1 --secure-port={port} \
+             --advertise-address=192.0.2.1 --tls-cert-file=tls.crt \
+             --tls-private-key-file=tls.key --token-auth-file=tokens \
+             --service-account-issuer=https://example.com --service-account-key-file=tls.crt \
+             --service-account-signing-key-file=tls.key {more_flags}",
             self.urls
         );
         let trust = Trust::from_bundle(&std::fs::read(self.folder.path().join("tls.crt")).unwrap())
@@ -171,11 +174,10 @@ async fn killing_a_member_and_a_server_under_writes_loses_nothing() {
     let Some(mut cluster) = Cluster::start(3) else {
         return;
     };
-    let (survivor, doomed) = (
-        cluster.serve(PINTLE, "").await,
-        cluster.serve(PINTLE, "").await,
-    );
-    let (mut acknowledged, doomed_id) = (Vec::new(), doomed.process.0.id());
+    let survivor = cluster.serve(PINTLE, "").await;
+    let doomed = cluster.serve(PINTLE, "").await;
+    let mut acknowledged = Vec::new();
+    let doomed_id = doomed.process.0.id();
     for round in 0..30 {
         let servers = [&survivor, &doomed];
         let writes = (0..8).map(async |n| {
@@ -231,17 +233,19 @@ async fn kube_apiserver_and_pintle_read_each_others_encrypted_secrets() {
         // Without `identity`, neither server could read a Secret that the other had left in the clear.
         let keys = value!({"keys": [{"name": "k", "secret": format!("{}=", "A".repeat(43))}]});
         let resources = value!([{"resources": ["secrets"], "providers": [{(provider): keys}]}]);
-        let config = value!({"apiVersion": "apiserver.config.k8s.io/v1", "kind": "EncryptionConfiguration", "resources": resources});
+        let config = value!({
+            "apiVersion": "apiserver.config.k8s.io/v1",
+            "kind": "EncryptionConfiguration",
+            "resources": resources,
+        });
         std::fs::write(
             cluster.folder.path().join("encryption.json"),
             json::to_vec(&config),
         )
         .unwrap();
         let flag = "--encryption-provider-config=encryption.json";
-        let (own, upstream) = (
-            cluster.serve(PINTLE, flag).await,
-            cluster.serve(&reference, flag).await,
-        );
+        let own = cluster.serve(PINTLE, flag).await;
+        let upstream = cluster.serve(&reference, flag).await;
         for (name, writer, reader) in [
             ("from-pintle", &own, &upstream),
             ("from-upstream", &upstream, &own),

@@ -8,7 +8,12 @@ use crate::support::*;
 const REGISTRATION: &str = "/apis/admissionregistration.k8s.io/v1";
 
 fn widget(name: &str, spec: Value) -> Value {
-    json!({"apiVersion": "example.com/v1", "kind": "Widget", "metadata": {"name": name}, "spec": spec})
+    json!({
+        "apiVersion": "example.com/v1",
+        "kind": "Widget",
+        "metadata": {"name": name},
+        "spec": spec,
+    })
 }
 
 async fn with_widgets() -> (TestServer, Client) {
@@ -48,8 +53,16 @@ async fn a_new_schema_applies_at_once_to_reads_and_writes() {
     );
 
     let size = json!({"type": "integer", "x-kubernetes-validations": [{"rule": "self < 5"}]});
-    let spec = json!({"type": "object", "properties": {"size": size, "mode": {"type": "string", "default": "auto"}}});
-    let version = json!({"name": "v1", "served": true, "storage": true, "schema": {"openAPIV3Schema": {"type": "object", "properties": {"spec": spec}}}});
+    let spec = json!({
+        "type": "object",
+        "properties": {"size": size, "mode": {"type": "string", "default": "auto"}},
+    });
+    let version = json!({
+        "name": "v1",
+        "served": true,
+        "storage": true,
+        "schema": {"openAPIV3Schema": {"type": "object", "properties": {"spec": spec}}},
+    });
     call(
         &client,
         "PATCH",
@@ -114,21 +127,31 @@ async fn a_deleted_definition_waits_for_its_objects() {
 }
 
 fn config_map_creation() -> Value {
-    json!([{"apiGroups": [""], "apiVersions": ["v1"], "resources": ["configmaps"], "operations": ["CREATE"]}])
+    json!([{
+        "apiGroups": [""],
+        "apiVersions": ["v1"],
+        "resources": ["configmaps"],
+        "operations": ["CREATE"],
+    }])
 }
 
 #[tokio::test]
 async fn a_failing_webhook_says_where_it_failed_and_counts_what_it_let_through() {
     let server = TestServer::start().await.unwrap();
-    let (client, configurations) = (
-        server.client(),
-        format!("{REGISTRATION}/validatingwebhookconfigurations"),
-    );
+    let client = server.client();
+    let configurations = format!("{REGISTRATION}/validatingwebhookconfigurations");
     let configuration = |policy: &str| {
-        json!({"metadata": {"name": "a"}, "webhooks": [{
-            "name": "a.example.com", "rules": config_map_creation(), "failurePolicy": policy, "sideEffects": "None",
-            "admissionReviewVersions": ["v1"], "clientConfig": {"service": {"namespace": "default", "name": "missing"}},
-        }]})
+        json!({
+            "metadata": {"name": "a"},
+            "webhooks": [{
+                "name": "a.example.com",
+                "rules": config_map_creation(),
+                "failurePolicy": policy,
+                "sideEffects": "None",
+                "admissionReviewVersions": ["v1"],
+                "clientConfig": {"service": {"namespace": "default", "name": "missing"}},
+            }],
+        })
     };
     call(&client, "POST", &configurations, configuration("Fail")).await;
     let refusal = call(&client, "POST", MAPS, named("a")).await.json();
@@ -164,12 +187,18 @@ async fn a_policy_reads_its_parameters_and_asks_the_authorizer() {
         json!({"metadata": {"name": "limit"}, "data": {"longest": "3"}}),
     )
     .await;
-    let expression = "size(object.metadata.name) <= int(params.data.longest) && authorizer.requestResource.check('bless').allowed()";
+    let expression = "size(object.metadata.name) <= int(params.data.longest) \
+                      && authorizer.requestResource.check('bless').allowed()";
     let policy = json!({
-        "paramKind": {"apiVersion": "v1", "kind": "ConfigMap"}, "matchConstraints": {"resourceRules": config_map_creation()},
+        "paramKind": {"apiVersion": "v1", "kind": "ConfigMap"},
+        "matchConstraints": {"resourceRules": config_map_creation()},
         "validations": [{"expression": expression, "reason": "Forbidden"}],
     });
-    let binding = json!({"policyName": "a", "validationActions": ["Deny"], "paramRef": {"name": "limit", "parameterNotFoundAction": "Deny"}});
+    let binding = json!({
+        "policyName": "a",
+        "validationActions": ["Deny"],
+        "paramRef": {"name": "limit", "parameterNotFoundAction": "Deny"},
+    });
     for (plural, spec) in [
         ("validatingadmissionpolicies", policy),
         ("validatingadmissionpolicybindings", binding),
@@ -196,8 +225,12 @@ async fn a_missing_extension_server_fails_only_its_own_group() {
     let server = TestServer::start().await.unwrap();
     let client = server.client();
     let spec = json!({
-        "group": "metrics.example.com", "version": "v1", "groupPriorityMinimum": 100, "versionPriority": 100,
-        "service": {"namespace": "default", "name": "missing"}, "insecureSkipTLSVerify": true,
+        "group": "metrics.example.com",
+        "version": "v1",
+        "groupPriorityMinimum": 100,
+        "versionPriority": 100,
+        "service": {"namespace": "default", "name": "missing"},
+        "insecureSkipTLSVerify": true,
     });
     call(
         &client,
@@ -241,7 +274,10 @@ async fn aggregator_routing_calls_a_services_endpoints() {
         .await
         .unwrap();
     let client = server.client();
-    let headless = json!({"metadata": {"name": "empty"}, "spec": {"clusterIP": "None", "ports": [{"port": 443}]}});
+    let headless = json!({
+        "metadata": {"name": "empty"},
+        "spec": {"clusterIP": "None", "ports": [{"port": 443}]},
+    });
     call(
         &client,
         "POST",
@@ -256,7 +292,16 @@ async fn aggregator_routing_calls_a_services_endpoints() {
         ("empty", "no endpoints available"),
         ("kubernetes", url.trim_start_matches("https://")),
     ] {
-        let configuration = json!({"metadata": {"name": "a"}, "webhooks": [{"name": "a.example.com", "rules": config_map_creation(), "sideEffects": "None", "admissionReviewVersions": ["v1"], "clientConfig": {"service": {"namespace": "default", "name": service}}}]});
+        let configuration = json!({
+            "metadata": {"name": "a"},
+            "webhooks": [{
+                "name": "a.example.com",
+                "rules": config_map_creation(),
+                "sideEffects": "None",
+                "admissionReviewVersions": ["v1"],
+                "clientConfig": {"service": {"namespace": "default", "name": service}},
+            }],
+        });
         call(&client, "POST", &configurations, configuration).await;
         let refusal = call(&client, "POST", MAPS, named("a")).await.json();
         assert!(

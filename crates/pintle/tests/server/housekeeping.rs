@@ -11,7 +11,13 @@ use serde_json::{Value, json};
 use crate::support::*;
 
 fn reference(owner: &ConfigMap) -> Value {
-    json!({"apiVersion": "v1", "kind": "ConfigMap", "name": owner.name_any(), "uid": owner.uid(), "blockOwnerDeletion": true})
+    json!({
+        "apiVersion": "v1",
+        "kind": "ConfigMap",
+        "name": owner.name_any(),
+        "uid": owner.uid(),
+        "blockOwnerDeletion": true,
+    })
 }
 
 fn owned(name: &str, owners: &[Value]) -> Value {
@@ -46,10 +52,8 @@ async fn let_collector_pass(maps: &Api<ConfigMap>) {
 #[tokio::test]
 async fn dependents_go_with_their_last_owner() {
     let (_server, maps) = config_maps().await;
-    let (one, two) = (
-        create(&maps, named("one")).await,
-        create(&maps, named("two")).await,
-    );
+    let one = create(&maps, named("one")).await;
+    let two = create(&maps, named("two")).await;
     let child = create(&maps, owned("child", &[reference(&one), reference(&two)])).await;
     create(&maps, owned("grandchild", &[reference(&child)])).await;
     maps.delete("one", &DeleteParams::default()).await.unwrap();
@@ -97,7 +101,17 @@ async fn orphans_stay() {
 async fn a_foreground_delete_waits_for_blocking_dependents() {
     let (_server, maps) = config_maps().await;
     let owner = create(&maps, named("owner")).await;
-    create(&maps, json!({"metadata": {"name": "child", "ownerReferences": [reference(&owner)], "finalizers": ["example.com/hold"]}})).await;
+    create(
+        &maps,
+        json!({
+            "metadata": {
+                "name": "child",
+                "ownerReferences": [reference(&owner)],
+                "finalizers": ["example.com/hold"],
+            },
+        }),
+    )
+    .await;
     maps.delete("owner", &DeleteParams::foreground())
         .await
         .unwrap();
@@ -142,7 +156,19 @@ async fn what_custom_objects_own_goes_with_their_definition() {
     )
     .await;
     let maps = Api::<ConfigMap>::default_namespaced(server.client());
-    create(&maps, owned("child", &[json!({"apiVersion": "example.com/v1", "kind": "Widget", "name": "w", "uid": widget.uid()})])).await;
+    create(
+        &maps,
+        owned(
+            "child",
+            &[json!({
+                "apiVersion": "example.com/v1",
+                "kind": "Widget",
+                "name": "w",
+                "uid": widget.uid(),
+            })],
+        ),
+    )
+    .await;
     let_collector_pass(&maps).await;
     maps.get("child").await.unwrap();
     Api::<CustomResourceDefinition>::all(server.client())
@@ -160,7 +186,10 @@ async fn a_namespace_takes_pods_at_once_and_goes_when_it_is_empty() {
     let pod =
         json!({"metadata": {"name": "p"}, "spec": {"containers": [{"name": "c", "image": "i"}]}});
     create(&Api::<Pod>::namespaced(server.client(), "shop"), pod).await;
-    let claim = json!({"metadata": {"name": "c"}, "spec": {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}});
+    let claim = json!({
+        "metadata": {"name": "c"},
+        "spec": {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}},
+    });
     create(
         &Api::<PersistentVolumeClaim>::namespaced(server.client(), "shop"),
         claim,
@@ -213,7 +242,17 @@ async fn labelled_roles_flow_up_to_admin() {
         |role: &ClusterRole, resource: &str| format!("{:?}", role.rules).contains(resource);
     assert!(mentions(&roles.get("admin").await.unwrap(), "pods/log"));
     let rules = json!([{"apiGroups": ["example.com"], "resources": ["widgets"], "verbs": ["get"]}]);
-    create(&roles, json!({"metadata": {"name": "w", "labels": {"rbac.authorization.k8s.io/aggregate-to-view": "true"}}, "rules": rules})).await;
+    create(
+        &roles,
+        json!({
+            "metadata": {
+                "name": "w",
+                "labels": {"rbac.authorization.k8s.io/aggregate-to-view": "true"},
+            },
+            "rules": rules,
+        }),
+    )
+    .await;
     until(&roles, "admin", |admin| mentions(admin.unwrap(), "widgets")).await;
 }
 
@@ -239,7 +278,12 @@ async fn widget_owner(server: &TestServer, name: &str) -> Value {
     let widget =
         json!({"apiVersion": "example.com/v1", "kind": "Widget", "metadata": {"name": name}});
     let made = call(&server.client(), "POST", WIDGETS, widget).await.json();
-    json!({"apiVersion": "example.com/v1", "kind": "Widget", "name": name, "uid": made["metadata"]["uid"]})
+    json!({
+        "apiVersion": "example.com/v1",
+        "kind": "Widget",
+        "name": name,
+        "uid": made["metadata"]["uid"],
+    })
 }
 
 #[tokio::test]
@@ -271,7 +315,14 @@ async fn an_extension_servers_object_is_not_sought_among_custom_ones() {
         .start()
         .await
         .unwrap();
-    let spec = json!({"group": "example.com", "version": "v2", "groupPriorityMinimum": 100, "versionPriority": 100, "service": {"namespace": "default", "name": "missing"}, "insecureSkipTLSVerify": true});
+    let spec = json!({
+        "group": "example.com",
+        "version": "v2",
+        "groupPriorityMinimum": 100,
+        "versionPriority": 100,
+        "service": {"namespace": "default", "name": "missing"},
+        "insecureSkipTLSVerify": true,
+    });
     let registration = json!({"metadata": {"name": "v2.example.com"}, "spec": spec});
     let path = "/apis/apiregistration.k8s.io/v1/apiservices";
     assert_eq!(
@@ -290,7 +341,10 @@ async fn an_extension_servers_object_is_not_sought_among_custom_ones() {
 #[tokio::test]
 async fn a_definition_cannot_hide_a_built_in_owner() {
     let mut definition = widget_definition();
-    definition["metadata"] = json!({"name": "others.coordination.k8s.io", "annotations": {"api-approved.kubernetes.io": "unapproved"}});
+    definition["metadata"] = json!({
+        "name": "others.coordination.k8s.io",
+        "annotations": {"api-approved.kubernetes.io": "unapproved"},
+    });
     definition["spec"]["group"] = "coordination.k8s.io".into();
     definition["spec"]["names"] = json!({"plural": "others", "kind": "Lease"});
     definition["spec"]["versions"][0]["name"] = "v9".into();
@@ -306,7 +360,12 @@ async fn a_definition_cannot_hide_a_built_in_owner() {
         let lease =
             json!({"apiVersion": api_version, "kind": "Lease", "metadata": {"name": plural}});
         let made = call(&server.client(), "POST", &path, lease).await.json();
-        let owner = json!({"apiVersion": api_version, "kind": "Lease", "name": plural, "uid": made["metadata"]["uid"]});
+        let owner = json!({
+            "apiVersion": api_version,
+            "kind": "Lease",
+            "name": plural,
+            "uid": made["metadata"]["uid"],
+        });
         create(&maps, owned(plural, &[owner])).await;
         let_collector_pass(&maps).await;
         maps.get(plural).await.unwrap();

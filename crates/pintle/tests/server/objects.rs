@@ -101,11 +101,21 @@ async fn apply_defaults_and_conflicts() {
     let (server, _) = config_maps().await;
     let deployments = Api::<Deployment>::default_namespaced(server.client());
     let with_replicas = |replicas: i32| {
-        let template = json!({"metadata": {"labels": {"a": "b"}}, "spec": {"containers": [{"name": "c", "image": "i"}]}});
-        let spec = json!({"replicas": replicas, "selector": {"matchLabels": {"a": "b"}}, "template": template});
-        Patch::Apply(
-            json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": "web"}, "spec": spec}),
-        )
+        let template = json!({
+            "metadata": {"labels": {"a": "b"}},
+            "spec": {"containers": [{"name": "c", "image": "i"}]},
+        });
+        let spec = json!({
+            "replicas": replicas,
+            "selector": {"matchLabels": {"a": "b"}},
+            "template": template,
+        });
+        Patch::Apply(json!({
+            "apiVersion": "apps/v1",
+            "kind": "Deployment",
+            "metadata": {"name": "web"},
+            "spec": spec,
+        }))
     };
     let applied = deployments
         .patch("web", &PatchParams::apply("one"), &with_replicas(2))
@@ -164,9 +174,17 @@ async fn pages_show_one_moment() {
 async fn a_long_list_is_the_same_in_every_format() {
     let (server, maps) = config_maps().await;
     for number in 0..12 {
-        create(&maps, json!({"metadata": {"name": format!("m{number}")}, "data": {"k": "<é>".repeat(10_000)}})).await;
+        create(
+            &maps,
+            json!({
+                "metadata": {"name": format!("m{number}")},
+                "data": {"k": "<é>".repeat(10_000)},
+            }),
+        )
+        .await;
     }
-    let (client, line) = (server.client(), format!("GET {MAPS}"));
+    let client = server.client();
+    let line = format!("GET {MAPS}");
     let as_json = pintle_value::json::parse(&send(&client, &line, &[], "").await.body).unwrap();
     let as_yaml = pintle_value::yaml::parse(
         &send(&client, &line, &[("accept", "application/yaml")], "")
@@ -221,14 +239,26 @@ async fn a_long_list_is_the_same_in_every_format() {
 #[tokio::test]
 async fn a_role_takes_effect_with_its_reply() {
     let (server, _) = config_maps().await;
-    let (admin, alice) = (server.client(), server.client_as("alice", &[]).unwrap());
+    let admin = server.client();
+    let alice = server.client_as("alice", &[]).unwrap();
     let her_maps = Api::<ConfigMap>::default_namespaced(alice.clone());
     assert_eq!(code_of(her_maps.list(&Default::default()).await), 403);
 
-    let role = json!({"metadata": {"name": "r"}, "rules": [{"apiGroups": [""], "resources": ["configmaps"], "verbs": ["list"]}]});
+    let role = json!({
+        "metadata": {"name": "r"},
+        "rules": [{"apiGroups": [""], "resources": ["configmaps"], "verbs": ["list"]}],
+    });
     create(&Api::<Role>::default_namespaced(admin.clone()), role).await;
     let role_ref = json!({"apiGroup": "rbac.authorization.k8s.io", "kind": "Role", "name": "r"});
-    create(&Api::<RoleBinding>::default_namespaced(admin), json!({"metadata": {"name": "b"}, "roleRef": role_ref, "subjects": [{"kind": "User", "name": "alice"}]})).await;
+    create(
+        &Api::<RoleBinding>::default_namespaced(admin),
+        json!({
+            "metadata": {"name": "b"},
+            "roleRef": role_ref,
+            "subjects": [{"kind": "User", "name": "alice"}],
+        }),
+    )
+    .await;
     assert!(her_maps.list(&Default::default()).await.is_ok());
     assert_eq!(
         code_of(
@@ -262,7 +292,10 @@ async fn kubectl_gets_openapi_v2_as_protobuf() {
 
 #[tokio::test]
 async fn only_the_older_release_writes_a_templates_zero_time() {
-    let template = json!({"metadata": {"name": "a"}, "template": {"spec": {"containers": [{"name": "c", "image": "i"}]}}});
+    let template = json!({
+        "metadata": {"name": "a"},
+        "template": {"spec": {"containers": [{"name": "c", "image": "i"}]}},
+    });
     for (release, expected) in [
         ("1.28", json!({"creationTimestamp": null})),
         ("1.34", json!({})),

@@ -153,7 +153,8 @@ fn a_clean_run_logs_a_few_lines_and_ends_on_sigterm() {
 
 #[test]
 fn a_start_that_cannot_work_says_why_and_changes_nothing() {
-    let (folder, other) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+    let folder = tempfile::tempdir().unwrap();
+    let other = tempfile::tempdir().unwrap();
     let server = Running::up(folder.path());
     let kubeconfig = std::fs::read(folder.path().join("kubeconfig")).unwrap();
     assert!(refusal(&mut up_command(folder.path())).contains("in use by another pintle"));
@@ -301,7 +302,13 @@ async fn a_start_frees_leaked_addresses_and_records_lost_ones() {
         ("10.96.0.7", "ipallocator.k8s.io"),
         ("10.96.0.8", "another"),
     ] {
-        let record = value!({"metadata": {"name": address, "labels": {"ipaddress.kubernetes.io/managed-by": manager}}, "spec": {"parentRef": {"resource": "services", "namespace": "default", "name": "gone"}}});
+        let record = value!({
+            "metadata": {
+                "name": address,
+                "labels": {"ipaddress.kubernetes.io/managed-by": manager},
+            },
+            "spec": {"parentRef": {"resource": "services", "namespace": "default", "name": "gone"}},
+        });
         let made = first.send("POST", ADDRESSES, &record.to_string()).await;
         assert_eq!(made.name(), address, "{made}");
     }

@@ -12,7 +12,14 @@ const SERVICES: &str = "/api/v1/namespaces/default/services";
 const PODS: &str = "/api/v1/namespaces/default/pods";
 
 fn node_port_service(name: &str, address: &Value, port: &Value) -> Value {
-    json!({"metadata": {"name": name}, "spec": {"type": "NodePort", "clusterIP": address, "ports": [{"port": 80, "nodePort": port}]}})
+    json!({
+        "metadata": {"name": name},
+        "spec": {
+            "type": "NodePort",
+            "clusterIP": address,
+            "ports": [{"port": 80, "nodePort": port}],
+        },
+    })
 }
 
 #[tokio::test]
@@ -97,11 +104,12 @@ async fn an_allocation_lasts_exactly_as_long_as_its_service() {
 #[tokio::test]
 async fn a_scale_changes_the_replicas() {
     let server = TestServer::start().await.unwrap();
-    let (client, path) = (
-        server.client(),
-        "/api/v1/namespaces/default/replicationcontrollers",
-    );
-    let template = json!({"metadata": {"labels": {"a": "b"}}, "spec": {"containers": [{"name": "a", "image": "b"}]}});
+    let client = server.client();
+    let path = "/api/v1/namespaces/default/replicationcontrollers";
+    let template = json!({
+        "metadata": {"labels": {"a": "b"}},
+        "spec": {"containers": [{"name": "a", "image": "b"}]},
+    });
     call(
         &client,
         "POST",
@@ -129,11 +137,9 @@ async fn a_scale_changes_the_replicas() {
 #[tokio::test]
 async fn concurrent_evictions_stay_within_the_budget() {
     let server = TestServer::start().await.unwrap();
-    let (client, budgets, names) = (
-        server.client(),
-        "/apis/policy/v1/namespaces/default/poddisruptionbudgets",
-        ["a", "b", "c", "d"],
-    );
+    let client = server.client();
+    let budgets = "/apis/policy/v1/namespaces/default/poddisruptionbudgets";
+    let names = ["a", "b", "c", "d"];
     call(
         &client,
         "POST",
@@ -156,7 +162,16 @@ async fn concurrent_evictions_stay_within_the_budget() {
     )
     .await;
     for name in names {
-        call(&client, "POST", PODS, json!({"metadata": {"name": name}, "spec": {"containers": [{"name": "a", "image": "b"}]}})).await;
+        call(
+            &client,
+            "POST",
+            PODS,
+            json!({
+                "metadata": {"name": name},
+                "spec": {"containers": [{"name": "a", "image": "b"}]},
+            }),
+        )
+        .await;
         for code in [201, 409] {
             assert_eq!(
                 call(
@@ -170,7 +185,15 @@ async fn concurrent_evictions_stay_within_the_budget() {
                 code
             );
         }
-        call(&client, "PATCH", &format!("{PODS}/{name}/status"), json!({"status": {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}})).await;
+        call(
+            &client,
+            "PATCH",
+            &format!("{PODS}/{name}/status"),
+            json!({
+                "status": {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]},
+            }),
+        )
+        .await;
     }
     let evict = async |name| {
         call(
@@ -190,11 +213,19 @@ async fn concurrent_evictions_stay_within_the_budget() {
 #[tokio::test]
 async fn admin_access_to_devices_needs_a_labelled_namespace() {
     let server = TestServer::start().await.unwrap();
-    let (client, claims) = (
-        server.client(),
-        "/apis/resource.k8s.io/v1/namespaces/default/resourceclaims",
-    );
-    let claim = json!({"metadata": {"name": "a"}, "spec": {"devices": {"requests": [{"name": "r", "exactly": {"deviceClassName": "c", "adminAccess": true}}]}}});
+    let client = server.client();
+    let claims = "/apis/resource.k8s.io/v1/namespaces/default/resourceclaims";
+    let claim = json!({
+        "metadata": {"name": "a"},
+        "spec": {
+            "devices": {
+                "requests": [{
+                    "name": "r",
+                    "exactly": {"deviceClassName": "c", "adminAccess": true},
+                }],
+            },
+        },
+    });
     assert_eq!(call(&client, "POST", claims, claim.clone()).await.code, 422);
     call(
         &client,

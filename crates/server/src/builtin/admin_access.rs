@@ -36,8 +36,15 @@ impl Hooks for AdminAccess {
             {
                 return Ok(None);
             }
-            let (mut errors, resource) = (FieldErrors::new(), operation.resource());
-            errors.forbidden(field.child("adminAccess"), format_args!("admin access to devices requires the `{LABEL}: true` label on the containing namespace"));
+            let mut errors = FieldErrors::new();
+            let resource = operation.resource();
+            errors.forbidden(
+                field.child("adminAccess"),
+                format_args!(
+                    "admin access to devices requires the `{LABEL}: true` label \
+                     on the containing namespace"
+                ),
+            );
             Err(Status::invalid(
                 &resource.group,
                 &resource.kind,

@@ -23,10 +23,8 @@ impl Handler for Binding {
         served: &'a Arc<Served>,
     ) -> BoxFuture<'a, Result<Response, Status>> {
         Box::pin(async move {
-            let (row, options) = (
-                super::exchanged(call, "v1", "Binding")?,
-                WriteOptions::read(call, "CreateOptions", None)?,
-            );
+            let row = super::exchanged(call, "v1", "Binding")?;
+            let options = WriteOptions::read(call, "CreateOptions", None)?;
             let operation = verbs::operation(call, served, &options);
             let mut binding = decode_body(call, row, options.field_validation).await?;
             operation
@@ -88,7 +86,8 @@ fn bind(pod: &mut Value, binding: &Value) -> Result<(), Status> {
                 PODS,
                 name,
                 format_args!(
-                    "Precondition failed: {what} in precondition: {stated}, {what} in object meta: {actual}"
+                    "Precondition failed: {what} in precondition: {stated}, {what} in object \
+                     meta: {actual}"
                 ),
             ));
         }

@@ -72,9 +72,12 @@ async fn status_of(call: &Call, (name, port): (&str, Option<u16>)) -> Item {
         Ok(()) => value!({"type": "Healthy", "status": "True", "message": "ok"}),
         Err(why) => value!({"type": "Healthy", "status": "False", "message": why}),
     };
-    Item::Tree(
-        value!({"apiVersion": "v1", "kind": "ComponentStatus", "metadata": {"name": name}, "conditions": [condition]}),
-    )
+    Item::Tree(value!({
+        "apiVersion": "v1",
+        "kind": "ComponentStatus",
+        "metadata": {"name": name},
+        "conditions": [condition],
+    }))
 }
 
 /// These components sign their own certificates, and nothing secret is sent to them.

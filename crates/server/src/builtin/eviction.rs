@@ -34,10 +34,8 @@ impl Handler for Eviction {
         served: &'a Arc<Served>,
     ) -> BoxFuture<'a, Result<Response, Status>> {
         Box::pin(async move {
-            let (row, name) = (
-                super::exchanged(call, "policy/v1", "Eviction")?,
-                verbs::name(call)?,
-            );
+            let row = super::exchanged(call, "policy/v1", "Eviction")?;
+            let name = verbs::name(call)?;
             let options = WriteOptions::read(call, "CreateOptions", None)?;
             let operation = verbs::operation(call, served, &options);
             let mut eviction = decode(call, row, &options).await?;
@@ -120,7 +118,12 @@ async fn remove(
     mut options: Value,
 ) -> Result<(), Status> {
     if !operation.options.dry_run {
-        let condition = value!({"type": "DisruptionTarget", "status": "True", "reason": "EvictionByEvictionAPI", "message": "Eviction API: evicting"});
+        let condition = value!({
+            "type": "DisruptionTarget",
+            "status": "True",
+            "reason": "EvictionByEvictionAPI",
+            "message": "Eviction API: evicting",
+        });
         let mark = |pod: &mut Value| {
             check_preconditions(operation.resource(), pod, &options["preconditions"])
                 .map(|()| set_condition(pod, condition.clone()))
@@ -161,13 +164,12 @@ async fn charge_budget(operation: Operation<'_>, pod: Pod<'_>) -> Result<bool, S
         return Err(Status::new(
             500,
             "",
-            "This pod has more than one PodDisruptionBudget, which the eviction subresource does not support.",
+            "This pod has more than one PodDisruptionBudget, which the eviction subresource does \
+             not support.",
         ));
     }
-    let (spec, status) = (
-        PodDisruptionBudget::new(&budget).spec(),
-        PodDisruptionBudget::new(&budget).status(),
-    );
+    let spec = PodDisruptionBudget::new(&budget).spec();
+    let status = PodDisruptionBudget::new(&budget).status();
     let is_met = status.desired_healthy().get() > 0
         && status.current_healthy().get() >= status.desired_healthy().get();
     if !has_condition(pod, "Ready")
@@ -189,7 +191,8 @@ async fn charge_budget(operation: Operation<'_>, pod: Pod<'_>) -> Result<bool, S
 }
 
 fn spend(budget: &mut Value, pod: &str) -> Result<(), Status> {
-    let (name, status) = (budget.name(), PodDisruptionBudget::new(budget).status());
+    let name = budget.name();
+    let status = PodDisruptionBudget::new(budget).status();
     let refuse = |retry_after, why: String| {
         Status::too_many_requests(
             "Cannot evict pod as it would violate the pod's disruption budget.",
@@ -197,10 +200,8 @@ fn spend(budget: &mut Value, pod: &str) -> Result<(), Status> {
         )
         .with_cause("DisruptionBudget", "", why)
     };
-    let (allowed, observed) = (
-        status.disruptions_allowed().get(),
-        status.observed_generation().get(),
-    );
+    let allowed = status.disruptions_allowed().get();
+    let observed = status.observed_generation().get();
     if observed < budget.generation() {
         return Err(refuse(
             10,
@@ -215,14 +216,13 @@ fn spend(budget: &mut Value, pod: &str) -> Result<(), Status> {
         ));
     }
     if allowed <= 0 {
-        let (needed, healthy) = (
-            status.desired_healthy().get(),
-            status.current_healthy().get(),
-        );
+        let needed = status.desired_healthy().get();
+        let healthy = status.current_healthy().get();
         return Err(refuse(
             0,
             format!(
-                "The disruption budget {name} needs {needed} healthy pods and has {healthy} currently"
+                "The disruption budget {name} needs {needed} healthy pods and has {healthy} \
+                 currently"
             ),
         ));
     }
@@ -234,7 +234,12 @@ fn spend(budget: &mut Value, pod: &str) -> Result<(), Status> {
     if allowed == 1 {
         set_condition(
             budget,
-            value!({"type": "DisruptionAllowed", "status": "False", "reason": "InsufficientPods", "observedGeneration": observed}),
+            value!({
+                "type": "DisruptionAllowed",
+                "status": "False",
+                "reason": "InsufficientPods",
+                "observedGeneration": observed,
+            }),
         );
     }
     Ok(())

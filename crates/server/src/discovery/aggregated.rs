@@ -84,10 +84,17 @@ fn build(directory: &Directory, is_core: bool, version: &str, media: Media) -> O
     };
     let describe = |versions: &Vec<&GroupVersion>| {
         let name = versions.first().map(|served| &served.group);
-        value!({"metadata": {"name": name}, "versions": versions.iter().map(|served| group_version(served)).collect::<Value>()})
+        value!({
+            "metadata": {"name": name},
+            "versions": versions.iter().map(|served| group_version(served)).collect::<Value>(),
+        })
     };
     let api_version = format!("{GROUP}/{version}");
-    let list = value!({"apiVersion": &api_version, "kind": KIND, "items": groups.iter().map(describe).collect::<Value>()});
+    let list = value!({
+        "apiVersion": &api_version,
+        "kind": KIND,
+        "items": groups.iter().map(describe).collect::<Value>(),
+    });
     let bytes = Format {
         media,
         ..Format::default()
@@ -130,12 +137,20 @@ fn resource(
     };
     let subresources = resource.subresources.iter().map(|subresource| {
         let verbs = Value::from_iter(subresource.verbs.iter().copied());
-        value!({"subresource": subresource.name, "responseKind": qualified(exchanged_kind(resource, subresource)), "verbs": verbs})
+        value!({
+            "subresource": subresource.name,
+            "responseKind": qualified(exchanged_kind(resource, subresource)),
+            "verbs": verbs,
+        })
     });
     value!({
-        "resource": &resource.plural, "responseKind": qualified(value!({"kind": &resource.kind})),
-        "scope": (if resource.is_namespaced { "Namespaced" } else { "Cluster" }), "singularResource": &resource.singular,
-        "verbs": Value::from_iter(listed_verbs.iter().copied()), "shortNames": Value::from_iter(&resource.short_names),
-        "categories": Value::from_iter(&resource.categories), "subresources": subresources.collect::<Value>(),
+        "resource": &resource.plural,
+        "responseKind": qualified(value!({"kind": &resource.kind})),
+        "scope": (if resource.is_namespaced { "Namespaced" } else { "Cluster" }),
+        "singularResource": &resource.singular,
+        "verbs": Value::from_iter(listed_verbs.iter().copied()),
+        "shortNames": Value::from_iter(&resource.short_names),
+        "categories": Value::from_iter(&resource.categories),
+        "subresources": subresources.collect::<Value>(),
     })
 }

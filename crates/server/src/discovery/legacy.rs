@@ -17,11 +17,18 @@ fn api_version(served: &GroupVersion) -> Str {
 }
 
 pub(super) fn core_versions(address: SocketAddr) -> Value {
-    value!({"versions": ["v1"], "serverAddressByClientCIDRs": [{"clientCIDR": "0.0.0.0/0", "serverAddress": address.to_string()}]})
+    value!({
+        "versions": ["v1"],
+        "serverAddressByClientCIDRs": [{
+            "clientCIDR": "0.0.0.0/0",
+            "serverAddress": address.to_string(),
+        }],
+    })
 }
 
 pub(super) fn groups(directory: &Directory) -> Value {
-    value!({"groups": order::groups(directory).iter().map(|versions| group(versions)).collect::<Value>()})
+    let groups = order::groups(directory);
+    value!({"groups": groups.iter().map(|versions| group(versions)).collect::<Value>()})
 }
 
 pub(super) fn group(versions: &[&GroupVersion]) -> Value {
@@ -29,7 +36,11 @@ pub(super) fn group(versions: &[&GroupVersion]) -> Value {
         .iter()
         .map(|served| value!({"groupVersion": api_version(served), "version": &served.version}))
         .collect();
-    value!({"name": versions.first().map(|served| &served.group), "preferredVersion": &listed[0], "versions": &listed})
+    value!({
+        "name": versions.first().map(|served| &served.group),
+        "preferredVersion": &listed[0],
+        "versions": &listed,
+    })
 }
 
 pub(super) fn resources(served: &GroupVersion) -> Value {
@@ -41,8 +52,12 @@ pub(super) fn resources(served: &GroupVersion) -> Value {
     } in served.resources.values().map(|served| &**served)
     {
         listed.push(value!({
-            "name": &resource.plural, "singularName": &resource.singular, "namespaced": resource.is_namespaced, "kind": &resource.kind,
-            "verbs": Value::from_iter(listed_verbs.iter().copied()), "shortNames": Value::from_iter(&resource.short_names),
+            "name": &resource.plural,
+            "singularName": &resource.singular,
+            "namespaced": resource.is_namespaced,
+            "kind": &resource.kind,
+            "verbs": Value::from_iter(listed_verbs.iter().copied()),
+            "shortNames": Value::from_iter(&resource.short_names),
             "categories": Value::from_iter(&resource.categories),
             "storageVersionHash": resource.storage.as_ref().map(|storage| &storage.version_hash),
         }));

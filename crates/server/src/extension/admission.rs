@@ -50,10 +50,8 @@ impl Directory for Routes {
     }
 
     fn find_kind(&self, api_version: &str, kind: &str) -> Option<(Arc<Resource>, Table)> {
-        let (directory, (group, version)) = (
-            self.directory(),
-            api_version.split_once('/').unwrap_or(("", api_version)),
-        );
+        let directory = self.directory();
+        let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
         let served = directory
             .group_version(group, version)?
             .resources
@@ -92,7 +90,9 @@ impl Hooks for ParamAccess {
         object: &'a mut Value,
     ) -> BoxFuture<'a, Result<Option<Pending>, Status>> {
         Box::pin(async move {
-            let (core, row, spec) = (operation.core, operation.resource(), &object["spec"]);
+            let core = operation.core;
+            let row = operation.resource();
+            let spec = &object["spec"];
             let field = if row.plural == POLICIES {
                 "paramKind"
             } else {
@@ -115,10 +115,8 @@ impl Hooks for ParamAccess {
                     .as_ref()
                     .map_or(&NULL, |policy| &policy["spec"]["paramKind"]),
             );
-            let (found, reference) = (
-                core.routes.find_kind(kind.api_version(), kind.kind()),
-                &spec["paramRef"],
-            );
+            let found = core.routes.find_kind(kind.api_version(), kind.kind());
+            let reference = &spec["paramRef"];
             // What cannot be told yet could turn out to be anything.
             let (group, version) = if kind.is_null() {
                 ("*", "*")

@@ -93,7 +93,12 @@ fn local(
 ) -> Value {
     value!({
         "metadata": {"name": format!("{version}.{group}"), "labels": {(AUTOMANAGED): managed}},
-        "spec": {"group": group, "version": version, "groupPriorityMinimum": group_priority, "versionPriority": version_priority}
+        "spec": {
+            "group": group,
+            "version": version,
+            "groupPriorityMinimum": group_priority,
+            "versionPriority": version_priority,
+        },
     })
 }
 

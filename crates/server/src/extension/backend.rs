@@ -63,10 +63,8 @@ impl Backend {
                     .unwrap_or_default(),
             ),
         };
-        let (client, prober) = (
-            trust.map(|trust| extensions.client(trust)),
-            extensions.client(Trust::Anyone),
-        );
+        let client = trust.map(|trust| extensions.client(trust));
+        let prober = extensions.client(Trust::Anyone);
         Self {
             name: name.into(),
             spec: spec.clone(),
@@ -185,7 +183,12 @@ impl Backend {
             return;
         }
         if problem.is_some() {
-            tracing::warn!(name = %self.name, reason, "an extension server is not available: {message}");
+            let name = self.name.as_str();
+            tracing::warn!(
+                name,
+                reason,
+                "an extension server is not available: {message}"
+            );
         }
         let edit = |registration: &mut Value| {
             set_condition(
@@ -242,12 +245,11 @@ impl Remote for Backend {
             if self.available()["status"] != "True" {
                 return Ok(reply::text(503, "service unavailable\n"));
             }
-            let (client, endpoint) = (
-                self.client().map_err(Status::unavailable)?,
-                self.services
-                    .resolve(&self.spec["service"])
-                    .map_err(Status::unavailable)?,
-            );
+            let client = self.client().map_err(Status::unavailable)?;
+            let endpoint = self
+                .services
+                .resolve(&self.spec["service"])
+                .map_err(Status::unavailable)?;
             Ok(answer(
                 call,
                 client
@@ -317,7 +319,10 @@ mod tests {
     #[test]
     fn subresources_go_under_their_parent() {
         let listing = value!({
-            "resources": [{"name": "a/scale", "kind": "Scale", "group": "autoscaling", "version": "v1"}, {"name": "a", "kind": "A", "verbs": ["get"]}],
+            "resources": [
+                {"name": "a/scale", "kind": "Scale", "group": "autoscaling", "version": "v1"},
+                {"name": "a", "kind": "A", "verbs": ["get"]},
+            ],
         });
         let resources = aggregate(&listing);
         assert_eq!(resources.items().len(), 1);

@@ -67,7 +67,8 @@ async fn attempt(
 
 /// Returns once none is left, which takes as long as their finalizers do.
 async fn delete_all(core: &Arc<Core>, served: &Arc<Served>) -> Result<(), Status> {
-    let (table, options) = (served.table()?, Value::object());
+    let table = served.table()?;
+    let options = Value::object();
     let mut asked_until = 0;
     loop {
         let seen = Seen::now([table]);

@@ -154,16 +154,15 @@ impl Definitions {
         crd: &Value,
         earlier: Option<&Known>,
     ) -> Known {
-        let (table, source) = (self.table.clone(), stored.clone());
+        let table = self.table.clone();
+        let source = stored.clone();
         let definition = Definition::new(
             crd,
             Box::new(move || load(&table, &source).unwrap_or_default()),
         );
-        let (outline, group, plural) = (
-            definition.outline().clone(),
-            crd["spec"]["group"].text(),
-            crd["spec"]["names"]["plural"].text(),
-        );
+        let outline = definition.outline().clone();
+        let group = crd["spec"]["group"].text();
+        let plural = crd["spec"]["names"]["plural"].text();
         let is_unchanged = |serving: &&Serving| {
             let before = serving.definition.outline();
             (
@@ -190,10 +189,8 @@ impl Definitions {
     }
 
     fn open(&self, core: &Core, definition: Arc<Definition>, revision: Revision) -> Serving {
-        let (resource, conversion) = (
-            Arc::new(definition.stored()),
-            &definition.outline()["spec"]["conversion"],
-        );
+        let resource = Arc::new(definition.stored());
+        let conversion = &definition.outline()["spec"]["conversion"];
         let converter = (conversion["strategy"] == "Webhook").then(|| {
             let webhook = ConversionWebhook::new(&conversion["webhook"], self.services.clone());
             Arc::new(WebhookConverter {
@@ -224,7 +221,8 @@ impl Definitions {
 
     /// Gives out names one CRD at a time, so that no two get the same.
     async fn settle(&self, core: &Arc<Core>) -> Result<(), Status> {
-        let (names, mut outcome) = (Vec::from_iter(self.known.lock().keys().cloned()), Ok(()));
+        let names = Vec::from_iter(self.known.lock().keys().cloned());
+        let mut outcome = Ok(());
         for name in names {
             if let Some(taken) = self.rivals_if_unsettled(&name) {
                 let settle = |crd: &mut Value| crd.set("status", settled_status(crd, &taken));
@@ -237,7 +235,8 @@ impl Definitions {
     /// The names that the rest of a CRD's group holds, if its status is out of date.
     fn rivals_if_unsettled(&self, name: &str) -> Option<Vec<Value>> {
         let known = self.known.lock();
-        let (crd, group) = (&known.get(name)?.outline, name.split_once('.')?.1);
+        let crd = &known.get(name)?.outline;
+        let group = name.split_once('.')?.1;
         let rivals = known.iter().filter(|(other, _)| {
             *other != name && other.split_once('.').is_some_and(|(_, own)| own == group)
         });

@@ -61,10 +61,11 @@ async fn edit_status(
     name: &str,
     edit: impl Fn(&mut Value) + Sync,
 ) -> Result<(), Status> {
-    let (served, edit) = (core.served(group, "v1", plural)?, |object: &mut Value| {
+    let served = core.served(group, "v1", plural)?;
+    let edit = |object: &mut Value| {
         edit(object);
         Ok(())
-    });
+    };
     let operation = Operation {
         subresource: "status",
         ..Operation::internal(core, &served, "")

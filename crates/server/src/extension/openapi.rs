@@ -175,14 +175,12 @@ impl Documents {
         key: &str,
         contents: Contents,
     ) -> Result<Response, Status> {
-        let (hash, content_type) = (
-            contents.hash(&call.core),
-            if format == Format::V2Protobuf {
-                V2_PROTOBUF
-            } else {
-                JSON
-            },
-        );
+        let hash = contents.hash(&call.core);
+        let content_type = if format == Format::V2Protobuf {
+            V2_PROTOBUF
+        } else {
+            JSON
+        };
         let tag = format!("\"{hash}\"");
         let mut response = if call.header(IF_NONE_MATCH) == tag {
             reply::with_body(304, content_type, Bytes::new())
@@ -322,13 +320,12 @@ struct V3(Arc<Documents>);
 impl PathHandler for V3 {
     fn serve<'a>(&'a self, call: &'a Call) -> BoxFuture<'a, Result<Response, Status>> {
         Box::pin(async move {
-            let (mut all, path) = (
-                self.0.contents(&call.core),
-                call.info
-                    .path
-                    .trim_start_matches("/openapi/v3")
-                    .trim_matches('/'),
-            );
+            let mut all = self.0.contents(&call.core);
+            let path = call
+                .info
+                .path
+                .trim_start_matches("/openapi/v3")
+                .trim_matches('/');
             all.retain(|_, contents| {
                 contents
                     .remote

@@ -291,7 +291,8 @@ impl Graph {
     }
 
     fn catch_up_with(&mut self, table: &Table) {
-        let (kind, version) = (kind_of(table), table.collection().version());
+        let kind = kind_of(table);
+        let version = table.collection().version();
         let Some(followed) = self.followed.get_mut(&kind) else {
             return;
         };

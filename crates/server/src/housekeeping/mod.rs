@@ -30,10 +30,8 @@ const LONGEST_RETRY: Duration = Duration::from_secs(30);
 
 /// `root_ca` is what pods are to trust, if that is known.
 pub(crate) fn install(setup: &mut Setup, root_ca: Option<String>) {
-    let (core, furnisher) = (
-        setup.core.clone(),
-        Arc::new(namespaces::Furnisher::new(root_ca)),
-    );
+    let core = setup.core.clone();
+    let furnisher = Arc::new(namespaces::Furnisher::new(root_ca));
     setup.hook("", "namespaces", furnisher.clone());
     let keeper = Arc::new(Keeper { core, furnisher });
     let at_start = keeper.clone();
@@ -58,8 +56,9 @@ impl Keeper {
         let mut graph = Graph::default();
         let mut changes = FuturesUnordered::new();
         let mut generation = 0;
-        let (mut failed, mut retry_at, mut pause) =
-            (Chores::default(), Instant::now(), FIRST_RETRY);
+        let mut failed = Chores::default();
+        let mut retry_at = Instant::now();
+        let mut pause = FIRST_RETRY;
         let next_change = |table: Table, seen: u64| async move {
             (table.collection().changed(seen).await, table)
         };
@@ -110,7 +109,8 @@ impl Keeper {
         self.core.catch_up_routes();
         graph.follow(&self.core);
         graph.catch_up();
-        let (graph, synced) = (&*graph, &synced);
+        let graph = &*graph;
+        let synced = &synced;
         let attempts = futures_util::stream::iter(subjects).map(|(subject, chore)| async move {
             let outcome = match synced {
                 Ok(()) => self.perform(graph, &chore, subject).await,
@@ -159,7 +159,8 @@ async fn edit(
     subresource: &str,
     change: impl Fn(&mut Value) + Sync,
 ) -> Result<(), Status> {
-    let (served, name) = (core.serving(table), metadata["name"].text());
+    let served = core.serving(table);
+    let name = metadata["name"].text();
     let guarded = |object: &mut Value| {
         if object.uid() != metadata["uid"].text() {
             return Err(Status::not_found(served.resource.group_resource(), name));
@@ -202,7 +203,12 @@ async fn delete(
 ) -> Result<(), Status> {
     let preconditions =
         value!({"uid": &metadata["uid"], "resourceVersion": &metadata["resourceVersion"]});
-    let options = value!({"apiVersion": "meta.k8s.io/v1", "kind": "DeleteOptions", "propagationPolicy": policy, "preconditions": preconditions});
+    let options = value!({
+        "apiVersion": "meta.k8s.io/v1",
+        "kind": "DeleteOptions",
+        "propagationPolicy": policy,
+        "preconditions": preconditions,
+    });
     Operation::internal(core, &core.serving(table), metadata["namespace"].text())
         .delete(metadata["name"].text(), &options)
         .await

@@ -69,10 +69,8 @@ impl Furnisher {
         namespace: &str,
         writes: &mut Vec<Write>,
     ) -> Result<(), Status> {
-        let (accounts, maps) = (
-            core.registry.table("", "serviceaccounts")?,
-            core.registry.table("", "configmaps")?,
-        );
+        let accounts = core.registry.table("", "serviceaccounts")?;
+        let maps = core.registry.table("", "configmaps")?;
         let named = |name: &str| value!({"metadata": {"name": name, "namespace": namespace}});
         if accounts.stored(namespace, ACCOUNT).is_none() {
             writes.push(accounts.write(

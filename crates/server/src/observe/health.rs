@@ -137,7 +137,8 @@ impl Health {
 
     async fn report(&self, call: &Call, probe: &str, checks: &[&(&str, Check)]) -> Response {
         let mut excluded: Vec<&str> = call.info.query.all("exclude").map(str::trim).collect();
-        let (mut lines, mut has_failed) = (String::new(), false);
+        let mut lines = String::new();
+        let mut has_failed = false;
         for (name, check) in checks {
             let _ = if excluded.extract_if(.., |excluded| excluded == name).count() > 0 {
                 writeln!(lines, "[+]{name} excluded: ok")

@@ -26,7 +26,8 @@ pub(crate) fn install(setup: &mut Setup) {
 }
 
 fn register_storage(setup: &Setup) {
-    let (metrics, registry) = (&setup.core.metrics, setup.core.registry.clone());
+    let metrics = &setup.core.metrics;
+    let registry = setup.core.registry.clone();
     let objects = metrics.gauge(
         "apiserver_storage_objects",
         "Stored objects, by resource.",

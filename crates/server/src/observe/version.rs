@@ -31,8 +31,14 @@ fn describe(release: Release) -> Value {
     };
     let minor = release.minor();
     let mut info = value!({
-        "major": "1", "minor": minor.to_string(), "gitVersion": git_version(release), "gitCommit": "", "gitTreeState": "",
-        "buildDate": "1970-01-01T00:00:00Z", "goVersion": "", "compiler": "rustc",
+        "major": "1",
+        "minor": minor.to_string(),
+        "gitVersion": git_version(release),
+        "gitCommit": "",
+        "gitTreeState": "",
+        "buildDate": "1970-01-01T00:00:00Z",
+        "goVersion": "",
+        "compiler": "rustc",
         "platform": format!("{}/{architecture}", std::env::consts::OS),
     });
     if minor >= EMULATION_FIELDS_SINCE {
@@ -45,7 +51,8 @@ fn describe(release: Release) -> Value {
 }
 
 pub(super) fn install(setup: &mut Setup) {
-    let (features, metrics) = (setup.core.catalog.features(), &setup.core.metrics);
+    let features = setup.core.catalog.features();
+    let metrics = &setup.core.metrics;
     let info = describe(features.release());
     let labels = [
         "build_date",

@@ -123,7 +123,8 @@ impl Routes {
     /// Waits until the directory's generation differs from `seen`, and returns it.
     pub async fn changed(&self, seen: u64) -> u64 {
         loop {
-            let (change, generation) = (self.has_changed.notified(), self.directory().generation);
+            let change = self.has_changed.notified();
+            let generation = self.directory().generation;
             if generation != seen {
                 return generation;
             }

@@ -34,7 +34,8 @@ pub(crate) fn no_such_method() -> Status {
 
 /// Answers a request that has passed the filter chain.
 pub(crate) async fn dispatch(call: &Arc<Call>) -> Result<Response, Status> {
-    let (core, info) = (&call.core, &call.info);
+    let core = &call.core;
+    let info = &call.info;
     if !info.is_resource() {
         return match core.extensions().path_handler(&info.path) {
             Some(handler) => handler.serve(call).await,
@@ -99,7 +100,8 @@ async fn serve_verb(call: &Call, served: &Arc<Served>) -> Result<Response, Statu
 
 /// Refuses a path or a method that the row does not have.
 fn check_route(call: &Call, served: &Served) -> Result<(), Status> {
-    let (info, resource) = (&call.info, &served.resource);
+    let info = &call.info;
+    let resource = &served.resource;
     let lacks_namespace =
         resource.is_namespaced && (!info.is_under_namespace || info.namespace.is_empty());
     let is_proxy = info.subresource == "proxy";

@@ -74,7 +74,8 @@ impl Served {
 
     /// [`Served::read`] for a resource without a converter.
     pub fn read_without_io(&self, stored: &Object) -> Result<Value, Status> {
-        let (object, resource) = (self.table()?.decode(stored)?, &self.resource);
+        let object = self.table()?.decode(stored)?;
+        let resource = &self.resource;
         if object.api_version() == resource.api_version && stored.revision() > self.current_since {
             return Ok(object);
         }

@@ -29,8 +29,15 @@ pub(super) async fn install(setup: &mut Setup) -> Result<(), Status> {
     let host = hostname();
     let name = lease_name(&host);
     let mut lease = value!({
-        "metadata": {"namespace": NAMESPACE, "name": &name, "labels": {(IDENTITY_LABEL): COMPONENT}},
-        "spec": {"holderIdentity": format!("{name}_{}", random::uid()), "leaseDurationSeconds": DURATION_SECONDS},
+        "metadata": {
+            "namespace": NAMESPACE,
+            "name": &name,
+            "labels": {(IDENTITY_LABEL): COMPONENT},
+        },
+        "spec": {
+            "holderIdentity": format!("{name}_{}", random::uid()),
+            "leaseDurationSeconds": DURATION_SECONDS,
+        },
     });
     if names::label_value(&host).is_ok() {
         lease

@@ -30,10 +30,8 @@ impl PathHandler for Issuer {
 }
 
 fn document(call: &Call) -> Option<Response> {
-    let (core, accounts) = (
-        &call.core,
-        call.core.security.auth.authenticator.service_accounts(),
-    );
+    let core = &call.core;
+    let accounts = call.core.security.auth.authenticator.service_accounts();
     let address = match core.options.serving.external_hostname.as_str() {
         "" => SocketAddr::new(core.advertised, core.address.port()).to_string(),
         host => with_port(host, core.address.port()),

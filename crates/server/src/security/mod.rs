@@ -59,7 +59,8 @@ impl Security {
         let Foundation {
             registry, metrics, ..
         } = foundation;
-        let (options, release) = (&foundation.options.security, foundation.catalog.release());
+        let options = &foundation.options.security;
+        let release = foundation.catalog.release();
         let auth =
             Auth::new(&options.auth, generated, registry, release).map_err(StartError::new)?;
         let context = Context {
@@ -102,7 +103,8 @@ impl Security {
         call: &mut Call,
         connection: &Connection,
     ) -> Result<(), Status> {
-        let (peer, headers) = (&connection.credentials, &mut call.head.headers);
+        let peer = &connection.credentials;
+        let headers = &mut call.head.headers;
         let user = self
             .auth
             .authenticator

@@ -39,10 +39,8 @@ const PUBLISHED: [Published; 2] = [
 ];
 
 pub(super) async fn install(setup: &mut Setup) -> Result<(), Status> {
-    let (core, table) = (
-        setup.core.clone(),
-        setup.core.registry.table("", "configmaps")?,
-    );
+    let core = setup.core.clone();
+    let table = setup.core.registry.table("", "configmaps")?;
     for published in PUBLISHED {
         setup.seed(&table, published.new_object(&core)).await?;
         setup.run(published.keep(core.clone(), table.clone()));
@@ -52,7 +50,12 @@ pub(super) async fn install(setup: &mut Setup) -> Result<(), Status> {
 
 impl Published {
     fn new_object(self, core: &Core) -> Value {
-        value!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"namespace": NAMESPACE, "name": self.0}, "data": self.1(core, &NULL)})
+        value!({
+            "apiVersion": "v1",
+            "kind": "ConfigMap",
+            "metadata": {"namespace": NAMESPACE, "name": self.0},
+            "data": self.1(core, &NULL),
+        })
     }
 
     async fn keep(self, core: Arc<Core>, table: Table) {

@@ -40,11 +40,9 @@ impl Handler for Question {
 }
 
 async fn answer(call: &Call, served: &Arc<Served>) -> Result<Response, Status> {
-    let (auth, name, is_token) = (
-        &call.core.security.auth,
-        call.info.name.as_str(),
-        call.info.subresource == "token",
-    );
+    let auth = &call.core.security.auth;
+    let name = call.info.name.as_str();
+    let is_token = call.info.subresource == "token";
     let row = match is_token {
         true => call
             .core
@@ -53,10 +51,8 @@ async fn answer(call: &Call, served: &Arc<Served>) -> Result<Response, Status> {
             .ok_or_else(no_such_resource)?,
         false => &served.resource,
     };
-    let (renderer, options) = (
-        Renderer::for_row(call, row)?,
-        WriteOptions::read(call, "CreateOptions", None)?,
-    );
+    let renderer = Renderer::for_row(call, row)?;
+    let options = WriteOptions::read(call, "CreateOptions", None)?;
     let operation = verbs::operation(call, served, &options);
     let mut object = decode_body(call, row, options.field_validation).await?;
     operation.admit_new(row, name, &mut object).await?;

@@ -105,10 +105,8 @@ impl Allocator {
             let mut span = Span::of_addresses(*range);
             let pool = span.first.pool;
             let ledger = if core.catalog.features().has(Gate::MultiCIDRServiceAllocator) {
-                let (addresses, cidrs) = (
-                    core.registry.table(NETWORKING, "ipaddresses")?,
-                    core.registry.table(NETWORKING, "servicecidrs")?,
-                );
+                let addresses = core.registry.table(NETWORKING, "ipaddresses")?;
+                let cidrs = core.registry.table(NETWORKING, "servicecidrs")?;
                 Ledger::Addresses {
                     served: core.serving(&addresses),
                     addresses,
@@ -117,7 +115,8 @@ impl Allocator {
                 }
             } else if range.max_prefix_len() - range.prefix_len() > MAX_BITMAP_HOST_BITS {
                 return Err(Status::internal(format_args!(
-                    "--service-cluster-ip-range: {range} is too large for this release, which allows {MAX_BITMAP_HOST_BITS} host bits"
+                    "--service-cluster-ip-range: {range} is too large for this release, which \
+                     allows {MAX_BITMAP_HOST_BITS} host bits"
                 )));
             } else {
                 span.size = if pool == Pool::Ipv6 {

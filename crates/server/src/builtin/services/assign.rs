@@ -57,7 +57,8 @@ impl Hooks for Assignment {
                 self.0.release(claimed).await;
                 return Err(status);
             }
-            let (allocator, had) = (self.0.clone(), Item::all_of(old));
+            let allocator = self.0.clone();
+            let had = Item::all_of(old);
             Ok(Some(
                 Box::new(move |is_committed: bool| -> BoxFuture<'static, ()> {
                     Box::pin(async move {
@@ -123,7 +124,8 @@ impl Write<'_> {
         choose_families(ServiceMut::new(service), self.old, &self.allocator.families)
             .map_err(|errors| self.invalid(&errors))?;
         let sent = service.clone();
-        let (new, spec) = (Service::new(&sent).spec(), service.at("spec"));
+        let new = Service::new(&sent).spec();
+        let spec = service.at("spec");
         if new.r#type() != "ExternalName" && !is_headless(new) && !is_headless(self.old) {
             self.assign_addresses(new, spec).await?;
         }
@@ -162,14 +164,12 @@ impl Write<'_> {
             .enumerate()
             .skip(self.old.cluster_ips().len())
         {
-            let (pool, wanted) = (
-                if family == "IPv4" {
-                    Pool::Ipv4
-                } else {
-                    Pool::Ipv6
-                },
-                ip::parse(&new.cluster_ips().at(position)).map(Item::from),
-            );
+            let pool = if family == "IPv4" {
+                Pool::Ipv4
+            } else {
+                Pool::Ipv6
+            };
+            let wanted = ip::parse(&new.cluster_ips().at(position)).map(Item::from);
             let claimed = self.allocator.claim(pool, wanted, &mut self.claims).await;
             let address = claimed.map_err(|refusal| {
                 self.explain(
@@ -261,7 +261,8 @@ impl Write<'_> {
                 format!("failed to allocate {what}: provided {what} is already allocated")
             }
             Refusal::OutOfRange(ranges) => format!(
-                "failed to allocate {what}: provided {what} is not in the valid range. The range of valid {what}s is {ranges}"
+                "failed to allocate {what}: provided {what} is not in the valid range. The range \
+                 of valid {what}s is {ranges}"
             ),
         };
         let Some((path, value)) = field else {

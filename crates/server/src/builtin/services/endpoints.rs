@@ -68,8 +68,11 @@ pub(super) async fn install(setup: &mut Setup) -> Result<(), Status> {
         let keeper = keeper.clone();
         setup.when_stopping(async move {
             let left = tokio::time::timeout(FAREWELL, keeper.leave()).await;
-if !matches!(left, Ok(Ok(()))) {
-                tracing::warn!("this server stays in the endpoints of the {NAME} Service until its lease expires");
+            if !matches!(left, Ok(Ok(()))) {
+                tracing::warn!(
+                    "this server stays in the endpoints of the {NAME} Service until \
+                     its lease expires"
+                );
             }
         });
     }
@@ -90,16 +93,23 @@ impl Keeper {
         let texts: BTreeSet<String> = addresses.iter().map(IpAddr::to_string).collect();
         let ports =
             value!([{"name": "https", "port": self.core.address.port(), "protocol": "TCP"}]);
-        let metadata = |label: &str, text: &str| value!({"name": NAME, "namespace": NAMESPACE, "labels": {(label): text}});
+        let metadata = |label: &str, text: &str| {
+            let labels = value!({(label): text});
+            value!({"name": NAME, "namespace": NAMESPACE, "labels": labels})
+        };
+        let endpoint = |ip: &String| value!({"addresses": [ip], "conditions": {"ready": true}});
         [
             value!({
                 "metadata": metadata("endpointslice.kubernetes.io/skip-mirror", "true"),
-                "subsets": [{"addresses": texts.iter().map(|ip| value!({"ip": ip})).collect::<Value>(), "ports": &ports}],
+                "subsets": [{
+                    "addresses": texts.iter().map(|ip| value!({"ip": ip})).collect::<Value>(),
+                    "ports": &ports,
+                }],
             }),
             value!({
                 "metadata": metadata("kubernetes.io/service-name", NAME),
                 "addressType": family_of(self.core.advertised),
-                "endpoints": texts.iter().map(|ip| value!({"addresses": [ip], "conditions": {"ready": true}})).collect::<Value>(),
+                "endpoints": texts.iter().map(endpoint).collect::<Value>(),
                 "ports": ports,
             }),
         ]
@@ -148,7 +158,11 @@ impl Keeper {
         };
         leases.sync().await.map_err(Status::internal)?;
         let key = self.core.advertised.to_string();
-        let lease = value!({"apiVersion": "v1", "kind": "Endpoints", "subsets": [{"addresses": [{"ip": &key}]}]});
+        let lease = value!({
+            "apiVersion": "v1",
+            "kind": "Endpoints",
+            "subsets": [{"addresses": [{"ip": &key}]}],
+        });
         let write = leases.put(
             &key,
             leases.get(&key).map(|held| held.revision()),

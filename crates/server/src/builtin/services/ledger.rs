@@ -144,7 +144,8 @@ impl Ledger {
 }
 
 fn set_bit(bits: &mut Vec<u8>, offset: u128, is_set: bool) {
-    let (at, mask) = ((offset / 8) as usize, 1 << (offset % 8));
+    let at = (offset / 8) as usize;
+    let mask = 1 << (offset % 8);
     bits.resize(bits.len().max(at + 1), 0);
     bits[at] = if is_set {
         bits[at] | mask
@@ -161,8 +162,20 @@ fn has_bit(bits: &[u8], offset: u128) -> bool {
 /// The IPAddress that records an allocation.
 pub(super) fn address_object(item: Item, owner: &Owner) -> Value {
     value!({
-        "metadata": {"name": item.to_string(), "labels": {"ipaddress.kubernetes.io/ip-family": item.address().map(family_of), (MANAGED_BY): ALLOCATOR}},
-        "spec": {"parentRef": {"resource": "services", "namespace": &owner.namespace, "name": &owner.name}},
+        "metadata": {
+            "name": item.to_string(),
+            "labels": {
+                "ipaddress.kubernetes.io/ip-family": item.address().map(family_of),
+                (MANAGED_BY): ALLOCATOR,
+            },
+        },
+        "spec": {
+            "parentRef": {
+                "resource": "services",
+                "namespace": &owner.namespace,
+                "name": &owner.name,
+            },
+        },
     })
 }
 
@@ -212,7 +225,12 @@ impl Page<'_> {
                     .rev()
                     .skip_while(|byte| *byte == 0)
                     .collect();
-                let record = value!({"apiVersion": "v1", "kind": "RangeAllocation", "range": &span.name, "data": base64::prelude::BASE64_STANDARD.encode(number)});
+                let record = value!({
+                    "apiVersion": "v1",
+                    "kind": "RangeAllocation",
+                    "range": &span.name,
+                    "data": base64::prelude::BASE64_STANDARD.encode(number),
+                });
                 match ranges
                     .commit(ranges.put(
                         key,

@@ -23,10 +23,8 @@ pub(super) const RETRY: Duration = Duration::from_secs(10);
 pub(super) async fn install(setup: &mut Setup, allocator: &Arc<Allocator>) -> Result<(), Status> {
     let core = setup.core.clone();
     let options = &core.options.builtin.services;
-    let (ports, node_port) = (
-        options.service_node_port_range,
-        options.kubernetes_service_node_port,
-    );
+    let ports = options.service_node_port_range;
+    let node_port = options.kubernetes_service_node_port;
     if node_port != 0 && !(ports.first..=ports.last).contains(&node_port) {
         return Err(Status::internal(
             "--kubernetes-service-node-port must be inside --service-node-port-range",
@@ -37,21 +35,30 @@ pub(super) async fn install(setup: &mut Setup, allocator: &Arc<Allocator>) -> Re
         .cluster_address()
         .ok_or_else(|| Status::internal("--service-cluster-ip-range is empty"))?;
     let service = value!({
-        "metadata": {"name": NAME, "namespace": NAMESPACE, "labels": {"component": "apiserver", "provider": "kubernetes"}},
+        "metadata": {
+            "name": NAME,
+            "namespace": NAMESPACE,
+            "labels": {"component": "apiserver", "provider": "kubernetes"},
+        },
         "spec": {
             "type": if node_port == 0 { "ClusterIP" } else { "NodePort" },
-            "ports": [{"name": "https", "port": 443, "targetPort": core.address.port(), "nodePort": node_port}],
-            "clusterIP": address.to_string(), "clusterIPs": [(address.to_string())],
-            "ipFamilies": [(family_of(address))], "ipFamilyPolicy": "SingleStack",
+            "ports": [{
+                "name": "https",
+                "port": 443,
+                "targetPort": core.address.port(),
+                "nodePort": node_port,
+            }],
+            "clusterIP": address.to_string(),
+            "clusterIPs": [(address.to_string())],
+            "ipFamilies": [(family_of(address))],
+            "ipFamilyPolicy": "SingleStack",
         },
     });
-    let (services, owner) = (
-        allocator.services.clone(),
-        Owner {
-            namespace: NAMESPACE.into(),
-            name: NAME.into(),
-        },
-    );
+    let services = allocator.services.clone();
+    let owner = Owner {
+        namespace: NAMESPACE.into(),
+        name: NAME.into(),
+    };
     if services.stored(NAMESPACE, NAME).is_none() {
         if let Some(addresses) = core.registry.find("networking.k8s.io", "ipaddresses") {
             setup
@@ -89,7 +96,12 @@ pub(super) async fn install(setup: &mut Setup, allocator: &Arc<Allocator>) -> Re
         let mut cidr = value!({"metadata": {"name": NAME}, "spec": {"cidrs": &ranges}});
         set_condition(
             &mut cidr,
-            value!({"type": "Ready", "status": "True", "reason": "", "message": "Kubernetes default Service CIDR is ready"}),
+            value!({
+                "type": "Ready",
+                "status": "True",
+                "reason": "",
+                "message": "Kubernetes default Service CIDR is ready",
+            }),
         );
         if cidrs.stored("", NAME).is_some() {
             setup.before_ready(extend_default_cidr(cidrs.clone(), ranges));
@@ -108,7 +120,8 @@ async fn extend_default_cidr(cidrs: Table, ranges: Value) -> Result<(), Status> 
             cidr.at("spec").set("cidrs", &ranges);
         } else {
             tracing::warn!(
-                "the ServiceCIDR {NAME} has {stored}, not the {ranges} of --service-cluster-ip-range; delete it to use the flag's"
+                "the ServiceCIDR {NAME} has {stored}, not the {ranges} of \
+                 --service-cluster-ip-range; delete it to use the flag's"
             );
         }
         Ok(())
@@ -135,7 +148,8 @@ async fn keep(core: Arc<Core>, table: Table, object: Value) {
 }
 
 async fn create(core: &Arc<Core>, table: &Table, mut object: Value) -> Result<(), Status> {
-    let (served, namespace) = (core.serving(table), object.namespace().to_owned());
+    let served = core.serving(table);
+    let namespace = object.namespace().to_owned();
     let outcome = if served.hooks.is_empty() {
         table
             .create(pipeline::seed(&served, object).await?)

@@ -97,7 +97,8 @@ pub(super) struct Span {
 impl Span {
     /// A range without its network address, and in IPv4 without its broadcast address.
     pub fn of_addresses(range: IpNet) -> Span {
-        let (network, last) = (Item::from(range.network()), Item::from(range.broadcast()));
+        let network = Item::from(range.network());
+        let last = Item::from(range.broadcast());
         let after_network = last.number - network.number;
         let reserved = if after_network < 16 {
             0

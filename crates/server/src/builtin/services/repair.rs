@@ -61,7 +61,8 @@ async fn repair(
 ) -> Result<BTreeSet<Item>, Status> {
     let mut suspects = BTreeSet::new();
     for (pool, ledger) in &allocator.ledgers {
-        let (page, spans) = (allocator.read(ledger).await?, ledger.spans()?);
+        let page = allocator.read(ledger).await?;
+        let spans = ledger.spans()?;
         let in_use: BTreeSet<Item> = allocator
             .in_use
             .read()
@@ -85,7 +86,8 @@ async fn repair(
             .collect();
         for item in leaked.into_iter().chain(lost) {
             tracing::warn!(
-                "the allocation record of {item} disagrees with the Services, and is being corrected"
+                "the allocation record of {item} disagrees with the Services, and is being \
+                 corrected"
             );
             allocator.settle(item).await?;
         }
