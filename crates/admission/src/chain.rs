@@ -152,10 +152,8 @@ impl Chain {
         object: &mut Value,
         round: &mut Round,
     ) -> Result<(), Status> {
-        let (context, mut timer) = (
-            &self.context,
-            Timer::start(&self.durations, request, "admit"),
-        );
+        let context = &self.context;
+        let mut timer = Timer::start(&self.durations, request, "admit");
         for (name, step) in &self.steps {
             match step {
                 Step::Immediate(check) => match check.mutate(context, request, object) {
@@ -179,10 +177,8 @@ impl Chain {
 
     /// Runs the validating plugins. Call it last before the write, since it charges quotas.
     pub async fn validate(&self, request: &Attributes<'_>, object: &Value) -> Result<(), Status> {
-        let (context, mut timer) = (
-            &self.context,
-            Timer::start(&self.durations, request, "validate"),
-        );
+        let context = &self.context;
+        let mut timer = Timer::start(&self.durations, request, "validate");
         for (name, step) in &self.steps {
             match step {
                 Step::Immediate(check) => match check.validate(context, request, object) {
@@ -243,7 +239,8 @@ fn check_names(options: &AdmissionOptions) -> Result<(), ConfigError> {
     }
     if !only.is_empty() && (!enabled.is_empty() || disabled.count() > 0) {
         return Err(ConfigError::new(
-            "--admission-control cannot be used with --enable-admission-plugins or --disable-admission-plugins",
+            "--admission-control cannot be used with \
+             --enable-admission-plugins or --disable-admission-plugins",
         ));
     }
     Ok(())

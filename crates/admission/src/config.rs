@@ -29,9 +29,8 @@ flags! {
 pub(crate) type Settings = BTreeMap<String, (PathBuf, Value)>;
 
 pub(crate) fn read_settings(path: &Path) -> Result<Settings, ConfigError> {
-    let (config, mistake) = (read_config(path)?, |problem| {
-        ConfigError::in_file(path, problem)
-    });
+    let config = read_config(path)?;
+    let mistake = |problem| ConfigError::in_file(path, problem);
     if config.kind() != "AdmissionConfiguration" {
         return Err(mistake(
             "expected kind AdmissionConfiguration of apiserver.config.k8s.io/v1".into(),

@@ -13,10 +13,25 @@ use crate::policy::Treatment;
 const MAX_USER_AGENT_BYTES: usize = 1024;
 const PATCH_ANNOTATIONS: &str = "patch.webhook.admission.k8s.io/";
 /// An event's fields as kube-apiserver orders them. Log collectors match on the start of a line.
-#[rustfmt::skip]
 const FIELD_ORDER: [&str; 18] = [
-    "kind", "apiVersion", "level", "auditID", "stage", "requestURI", "verb", "user", "impersonatedUser", "sourceIPs", "userAgent",
-    "objectRef", "responseStatus", "requestObject", "responseObject", "requestReceivedTimestamp", "stageTimestamp", "annotations",
+    "kind",
+    "apiVersion",
+    "level",
+    "auditID",
+    "stage",
+    "requestURI",
+    "verb",
+    "user",
+    "impersonatedUser",
+    "sourceIPs",
+    "userAgent",
+    "objectRef",
+    "responseStatus",
+    "requestObject",
+    "responseObject",
+    "requestReceivedTimestamp",
+    "stageTimestamp",
+    "annotations",
 ];
 
 /// A moment in a request's life.
@@ -68,8 +83,14 @@ impl Trail {
         treatment: Treatment,
     ) -> Self {
         let mut event = value!({
-            "kind": "Event", "apiVersion": "audit.k8s.io/v1", "level": format!("{:?}", treatment.level), "auditID": id, "requestURI": uri,
-            "verb": &info.verb, "user": user.to_value(), "sourceIPs": source_addresses(headers, peer),
+            "kind": "Event",
+            "apiVersion": "audit.k8s.io/v1",
+            "level": format!("{:?}", treatment.level),
+            "auditID": id,
+            "requestURI": uri,
+            "verb": &info.verb,
+            "user": user.to_value(),
+            "sourceIPs": source_addresses(headers, peer),
             "requestReceivedTimestamp": Time::now().to_rfc3339_micro(),
         });
         let agent = String::from_utf8_lossy(
@@ -92,7 +113,12 @@ impl Trail {
                 ..
             } = info;
             let mut reference = value!({
-                "resource": resource, "namespace": namespace, "name": name, "apiGroup": group, "apiVersion": version, "subresource": subresource,
+                "resource": resource,
+                "namespace": namespace,
+                "name": name,
+                "apiGroup": group,
+                "apiVersion": version,
+                "subresource": subresource,
             });
             reference.fields_mut().retain(|_, field| !field.is_zero());
             event.set("objectRef", reference);

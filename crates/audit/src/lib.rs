@@ -105,10 +105,12 @@ impl Auditor {
             return;
         };
         self.events.inc();
-        self.log.as_ref().map(|log| log.write(&event));
-        self.webhook
-            .as_ref()
-            .inspect(|webhook| webhook.enqueue(&event));
+        if let Some(log) = &self.log {
+            log.write(&event);
+        }
+        if let Some(webhook) = &self.webhook {
+            webhook.enqueue(&event);
+        }
     }
 
     /// Sends the events that wait for a batch.

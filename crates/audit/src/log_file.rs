@@ -234,16 +234,14 @@ mod tests {
             "ancient",
         )
         .unwrap();
-        let (rotation, mut open) = (
-            Rotation {
-                path: folder.path().join("audit.log"),
-                max_bytes: 2,
-                backups: 2,
-                days: 1,
-                compresses: false,
-            },
-            None,
-        );
+        let rotation = Rotation {
+            path: folder.path().join("audit.log"),
+            max_bytes: 2,
+            backups: 2,
+            days: 1,
+            compresses: false,
+        };
+        let mut open = None;
         b"abcdefg"
             .iter()
             .for_each(|line| rotation.append(&mut open, &[*line]).unwrap());

@@ -75,10 +75,21 @@ impl Policy {
 }
 
 fn read_rule(rule: &Value, policy: &Value, at: &str) -> Result<Treatment, String> {
-    #[rustfmt::skip]
-    check_fields(rule, at, &[
-        "level", "users[]", "userGroups[]", "verbs[]", "resources[{}]", "namespaces[]", "nonResourceURLs[]", "omitStages[]", "omitManagedFields?",
-    ])?;
+    check_fields(
+        rule,
+        at,
+        &[
+            "level",
+            "users[]",
+            "userGroups[]",
+            "verbs[]",
+            "resources[{}]",
+            "namespaces[]",
+            "nonResourceURLs[]",
+            "omitStages[]",
+            "omitManagedFields?",
+        ],
+    )?;
     for (position, group) in rule["resources"].items().iter().enumerate() {
         let at = format!("{at}.resources[{position}]");
         check_fields(group, &at, &["group", "resources[]", "resourceNames[]"])?;
@@ -95,7 +106,8 @@ fn read_rule(rule: &Value, policy: &Value, at: &str) -> Result<Treatment, String
         *path != "*" && (!path.starts_with('/') || path.trim_end_matches('*').contains('*'))
     }) {
         return Err(format!(
-            "{at}.nonResourceURLs: {path:?} must start with a slash, and may have a star only at its end"
+            "{at}.nonResourceURLs: {path:?} must start with a slash, and \
+             may have a star only at its end"
         ));
     }
     let levels = [

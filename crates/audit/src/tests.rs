@@ -52,10 +52,8 @@ fn with_webhook(folder: &Path, port: u16, mode: &str) -> Auditor {
 
 async fn create_a_secret(auditor: &Auditor) -> Result<(), Status> {
     let (uri, notes) = ("/api/v1/namespaces/a/secrets", Notes::new(true));
-    let (info, user) = (
-        &RequestInfo::parse(&Method::POST, &uri.parse().unwrap()),
-        &User::new("ann\nforged", &[]),
-    );
+    let info = &RequestInfo::parse(&Method::POST, &uri.parse().unwrap());
+    let user = &User::new("ann\nforged", &[]);
     let arrival = Arrival {
         id: "1",
         uri,
@@ -104,18 +102,14 @@ async fn the_level_decides_whether_objects_are_logged() {
 
 #[tokio::test]
 async fn a_batch_is_sent_when_the_server_stops() {
-    let (folder, listener) = (
-        tempfile::tempdir().unwrap(),
-        TcpListener::bind("127.0.0.1:0").await.unwrap(),
+    let folder = tempfile::tempdir().unwrap();
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let auditor = with_webhook(
+        folder.path(),
+        listener.local_addr().unwrap().port(),
+        "batch",
     );
-    let (auditor, (sender, mut batches)) = (
-        with_webhook(
-            folder.path(),
-            listener.local_addr().unwrap().port(),
-            "batch",
-        ),
-        mpsc::channel::<Value>(1),
-    );
+    let (sender, mut batches) = mpsc::channel::<Value>(1);
     let service = hyper::service::service_fn(move |request: Request<Incoming>| {
         let sender = sender.clone();
         async move {

@@ -131,8 +131,10 @@ impl Sender {
     async fn run(self, mut items: mpsc::Receiver<Item>) {
         while let Some(first) = items.recv().await {
             let began = Instant::now();
-            let (mut events, mut receipts, mut bytes, mut next) =
-                (Vec::new(), Vec::new(), 0, Some(first));
+            let mut events = Vec::new();
+            let mut receipts = Vec::new();
+            let mut bytes = 0;
+            let mut next = Some(first);
             while let Some(Item { event, receipt }) = next.take() {
                 bytes += event.as_ref().map_or(0, Vec::len);
                 events.extend(event);
@@ -177,7 +179,8 @@ impl Sender {
             .await;
         if let Err(error) = &sent {
             self.errors.add(events.len() as f64);
-            tracing::error!(%error, events = events.len(), "audit events could not be sent to the webhook");
+            let events = events.len();
+            tracing::error!(%error, events, "audit events could not be sent to the webhook");
         }
         sent.is_ok()
     }

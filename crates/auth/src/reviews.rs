@@ -48,27 +48,19 @@ impl Auth {
             ));
         }
         let named: Arc<[Str]> = spec["audiences"].texts().map(Str::from).collect();
-        Ok(
-            match tokens
-                .identify(
-                    token,
-                    if named.is_empty() {
-                        tokens.audiences()
-                    } else {
-                        &named
-                    },
-                    notes,
-                )
-                .await
-            {
-                Ok(found) => {
-                    let mut status = value!({"authenticated": true, "user": found.user.to_value()});
-                    status.set_or_remove("audiences", Value::from_iter(&*found.audiences));
-                    status
-                }
-                Err(error) => value!({"user": {}, "error": error}),
-            },
-        )
+        let wanted = if named.is_empty() {
+            tokens.audiences()
+        } else {
+            &named
+        };
+        Ok(match tokens.identify(token, wanted, notes).await {
+            Ok(found) => {
+                let mut status = value!({"authenticated": true, "user": found.user.to_value()});
+                status.set_or_remove("audiences", Value::from_iter(&*found.audiences));
+                status
+            }
+            Err(error) => value!({"user": {}, "error": error}),
+        })
     }
 
     fn review_rules(&self, user: &User, namespace: &str) -> Result<Value, Status> {
@@ -79,11 +71,23 @@ impl Auth {
         let about_resources = listed
             .rules
             .iter()
-            .filter(|rule| !rule.resources.is_empty());
-        let about_paths = listed.rules.iter().filter(|rule| !rule.paths.is_empty());
+            .filter(|rule| !rule.resources.is_empty())
+            .map(|rule| Rule {
+                paths: Vec::new(),
+                ..rule.clone()
+            });
+        let about_paths = listed
+            .rules
+            .iter()
+            .filter(|rule| !rule.paths.is_empty())
+            .map(|rule| Rule {
+                verbs: rule.verbs.clone(),
+                paths: rule.paths.clone(),
+                ..Rule::default()
+            });
         let mut status = value!({
-            "resourceRules": about_resources.map(|rule| Rule { paths: Vec::new(), ..rule.clone() }.to_value()).collect::<Value>(),
-            "nonResourceRules": about_paths.map(|rule| Rule { verbs: rule.verbs.clone(), paths: rule.paths.clone(), ..Rule::default() }.to_value()).collect::<Value>(),
+            "resourceRules": about_resources.map(|rule| rule.to_value()).collect::<Value>(),
+            "nonResourceRules": about_paths.map(|rule| rule.to_value()).collect::<Value>(),
             "incomplete": listed.is_incomplete,
         });
         status.set_or_remove("evaluationError", listed.errors.join(", "));
@@ -126,7 +130,8 @@ impl Auth {
 }
 
 fn validate_access_review(review: &Value, namespace: &str) -> FieldErrors {
-    let (spec, mut errors) = (&review["spec"], FieldErrors::new());
+    let spec = &review["spec"];
+    let mut errors = FieldErrors::new();
     let (resource, other) = (&spec["resourceAttributes"], &spec["nonResourceAttributes"]);
     match (resource.is_null(), other.is_null()) {
         (false, false) => errors.invalid(
@@ -208,10 +213,8 @@ fn validate_selector(selector: &Value, at: &Path, errors: &mut FieldErrors) {
         ),
     }
     for (position, requirement) in selector["requirements"].items().iter().enumerate() {
-        let (at, key) = (
-            at.child("requirements").index(position),
-            requirement["key"].text(),
-        );
+        let at = at.child("requirements").index(position);
+        let key = requirement["key"].text();
         match (
             requirement["operator"].text(),
             requirement["values"].is_zero(),

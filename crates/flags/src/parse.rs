@@ -22,7 +22,8 @@ impl std::error::Error for Error {}
 pub fn parse<F: Flags>(options: &mut F, arguments: &[String]) -> Result<Vec<String>, Error> {
     let mut known = Vec::new();
     F::describe(&mut known);
-    let (mut seen, mut operands) = (HashSet::new(), Vec::new());
+    let mut seen = HashSet::new();
+    let mut operands = Vec::new();
     let mut arguments = arguments.iter().map(String::as_str);
     while let Some(argument) = arguments.next() {
         if argument == "--" {
@@ -118,10 +119,8 @@ mod tests {
     }
 
     fn parse(line: &str) -> Result<(Options, Vec<String>), String> {
-        let (mut options, arguments) = (
-            Options::default(),
-            Vec::from_iter(line.split_whitespace().map(String::from)),
-        );
+        let mut options = Options::default();
+        let arguments = Vec::from_iter(line.split_whitespace().map(String::from));
         let operands = super::parse(&mut options, &arguments).map_err(|error| error.to_string())?;
         Ok((options, operands))
     }

@@ -50,7 +50,9 @@ pub fn schemas(release: Release) -> Vec<Value> {
         rule.set("clusterScope", true);
         rule
     };
-    let (any, holding, leases) = (&["*"], &["get", "create", "update"], "coordination.k8s.io");
+let any = &["*"];
+let holding = &["get", "create", "update"];
+let leases = "coordination.k8s.io";
     let all = value!({"resourceRules": [anywhere(rule(any, "*", any))], "nonResourceRules": [{"verbs": ["*"], "nonResourceURLs": ["*"]}]});
     let probes = value!({"nonResourceRules": [{"verbs": ["get"], "nonResourceURLs": ["/healthz", "/readyz", "/livez"]}]});
     let elections = value!({"resourceRules": [rule(holding, leases, &["leases"])]});

@@ -72,7 +72,8 @@ impl Classes {
             );
             objects
         };
-        let (mut schemas, levels) = (read(schemas), read(levels));
+        let mut schemas = read(schemas);
+        let levels = read(levels);
         let gates = pool.configure(&levels, families);
         schemas.sort_by(|one, other| order(one).cmp(&order(other)));
         let class = |schema: &Value| {

@@ -31,16 +31,13 @@ pub(crate) struct Limits {
 impl Limits {
     /// `seats` are divided among `all_shares`.
     pub fn of(level: &Value, seats: u32, all_shares: u64) -> Self {
-        let (settings, number) = (settings(level), |field: &Value| {
-            field.as_i64().unwrap_or(0).max(0) as u64
-        });
+        let settings = settings(level);
+        let number = |field: &Value| field.as_i64().unwrap_or(0).max(0) as u64;
         let nominal = (u64::from(seats) * shares(level)).div_ceil(all_shares.max(1));
         let percent =
             |field: &Value| u32::try_from((nominal * number(field) + 50) / 100).unwrap_or(u32::MAX);
-        let (borrowing, queuing) = (
-            &settings["borrowingLimitPercent"],
-            &settings["limitResponse"]["queuing"],
-        );
+        let borrowing = &settings["borrowingLimitPercent"];
+        let queuing = &settings["limitResponse"]["queuing"];
         Self {
             nominal: nominal as u32,
             lendable: percent(&settings["lendablePercent"]),

@@ -73,10 +73,18 @@ impl FlowControl {
             .find(GROUP, "flowschemas")
             .zip(registry.find(GROUP, "prioritylevelconfigurations"));
         let classes = match tables.filter(|_| options.enable_priority_and_fairness) {
-            Some(_) if seats == 0 => return Err("--max-requests-inflight and --max-mutating-requests-inflight must add up to more than 0".into()),
+            Some(_) if seats == 0 => {
+                return Err(
+                    "--max-requests-inflight and --max-mutating-requests-inflight \
+                     must add up to more than 0"
+                        .into(),
+                );
+            }
             Some((schemas, levels)) => {
                 let (pool, families) = (Pool::new(seats), metrics::Families::new(metrics));
-                Some(Derived::new([schemas.clone(), levels.clone()], move |_| Classes::build(&schemas, &levels, &pool, &families)))
+                Some(Derived::new([schemas.clone(), levels.clone()], move |_| {
+                    Classes::build(&schemas, &levels, &pool, &families)
+                }))
             }
             None => None,
         };
@@ -112,7 +120,9 @@ impl FlowControl {
                 ..Permit::default()
             });
         };
-        let (arrived, mut width, mut seats) = (Instant::now(), 1, None);
+        let arrived = Instant::now();
+        let mut width = 1;
+        let mut seats = None;
         if let Some(level) = &class.level {
             width = self.width(request).clamp(1, level.widest);
             let taken = match level.enter(width, || class.flow(user, request)) {

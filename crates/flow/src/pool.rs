@@ -80,10 +80,8 @@ impl Pool {
         families.nominal_seats.clear();
         let all_shares = levels.iter().map(shares).sum();
         let mut gate = |level: &Value| {
-            let (limits, slot) = (
-                Limits::of(level, state.seats, all_shares),
-                state.slot_for(level.name()),
-            );
+            let limits = Limits::of(level, state.seats, all_shares);
+            let slot = state.slot_for(level.name());
             state.slots[slot].level.limits = limits;
             families
                 .nominal_seats
@@ -173,7 +171,9 @@ impl State {
 
 impl Gate {
     pub fn enter(&self, width: u32, flow: impl FnOnce() -> u64) -> Result<Entry, Refusal> {
-        let (pool, slot, mut state) = (self.pool.clone(), self.slot, self.pool.0.lock());
+        let pool = self.pool.clone();
+        let slot = self.slot;
+        let mut state = self.pool.0.lock();
         if !state.slots[slot].level.has_waiters() && state.has_room(slot, width) {
             state.slots[slot].level.used += width;
             return Ok(Entry::Seated(Seats { pool, slot, width }));

@@ -84,7 +84,8 @@ async fn a_light_flow_passes_a_heavy_one() {
 fn no_seat_is_lost_to_requests_that_leave_or_to_a_new_configuration() {
     let (pool, levels) = (Pool::new(2), [level("only", 0, None, 5)]);
     let gate = gates(&pool, &levels).remove(0);
-    let (mut running, waiting) = (fill(&gate), [queue(&gate, 1), queue(&gate, 2)]);
+    let mut running = fill(&gate);
+    let waiting = [queue(&gate, 1), queue(&gate, 2)];
     running.pop();
     let gate = gates(&pool, &levels).remove(0);
     assert!(fill(&gate).is_empty());

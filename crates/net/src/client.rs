@@ -258,9 +258,8 @@ impl Client {
             &[b"h2", b"http/1.1"]
         };
         let (stream, chose_http2) = self.dial(to, protocols).await?;
-        let (stream, failed) = (TokioIo::new(stream), |error| {
-            CallError::caused(Stage::Connect, to, &error)
-        });
+        let stream = TokioIo::new(stream);
+        let failed = |error| CallError::caused(Stage::Connect, to, &error);
         // A connection's own errors reach whoever has a request on it.
         if chose_http2 || options.http2_only {
             let mut builder = http2::Builder::new(TokioExecutor::new());

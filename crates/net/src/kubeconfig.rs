@@ -66,14 +66,6 @@ impl Kubeconfig {
         self.entry("contexts", "context", self.config["current-context"].text())?["user"].as_str()
     }
 
-    /// The names of all users.
-    pub fn user_names(&self) -> impl Iterator<Item = &str> {
-        self.config["users"]
-            .items()
-            .iter()
-            .map(|entry| entry["name"].text())
-    }
-
     fn entry(&self, list: &str, field: &str, name: &str) -> Option<&Value> {
         self.config[list]
             .items()

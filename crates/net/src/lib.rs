@@ -28,7 +28,8 @@ pub use serving::{TlsOptions, server_config};
 /// The cryptography behind every TLS connection.
 #[expect(
     deprecated,
-    reason = "ring has no post-quantum key exchange, but it builds and starts far faster than aws-lc"
+    reason = "ring has no post-quantum key exchange, but it builds and \
+         starts far faster than aws-lc"
 )]
 pub fn crypto_provider() -> rustls::crypto::CryptoProvider {
     rustls::crypto::ring::default_provider()

@@ -18,6 +18,13 @@ pub(crate) enum Sender {
 }
 
 impl Sender {
+    fn is_ready(&self) -> bool {
+        match self {
+            Self::Http1(sender) => sender.is_ready(),
+            Self::Http2(_) => true,
+        }
+    }
+
     fn is_closed(&self) -> bool {
         match self {
             Self::Http1(sender) => sender.is_closed(),
@@ -36,8 +43,8 @@ impl Pool {
         let mut pool = self.0.lock();
         let senders = pool.get_mut(endpoint)?;
         senders.retain(is_usable);
-        let is_ready = |(sender, _): &(Sender, Instant)| !matches!(sender, Sender::Http1(sender) if !sender.is_ready());
-        let position = senders.iter().rposition(is_ready)?;
+
+        let position = senders.iter().rposition(|(sender, _)| sender.is_ready())?;
         if let (Sender::Http2(sender), used) = &mut senders[position] {
             *used = Instant::now();
             return Some(Sender::Http2(sender.clone()));

@@ -106,7 +106,10 @@ impl<T> Reloaded<T> {
                 tracing::info!(file = %source.names(), "reloaded");
             }
             Err(error) => {
-                tracing::warn!(%error, "a changed file cannot be used; its earlier contents stay in force")
+                tracing::warn!(
+                    %error,
+                    "a changed file cannot be used; its earlier contents stay in force"
+                )
             }
         }
         seen.contents = contents;

@@ -28,10 +28,8 @@ struct Issued {
 
 impl Issued {
     fn new(name: &str, parent: Option<&Issued>, edits: &[Edit]) -> Issued {
-        let (mut params, key) = (
-            CertificateParams::new([name.to_owned()]).unwrap(),
-            KeyPair::generate().unwrap(),
-        );
+        let mut params = CertificateParams::new([name.to_owned()]).unwrap();
+        let key = KeyPair::generate().unwrap();
         params.distinguished_name.push(DnType::CommonName, name);
         edits.iter().for_each(|edit| edit(&mut params));
         let certificate = match parent {
@@ -120,10 +118,8 @@ fn both_paths_accept_and_refuse_the_same_chains() {
 
 #[test]
 fn a_key_must_fit_its_certificate() {
-    let (one, other) = (
-        Issued::new("one", None, &[]),
-        Issued::new("other", None, &[]),
-    );
+    let one = Issued::new("one", None, &[]);
+    let other = Issued::new("other", None, &[]);
     let error = Identity::from_pem(
         one.certificate.pem().as_bytes(),
         other.key.serialize_pem().as_bytes(),
@@ -135,20 +131,16 @@ fn a_key_must_fit_its_certificate() {
 /// Answers with the protocol, the number of the connection and whether the client had a certificate.
 async fn serve(config: rustls::ServerConfig) -> u16 {
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-    let (port, acceptor) = (
-        listener.local_addr().unwrap().port(),
-        tokio_rustls::TlsAcceptor::from(Arc::new(config)),
-    );
+    let port = listener.local_addr().unwrap().port();
+    let acceptor = tokio_rustls::TlsAcceptor::from(Arc::new(config));
     tokio::spawn(async move {
         for number in 1.. {
             let Ok(stream) = acceptor.accept(listener.accept().await.unwrap().0).await else {
                 continue;
             };
             let session = stream.get_ref().1;
-            let (is_http2, is_known) = (
-                session.alpn_protocol() == Some(b"h2"),
-                session.peer_certificates().is_some(),
-            );
+            let is_http2 = session.alpn_protocol() == Some(b"h2");
+            let is_known = session.peer_certificates().is_some();
             let service = service_fn(move |request: Request<Incoming>| async move {
                 Ok::<_, Infallible>(Response::new(format!(
                     "{:?} {number} {is_known}",
@@ -241,10 +233,8 @@ async fn calls_share_connections_and_failures_name_the_stage() {
 
 #[tokio::test]
 async fn sni_chooses_the_certificate() {
-    let (main, wildcard) = (
-        Issued::new("main.test", None, &[]),
-        Issued::new("*.apps.test", None, &[]),
-    );
+    let main = Issued::new("main.test", None, &[]);
+    let wildcard = Issued::new("*.apps.test", None, &[]);
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(
         &file,

@@ -1,7 +1,6 @@
 //! What the layers note down about a request on its way.
 
-use std::time::Duration;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use pintle_value::{Str, Value};
@@ -41,7 +40,8 @@ impl Notes {
 
     /// Adds a warning to the reply, once.
     pub fn warn(&self, warning: impl Into<String>) {
-        let (warning, warnings) = (warning.into(), &mut self.inner.lock().warnings);
+        let warning = warning.into();
+        let warnings = &mut self.inner.lock().warnings;
         if !warning.is_empty() && warnings.len() < MAX_WARNINGS && !warnings.contains(&warning) {
             warnings.push(warning);
         }
@@ -60,7 +60,8 @@ impl Notes {
 
     /// Records that a step, such as `queue` or a webhook, ran from `began` until this moment. Repeats add up.
     pub fn spent(&self, step: &str, began: Instant) {
-        let (time, steps) = (began.elapsed(), &mut self.inner.lock().steps);
+        let time = began.elapsed();
+        let steps = &mut self.inner.lock().steps;
         if let Some((_, total)) = steps.iter_mut().find(|(known, _)| known == step) {
             *total += time;
         } else if steps.len() < MAX_STEPS {

@@ -122,10 +122,8 @@ pub(crate) fn accept(
             ));
         }
     }
-    let (mut accepted, mut labelled) = (
-        converted.clone(),
-        value!({"metadata": {"name": "converted"}}),
-    );
+    let mut accepted = converted.clone();
+    let mut labelled = value!({"metadata": {"name": "converted"}});
     accepted.copy_field("metadata", original);
     for field in ["labels", "annotations"]
         .into_iter()

@@ -60,10 +60,8 @@ impl Plugins {
         services: Services,
         metrics: &Metrics,
     ) -> Result<Self, Status> {
-        let (namespaces, metrics) = (
-            registry.table("", "namespaces")?,
-            admission::WebhookMetrics::new(metrics).into(),
-        );
+        let namespaces = registry.table("", "namespaces")?;
+        let metrics = admission::WebhookMetrics::new(metrics).into();
         Ok(Self {
             registry: registry.clone(),
             namespaces,

@@ -26,10 +26,8 @@ struct Backends {
 impl Services {
     /// The built-in tables must be open.
     pub fn new(registry: &Registry, routes_to_endpoints: bool) -> Result<Self, Status> {
-        let (services, endpoints) = (
-            registry.table("", "services")?,
-            registry.table("", "endpoints")?,
-        );
+        let services = registry.table("", "services")?;
+        let endpoints = registry.table("", "endpoints")?;
         Ok(Self {
             services,
             endpoints,

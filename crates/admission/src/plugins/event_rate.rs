@@ -35,7 +35,8 @@ impl EventRateLimit {
             ) = (limit["type"].text(), positive("qps"), positive("burst"))
             else {
                 return Err(format!(
-                    "{at} needs a type (Server, Namespace, User or SourceAndObject), and a positive qps and burst"
+                    "{at} needs a type (Server, Namespace, User or \
+                     SourceAndObject), and a positive qps and burst"
                 ));
             };
             let capacity = positive("cacheSize").unwrap_or(DEFAULT_CACHE_SIZE) as usize;
@@ -71,7 +72,8 @@ impl Limit {
                 .map(|field| event[field].to_string())
                 .concat(),
         };
-        let (now, mut buckets) = (Instant::now(), self.buckets.lock());
+        let now = Instant::now();
+        let mut buckets = self.buckets.lock();
         if buckets.len() >= self.capacity && !buckets.contains_key(&key) {
             let oldest = buckets
                 .iter()

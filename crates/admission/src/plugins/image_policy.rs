@@ -64,7 +64,11 @@ impl ImagePolicy {
         let annotations: Map = annotations.map(|(key, text)| (key, text.clone())).collect();
         let review = value!({
             "apiVersion": "imagepolicy.k8s.io/v1alpha1", "kind": "ImageReview",
-            "spec": {"containers": images, "annotations": annotations, "namespace": request.namespace},
+            "spec": {
+                "containers": images,
+                "annotations": annotations,
+                "namespace": request.namespace,
+            },
         });
         let answer = match self.remote.review(&review, TIMEOUT).await {
             Ok(answer) => answer,

@@ -56,7 +56,8 @@ impl Check for LimitRanger {
 }
 
 fn fill_defaults(range: LimitRange<'_>, pod: &mut Value) {
-    let (mut requests, mut limits) = (Map::new(), Map::new());
+    let mut requests = Map::new();
+    let mut limits = Map::new();
     for limit in range
         .spec()
         .limits()

@@ -158,10 +158,8 @@ impl Case<'_> {
             pod.spec().node_name() == self.node,
             "only create pods that are bound to it",
         )?;
-        let (owners, owner) = (
-            pod.metadata().owner_references(),
-            pod.metadata().owner_references().at(0),
-        );
+        let owners = pod.metadata().owner_references();
+        let owner = pod.metadata().owner_references().at(0);
         let is_node =
             owner.api_version() == "v1" && owner.kind() == "Node" && owner.name() == self.node;
         let is_proper = owners.len() == 1
@@ -247,15 +245,13 @@ impl Case<'_> {
             spec["audiences"].items().len() <= 1,
             "ask for at most one audience",
         )?;
-        let (
-            audience,
-            Attributes {
-                namespace,
-                name,
-                user,
-                ..
-            },
-        ) = (spec["audiences"][0].text(), *self.request);
+        let audience = spec["audiences"][0].text();
+        let Attributes {
+            namespace,
+            name,
+            user,
+            ..
+        } = *self.request;
         let verb = "request-serviceaccounts-token-audience";
         let grant = Access {
             verb,
@@ -267,7 +263,11 @@ impl Case<'_> {
         };
         let is_allowed =
             self.is_audience_of(&pod, audience)? || self.context.allows(user, grant).await;
-        self.require(is_allowed, "ask only for audiences that the pod or its CSI drivers name, or that it has been granted")
+        self.require(
+            is_allowed,
+            "ask only for audiences that the pod or its CSI drivers \
+             name, or that it has been granted",
+        )
     }
 
     fn is_audience_of(self, pod: &Value, audience: &str) -> Result<bool, Status> {

@@ -50,7 +50,8 @@ impl OwnerReferences {
             .collect();
         for owner in blocking {
             if !self.may_block(request, owner).await {
-                let why = "cannot set blockOwnerDeletion if an ownerReference refers to a resource you can't set finalizers on";
+                let why = "cannot set blockOwnerDeletion if an ownerReference refers to a \
+                     resource you can't set finalizers on";
                 return Err(request.forbidden(object, why));
             }
         }

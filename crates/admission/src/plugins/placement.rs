@@ -94,10 +94,8 @@ impl Check for PodNodeSelector {
             return Ok(());
         }
         let namespace = context.namespace(request.namespace)?;
-        let (required, allowed) = (
-            self.required(&namespace)?,
-            labels(self.0[request.namespace].text()).map_err(Status::internal)?,
-        );
+        let required = self.required(&namespace)?;
+        let allowed = labels(self.0[request.namespace].text()).map_err(Status::internal)?;
         let is_allowed = |key, label| {
             required.get(key).is_none_or(|wanted| *wanted == label)
                 && (allowed.is_empty() || allowed.get(key) == Some(&label))

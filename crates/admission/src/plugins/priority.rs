@@ -17,7 +17,8 @@ impl Check for Priority {
             None => resolve(context, request, object),
             Some(old) => {
                 // A client that replaces a pod with its own manifest does not know these.
-                let (old, mut pod) = (Pod::new(old).spec(), PodMut::new(object));
+                let old = Pod::new(old).spec();
+                let mut pod = PodMut::new(object);
                 old.priority()
                     .present()
                     .inspect(|&priority| pod.spec().priority().default_to(priority));
@@ -75,13 +76,11 @@ fn resolve(context: &Context, request: &Attributes<'_>, pod: &mut Value) -> Verd
         }
     };
     let (name, class) = (class.name(), PriorityClass::new(&class));
-    let (priority, policy) = (
-        class.value().get(),
-        class
-            .preemption_policy()
-            .opt()
-            .unwrap_or("PreemptLowerPriority"),
-    );
+    let priority = class.value().get();
+    let policy = class
+        .preemption_policy()
+        .opt()
+        .unwrap_or("PreemptLowerPriority");
     if spec.priority().opt().is_some_and(|own| own != priority)
         || spec
             .preemption_policy()
@@ -89,7 +88,8 @@ fn resolve(context: &Context, request: &Attributes<'_>, pod: &mut Value) -> Verd
             .is_some_and(|own| own != policy)
     {
         let why = format_args!(
-            "priority and preemptionPolicy come from the PriorityClass, which gives {priority} and {policy}; leave them out"
+            "priority and preemptionPolicy come from the PriorityClass, which gives \
+             {priority} and {policy}; leave them out"
         );
         return Err(request.forbidden(pod, why));
     }

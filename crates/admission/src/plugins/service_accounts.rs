@@ -76,12 +76,16 @@ impl Check for ServiceAccounts {
 }
 
 fn account_of(context: &Context, request: &Attributes<'_>, pod: &Value) -> Result<Value, Status> {
-    let (namespace, name) = (
-        request.namespace,
-        Pod::new(pod).spec().service_account_name().get(),
-    );
+    let namespace = request.namespace;
+    let name = Pod::new(pod).spec().service_account_name().get();
     let missing = || {
-        request.forbidden(pod, format_args!("error looking up service account {namespace}/{name}: serviceaccount {name:?} not found"))
+        request.forbidden(
+            pod,
+            format_args!(
+                "error looking up service account {namespace}/{name}: \
+                 serviceaccount {name:?} not found"
+            ),
+        )
     };
     context
         .consult("", "serviceaccounts", namespace, name)?
@@ -141,7 +145,8 @@ fn mount_token(pod: &mut Value) {
         .clone()
         .unwrap_or_else(|| random::name(VOLUME_PREFIX));
     let mount = value!({"name": &name, "readOnly": true, "mountPath": MOUNT_PATH});
-    let (mut pod, mut is_mounted) = (PodMut::new(pod), false);
+    let mut pod = PodMut::new(pod);
+    let mut is_mounted = false;
     let mut add_mount = |mut container: ContainerMut<'_>| {
         if !container
             .view()

@@ -19,7 +19,14 @@ pub(crate) struct DefaultTolerations([Value; 2]);
 
 impl DefaultTolerations {
     pub fn new(options: &AdmissionOptions) -> Self {
-        let toleration = |key: &str, seconds: i64| value!({"key": key, "operator": "Exists", "effect": "NoExecute", "tolerationSeconds": seconds});
+        let toleration = |key: &str, seconds: i64| {
+            value!({
+                "key": key,
+                "operator": "Exists",
+                "effect": "NoExecute",
+                "tolerationSeconds": seconds,
+            })
+        };
         Self([
             toleration(
                 "node.kubernetes.io/not-ready",
@@ -67,8 +74,7 @@ impl Check for ExtendedResourceTolerations {
             .chain(spec.init_containers())
             .flat_map(|container| container.resources().requests().keys());
         let wanted = BTreeSet::from_iter(requested.filter(|name| is_extended(name))).into_iter();
-        let wanted =
-            wanted.map(|name| value!({"key": name, "operator": "Exists", "effect": "NoSchedule"}));
+        let wanted = wanted.map(schedules_despite);
         for toleration in wanted
             .filter(|wanted| !spec.tolerations().tree().items().contains(wanted))
             .collect::<Vec<_>>()
@@ -124,7 +130,9 @@ impl Check for TolerationRestriction {
             )?;
         }
         if qos_class(Pod::new(object).spec()) != "BestEffort" {
-            added.items_mut().push(value!({"key": "node.kubernetes.io/memory-pressure", "operator": "Exists", "effect": "NoSchedule"}));
+            added
+                .items_mut()
+                .push(schedules_despite("node.kubernetes.io/memory-pressure"));
         }
         merge_tolerations(object, added.items());
         self.validate(context, request, object)
@@ -155,6 +163,10 @@ impl Check for TolerationRestriction {
                 .map(|barred| format!("the toleration {barred} is not allowed in this namespace")),
         )
     }
+}
+
+fn schedules_despite(taint: &str) -> Value {
+    value!({"key": taint, "operator": "Exists", "effect": "NoSchedule"})
 }
 
 /// Adds tolerations to a pod, and drops each one that another makes redundant.

@@ -70,10 +70,8 @@ impl Cluster {
 
     /// Unless it says otherwise, an object is `x` in `a`.
     fn object(&self, resource: &str, text: &str) -> Value {
-        let (row, mut object) = (
-            self.table(resource).resource().clone(),
-            yaml::parse(format!("{{{text}}}").as_bytes()).unwrap(),
-        );
+        let row = self.table(resource).resource().clone();
+        let mut object = yaml::parse(format!("{{{text}}}").as_bytes()).unwrap();
         for (field, default) in [
             ("name", "x"),
             ("namespace", if row.is_namespaced { "a" } else { "" }),
@@ -98,10 +96,8 @@ impl Cluster {
     async fn admit(&self, resource: &str, text: &str) -> Result<Value, String> {
         let (resource, subresource) = resource.split_once('/').unwrap_or((resource, ""));
         let (table, sent) = (self.table(resource), self.object(resource, text));
-        let (mut object, old) = (
-            sent.clone(),
-            table.get(sent.namespace(), sent.name()).unwrap(),
-        );
+        let mut object = sent.clone();
+        let old = table.get(sent.namespace(), sent.name()).unwrap();
         let request = Attributes {
             operation: if old.is_some() {
                 Operation::Update

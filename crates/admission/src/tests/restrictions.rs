@@ -71,10 +71,8 @@ async fn restricted_needs_hardening_and_only_warns_about_templates() {
             "spec: {{{context}, containers: [{{securityContext: {{capabilities: {{drop: [ALL]}}, {own}}}}}]}}"
         )
     };
-    let (safe, as_root) = (
-        pod("allowPrivilegeEscalation: false"),
-        pod("allowPrivilegeEscalation: false, runAsUser: 0"),
-    );
+    let safe = pod("allowPrivilegeEscalation: false");
+    let as_root = pod("allowPrivilegeEscalation: false, runAsUser: 0");
     cluster
         .check(
             "pods",
@@ -136,11 +134,9 @@ async fn a_kubelet_changes_only_what_is_its_own() {
             "metadata: {{annotations: {{kubernetes.io/config.mirror: m}}, {owner}}}, spec: {{{spec}}}"
         )
     };
-    let (own, foreign, reading) = (
-        mirror("nodeName: x"),
-        mirror("nodeName: other"),
-        mirror("nodeName: x, volumes: [{configMap: {name: c}}]"),
-    );
+    let own = mirror("nodeName: x");
+    let foreign = mirror("nodeName: other");
+    let reading = mirror("nodeName: x, volumes: [{configMap: {name: c}}]");
     cluster
         .check(
             "pods",
@@ -166,10 +162,8 @@ async fn a_kubelet_changes_only_what_is_its_own() {
 
 #[tokio::test]
 async fn approving_needs_the_signer_and_roles_cannot_escalate() {
-    let (cluster, requests) = (
-        Cluster::new().await,
-        "certificatesigningrequests.certificates.k8s.io",
-    );
+    let cluster = Cluster::new().await;
+    let requests = "certificatesigningrequests.certificates.k8s.io";
     let rule = "{verbs: [approve], apiGroups: [certificates.k8s.io], resources: [signers], resourceNames: [example.com/*]}";
     cluster
         .set(

@@ -115,7 +115,8 @@ impl Authorities {
         let Some(der) = peer.chain.first() else {
             return Certified::default();
         };
-        let (now, mut judged) = (UnixTime::now(), peer.judged.lock());
+        let now = UnixTime::now();
+        let mut judged = peer.judged.lock();
         if let Some((_, certified)) = judged.as_ref().filter(|(until, _)| now.as_secs() < *until) {
             return certified.clone();
         }

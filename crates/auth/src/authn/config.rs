@@ -121,7 +121,11 @@ impl Config {
             value!({"claim": claim.trim(), "requiredValue": required.trim()})
         });
         let settings = value!({
-            "issuer": {"url": &flags.oidc_issuer_url, "audiences": [&flags.oidc_client_id], "certificateAuthority": authority},
+            "issuer": {
+                "url": &flags.oidc_issuer_url,
+                "audiences": [&flags.oidc_client_id],
+                "certificateAuthority": authority,
+            },
             "claimValidationRules": required.collect::<Value>(),
             "claimMappings": {
                 "username": {"claim": &flags.oidc_username_claim, "prefix": prefix},

@@ -40,7 +40,9 @@ fn parse(text: &str) -> Result<Vec<(String, User)>, String> {
 }
 
 fn columns(line: &str) -> Option<Vec<String>> {
-    let (mut columns, mut column, mut is_quoted) = (Vec::new(), String::new(), false);
+    let mut columns = Vec::new();
+    let mut column = String::new();
+    let mut is_quoted = false;
     let mut characters = line.chars().peekable();
     while let Some(character) = characters.next() {
         match character {

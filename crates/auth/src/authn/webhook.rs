@@ -49,7 +49,11 @@ impl Webhook {
             return verdict;
         }
         let mut review = value!({
-            "apiVersion": &self.api_version, "kind": "TokenReview", "metadata": {}, "spec": {"token": token}, "status": {"user": {}},
+            "apiVersion": &self.api_version,
+            "kind": "TokenReview",
+            "metadata": {},
+            "spec": {"token": token},
+            "status": {"user": {}},
         });
         review
             .at("spec")

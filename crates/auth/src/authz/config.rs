@@ -64,11 +64,17 @@ fn from_flags(
     options: &AuthorizationOptions,
     release: Release,
 ) -> Result<Mode, ConfigError> {
-    match (name, &options.authorization_webhook_config_file, &options.authorization_policy_file) {
-        ("Webhook", Some(path), _) => Ok(Mode::Webhook(Box::new(Webhook::from_flags(path, options, release)?))),
+    let kubeconfig = &options.authorization_webhook_config_file;
+    match (name, kubeconfig, &options.authorization_policy_file) {
+        ("Webhook", Some(path), _) => Webhook::from_flags(path, options, release)
+            .map(Box::new)
+            .map(Mode::Webhook),
         ("ABAC", _, Some(path)) => Abac::read(path).map(Mode::Abac),
         _ => plain(name).ok_or_else(|| {
-            ConfigError(format!("--authorization-mode: {name:?} is not Node, RBAC, Webhook, ABAC, AlwaysAllow or AlwaysDeny"))
+            ConfigError(format!(
+                "--authorization-mode: {name:?} is not Node, RBAC, Webhook, \
+                 ABAC, AlwaysAllow or AlwaysDeny"
+            ))
         }),
     }
 }
@@ -85,8 +91,15 @@ fn from_file(bytes: &[u8], release: Release) -> Result<Vec<Mode>, String> {
             return Err(format!("{at}.name is required, and must be unique"));
         }
         match (entry["type"].text(), &entry["webhook"]) {
-            (name, Value::Null) => plain(name).ok_or(format!("{at}.type must be Node, RBAC, AlwaysAllow, AlwaysDeny, or Webhook with its settings")),
-            ("Webhook", settings) => Ok(Mode::Webhook(Box::new(Webhook::from_settings(settings, &format!("{at}.webhook"), release)?))),
+            (name, Value::Null) => plain(name).ok_or(format!(
+                "{at}.type must be Node, RBAC, AlwaysAllow, AlwaysDeny, \
+                 or Webhook with its settings"
+            )),
+            ("Webhook", settings) => {
+                Webhook::from_settings(settings, &format!("{at}.webhook"), release)
+                    .map(Box::new)
+                    .map(Mode::Webhook)
+            }
             _ => Err(format!("{at}.webhook needs the type Webhook")),
         }
     };

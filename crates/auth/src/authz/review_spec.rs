@@ -21,7 +21,11 @@ pub(crate) fn to_spec(user: &User, access: Access<'_>, selectors: bool) -> Value
             ..
         } = access;
         let mut attributes = value!({
-            "verb": verb, "group": group, "version": version, "resource": resource, "subresource": subresource,
+            "verb": verb,
+            "group": group,
+            "version": version,
+            "resource": resource,
+            "subresource": subresource,
             "namespace": namespace, "name": name,
         });
         if selectors {
@@ -113,10 +117,8 @@ pub(crate) struct Selectors {
 
 impl Selectors {
     pub fn of(spec: &Value) -> Self {
-        let (labels, fields) = (
-            &spec["resourceAttributes"]["labelSelector"],
-            &spec["resourceAttributes"]["fieldSelector"],
-        );
+        let labels = &spec["resourceAttributes"]["labelSelector"];
+        let fields = &spec["resourceAttributes"]["fieldSelector"];
         let label = |each: &Value| {
             LabelSelector::from_value(&value!({"matchExpressions": [each.clone()]}))
                 .ok()

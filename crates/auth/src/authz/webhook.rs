@@ -62,11 +62,22 @@ impl Webhook {
     }
 
     pub fn from_settings(settings: &Value, at: &str, release: Release) -> Result<Self, String> {
-        #[rustfmt::skip]
-        check_fields(settings, at, &[
-            "timeout", "authorizedTTL", "unauthorizedTTL", "cacheAuthorizedRequests?", "cacheUnauthorizedRequests?", "failurePolicy",
-            "subjectAccessReviewVersion", "matchConditionSubjectAccessReviewVersion", "connectionInfo{}", "matchConditions[{}]",
-        ])?;
+        check_fields(
+            settings,
+            at,
+            &[
+                "timeout",
+                "authorizedTTL",
+                "unauthorizedTTL",
+                "cacheAuthorizedRequests?",
+                "cacheUnauthorizedRequests?",
+                "failurePolicy",
+                "subjectAccessReviewVersion",
+                "matchConditionSubjectAccessReviewVersion",
+                "connectionInfo{}",
+                "matchConditions[{}]",
+            ],
+        )?;
         let duration =
             |field: &str, default: u64| match settings[field].as_str().map(parse_duration) {
                 None | Some(Ok(0)) => Ok(Duration::from_secs(default)),
@@ -160,7 +171,13 @@ impl Webhook {
         } else {
             "authorization.k8s.io/v1"
         };
-        let review = value!({"apiVersion": api_version, "kind": "SubjectAccessReview", "metadata": {}, "spec": spec, "status": {"allowed": false}});
+        let review = value!({
+            "apiVersion": api_version,
+            "kind": "SubjectAccessReview",
+            "metadata": {},
+            "spec": spec,
+            "status": {"allowed": false},
+        });
         let answer = self
             .remote
             .review(&review, self.timeout)
@@ -217,7 +234,15 @@ fn with_zero_values(mut spec: Value) -> Value {
     if let Some(attributes) = spec.get_mut("resourceAttributes") {
         fill(
             attributes,
-            value!({"verb": "", "group": "", "version": "", "resource": "", "subresource": "", "namespace": "", "name": ""}),
+            value!({
+                "verb": "",
+                "group": "",
+                "version": "",
+                "resource": "",
+                "subresource": "",
+                "namespace": "",
+                "name": "",
+            }),
         );
     }
     if let Some(attributes) = spec.get_mut("nonResourceAttributes") {

@@ -95,7 +95,12 @@ impl PublicKey {
             }
             Material::Curve(point) => {
                 let (x, y) = point[1..].split_at(point.len() / 2);
-                value!({"kty": "EC", "crv": format!("P-{}", 8 * x.len()), "x": encode(x), "y": encode(y)})
+                value!({
+                    "kty": "EC",
+                    "crv": format!("P-{}", 8 * x.len()),
+                    "x": encode(x),
+                    "y": encode(y),
+                })
             }
         };
         jwk.set("use", "sig");

@@ -44,7 +44,9 @@ impl Claims {
                 uid: reference["uid"].text().into(),
             })
         };
-        let (namespace, pod, node) = (private["namespace"].text(), binding("pod"), binding("node"));
+        let namespace = private["namespace"].text();
+        let pod = binding("pod");
+        let node = binding("node");
         let account = binding("serviceaccount").ok_or("the token names no service account")?;
         let mut user = user_of_account(namespace, &account.name, &account.uid);
         let mut note = |key: Str, text: Str| {

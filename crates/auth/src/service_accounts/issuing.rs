@@ -51,7 +51,9 @@ impl ServiceAccounts {
             life = self.longest_life().min(EXTENDED_SECONDS);
         }
         let mut claims = value!({
-            "iss": issuer, "sub": user_of_account(namespace, name, "").name, "aud": spec["audiences"].clone(),
+            "iss": issuer,
+            "sub": user_of_account(namespace, name, "").name,
+            "aud": spec["audiences"].clone(),
             "iat": now, "nbf": now, "exp": now + life, "kubernetes.io": private,
         });
         if self.release > Release::V1_28 {
@@ -152,10 +154,8 @@ impl ServiceAccounts {
                 )));
             }
         };
-        let (object, kind) = (
-            find(table, namespace, wanted["name"].text())?,
-            wanted.kind(),
-        );
+        let object = find(table, namespace, wanted["name"].text())?;
+        let kind = wanted.kind();
         if kind == "Pod" && object["spec"]["serviceAccountName"] != account.name() {
             let why = format_args!(
                 "cannot bind a token for the service account {:?} to a pod that runs as another",
@@ -164,7 +164,8 @@ impl ServiceAccounts {
             return Err(Status::bad_request(why));
         }
         if !wanted["uid"].is_zero() && wanted["uid"] != object.uid() {
-            let why = "the uid in boundObjectRef is not the object's; it may have been deleted and created again";
+            let why = "the uid in boundObjectRef is not the object's; it may have \
+                 been deleted and created again";
             return Err(Status::conflict(
                 GroupResource::new("", kind),
                 object.name(),

@@ -50,7 +50,8 @@ impl ServiceAccounts {
         registry: &Registry,
         release: Release,
     ) -> Result<Self, ConfigError> {
-        let (mut issuers, mut keys) = (options.service_account_issuer.to_vec(), Vec::new());
+        let mut issuers = options.service_account_issuer.to_vec();
+        let mut keys = Vec::new();
         for path in options.service_account_key_file.iter() {
             keys.extend(read(path, PublicKey::from_pem)?);
         }
@@ -108,8 +109,11 @@ impl ServiceAccounts {
             url => url.into(),
         };
         Some(value!({
-            "issuer": self.public_issuer()?, "jwks_uri": keys_url, "response_types_supported": ["id_token"],
-            "subject_types_supported": ["public"], "id_token_signing_alg_values_supported": Value::from_iter(algorithms),
+            "issuer": self.public_issuer()?,
+            "jwks_uri": keys_url,
+            "response_types_supported": ["id_token"],
+            "subject_types_supported": ["public"],
+            "id_token_signing_alg_values_supported": Value::from_iter(algorithms),
         }))
     }
 

@@ -12,10 +12,8 @@ const BINDINGS: &str = "rolebindings.rbac.authorization.k8s.io";
 async fn check(auth: &Auth, user: &User, answers: &[(&str, bool)]) {
     for (question, expected) in answers {
         let words: Vec<_> = question.split(' ').chain(["/"]).collect();
-        let ((resource, subresource), (namespace, name)) = (
-            words[1].split_once('/').unwrap_or((words[1], "")),
-            words[2].split_once('/').unwrap(),
-        );
+        let (resource, subresource) = words[1].split_once('/').unwrap_or((words[1], ""));
+        let (namespace, name) = words[2].split_once('/').unwrap();
         let access = Access {
             verb: words[0],
             resource,
@@ -132,10 +130,8 @@ async fn nobody_grants_more_than_they_hold() {
 
 #[tokio::test]
 async fn a_node_reads_what_its_pods_use() {
-    let (world, node) = (
-        World::new().await,
-        User::new("system:node:one", &["system:nodes"]),
-    );
+    let world = World::new().await;
+    let node = User::new("system:node:one", &["system:nodes"]);
     let auth = world.auth("");
     let volumes = "volumes: [{name: s, secret: {secretName: s}}, {name: c, persistentVolumeClaim: {claimName: c}}]";
     world

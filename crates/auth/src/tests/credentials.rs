@@ -12,7 +12,8 @@ use super::{REFUSED, World, bearer, headers, who};
 use crate::{Peer, impersonate, jose};
 
 fn authority(world: &World, file: &str) -> Issuer<'static, KeyPair> {
-    let (mut params, key) = (CertificateParams::default(), KeyPair::generate().unwrap());
+    let mut params = CertificateParams::default();
+    let key = KeyPair::generate().unwrap();
     params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
     world.file(file, params.self_signed(&key).unwrap().pem());
     Issuer::new(params, key)

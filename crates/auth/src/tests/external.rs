@@ -74,7 +74,9 @@ async fn serve(
 
 #[tokio::test]
 async fn an_id_token_needs_its_key_algorithm_audience_and_time() {
-    let (world, (_, key), now) = (World::new().await, new_key(), Time::now().unix());
+    let world = World::new().await;
+    let (_, key) = new_key();
+    let now = Time::now().unix();
     let keys = value!({"keys": [key.public.to_jwk()]});
     let issuer = move |url: &str, path: &str, _| {
         if path == "/keys" {

@@ -9,6 +9,7 @@ use std::sync::Arc;
 use futures_util::future::{BoxFuture, join_all};
 use pintle_admission::{Attributes, Operation, Plugin, Round};
 use pintle_registry::{Derived, Revision, Table};
+use pintle_request::Notes;
 use pintle_value::{Status, Value, value};
 
 use self::hook::Hook;
@@ -109,28 +110,12 @@ impl Webhooks {
                 _ => None,
             };
             if request.notes.is_audited() {
-                let summary = value!({
-                    "configuration": (hook.configuration.as_str()),
-                    "webhook": (hook.name()),
-                    "mutated": (changed.is_some()),
-                });
-                request.notes.annotate(
-                    &format!("mutation.webhook.admission.k8s.io/{position}"),
-                    summary,
-                );
-            }
-            if let (Ok(Some(patch)), true) =
-                (&answer, request.notes.is_audited() && changed.is_some())
-            {
-                let applied = value!({
-                    "configuration": &hook.configuration,
-                    "webhook": hook.name(),
-                    "patch": patch,
-                    "patchType": "JSONPatch",
-                });
-                request.notes.annotate(
-                    &format!("patch.webhook.admission.k8s.io/{position}"),
-                    applied,
+                let patch = answer.as_ref().ok().and_then(Option::as_ref);
+                annotate_mutation(
+                    request.notes,
+                    hook,
+                    &position,
+                    patch.filter(|_| changed.is_some()),
                 );
             }
             answer?;
@@ -199,7 +184,8 @@ impl Webhooks {
 
     /// Calls all the webhooks at once, and reports the first refusal in their order.
     async fn run_validating(&self, request: &Attributes<'_>, object: &Value) -> Result<(), Status> {
-        let (configurations, mut calls) = (self.configurations.get(), Vec::new());
+        let configurations = self.configurations.get();
+        let mut calls = Vec::new();
         for (_, hook) in in_order(&configurations) {
             if let Some(subject) = hook.subject(&self.plugins, request, object).await? {
                 let position = format!("round_0_index_{}", calls.len());
@@ -212,6 +198,31 @@ impl Webhooks {
             .await
             .into_iter()
             .try_for_each(|answer| answer.map(drop))
+    }
+}
+
+/// `patch` is the one that changed the object, if any did.
+fn annotate_mutation(notes: &Notes, hook: &Hook, position: &str, patch: Option<&Value>) {
+    let summary = value!({
+        "configuration": &hook.configuration,
+        "webhook": hook.name(),
+        "mutated": patch.is_some(),
+    });
+    notes.annotate(
+        &format!("mutation.webhook.admission.k8s.io/{position}"),
+        summary,
+    );
+    if let Some(patch) = patch {
+        let applied = value!({
+            "configuration": &hook.configuration,
+            "webhook": hook.name(),
+            "patch": patch,
+            "patchType": "JSONPatch",
+        });
+        notes.annotate(
+            &format!("patch.webhook.admission.k8s.io/{position}"),
+            applied,
+        );
     }
 }
 

@@ -64,14 +64,12 @@ impl WebhookMetrics {
         refusal: Option<&Status>,
         took: Duration,
     ) {
-        let (phase, operation) = (
-            if phase == Phase::Mutating {
-                "admit"
-            } else {
-                "validating"
-            },
-            operation.as_str(),
-        );
+        let phase = if phase == Phase::Mutating {
+            "admit"
+        } else {
+            "validating"
+        };
+        let operation = operation.as_str();
         let rejected = if refusal.is_some() { "true" } else { "false" };
         let code = refusal
             .map_or(
@@ -141,14 +139,12 @@ impl FailureLog {
                 *run = None;
             }
             (Some(error), earlier) => {
-                let (count, requests) = (
-                    earlier.map_or(0, |run| run.unlogged) + 1,
-                    if fails_open {
-                        "let through unchecked"
-                    } else {
-                        "refused"
-                    },
-                );
+                let count = earlier.map_or(0, |run| run.unlogged) + 1;
+                let requests = if fails_open {
+                    "let through unchecked"
+                } else {
+                    "refused"
+                };
                 tracing::warn!(
                     webhook, stage = %error.stage, address = error.address, ?took, count, requests,
                     "failed calling webhook: {}", error.detail

@@ -124,7 +124,8 @@ impl Policies {
         } else {
             plugins.namespace(request.namespace)?
         };
-        let (actions, mut denial) = (&binding.object["spec"]["validationActions"], None);
+        let actions = &binding.object["spec"]["validationActions"];
+        let mut denial = None;
         for params in params::collect(
             plugins,
             &policy.object["spec"]["paramKind"],
@@ -169,14 +170,16 @@ fn readable(table: &Table) -> Vec<Value> {
 
 /// Carries out a binding's `Warn` and `Audit` actions.
 fn report(policy: &Policy, binding: &Binding, failure: &Failure, request: &Attributes<'_>) {
-    let (actions, policy, binding) = (
-        &binding.object["spec"]["validationActions"],
-        policy.object.name(),
-        binding.object.name(),
-    );
+    let actions = &binding.object["spec"]["validationActions"];
+    let policy = policy.object.name();
+    let binding = binding.object.name();
     for action in actions.texts() {
         if action == "Warn" {
-            request.notes.warn(format!("Validation failed for ValidatingAdmissionPolicy '{policy}' with binding '{binding}': {}", failure.message));
+            request.notes.warn(format!(
+                "Validation failed for ValidatingAdmissionPolicy '{policy}' \
+                 with binding '{binding}': {}",
+                failure.message
+            ));
         } else if action == "Audit" && request.notes.is_audited() {
             let entry = value!({
                 "message": (failure.message.as_str()),

@@ -137,10 +137,8 @@ impl PodSecurity {
         request: &Attributes<'_>,
         namespace: &Value,
     ) -> Verdict {
-        let ((new, errors), (old, old_errors)) = (
-            self.defaults.in_namespace(namespace),
-            self.defaults.in_namespace(request.old_or_null()),
-        );
+        let (new, errors) = self.defaults.in_namespace(namespace);
+        let (old, old_errors) = self.defaults.in_namespace(request.old_or_null());
         // Labels from before the plugin was on must not block other changes.
         if !errors.is_empty() && errors.to_string() != old_errors.to_string() {
             return Err(Status::invalid("", "Namespace", namespace.name(), &errors));
@@ -189,10 +187,17 @@ impl PodSecurity {
             }
         }
         if pods.next().is_some() {
-            request.notes.warn(format!("only the first {MAX_PODS_CHECKED} pods were checked against the new PodSecurity enforce level"));
+            request.notes.warn(format!(
+                "only the first {MAX_PODS_CHECKED} pods were checked against \
+                 the new PodSecurity enforce level"
+            ));
         }
         if !by_reasons.is_empty() {
-            request.notes.warn(format!("existing pods in namespace {:?} violate the new PodSecurity enforce level \"{standard}\"", request.name));
+            request.notes.warn(format!(
+                "existing pods in namespace {:?} violate the new PodSecurity \
+                 enforce level \"{standard}\"",
+                request.name
+            ));
         }
         for (reasons, names) in by_reasons {
             let others = if names.len() > 1 {

@@ -78,15 +78,10 @@ impl Policy {
             && !has("warn")
             && policy.enforce.level > policy.warn.level
         {
-            policy.warn = Standard {
-                level: policy.enforce.level,
-                minor: if has("warn-version") {
-                    policy.warn
-                } else {
-                    policy.enforce
-                }
-                .minor,
-            };
+            policy.warn.level = policy.enforce.level;
+            if !has("warn-version") {
+                policy.warn.minor = policy.enforce.minor;
+            }
         }
         (policy, errors)
     }

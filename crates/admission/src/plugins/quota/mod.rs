@@ -154,7 +154,9 @@ impl<'a> Bill<'a> {
 
     /// The quotas as they must become, each with the revision that it replaces, or the refusal.
     fn plan(&self, plugin: &Quota, charged: &[Str]) -> Result<Vec<(Value, Revision)>, Status> {
-        let (snapshot, mut all, mut updates) = (plugin.quotas.snapshot(), Vec::new(), Vec::new());
+        let snapshot = plugin.quotas.snapshot();
+        let mut all = Vec::new();
+        let mut updates = Vec::new();
         for stored in snapshot.in_namespace(self.request.namespace) {
             let quota = ResourceQuota::new(plugin.quotas.decode_and_keep(stored)?);
             all.push(quota);
@@ -180,11 +182,9 @@ impl<'a> Bill<'a> {
 
     /// The quota with this request's usage added; `None` if that changes nothing.
     fn charged(&self, quota: ResourceQuota<'_>) -> Result<Option<Value>, String> {
-        let (name, hard, used) = (
-            quota.metadata().name(),
-            quota.status().hard(),
-            quota.status().used(),
-        );
+        let name = quota.metadata().name();
+        let hard = quota.status().hard();
+        let used = quota.status().used();
         // An update that brings an object into a quota's scope is charged in full.
         let is_newcomer = self
             .request
@@ -240,11 +240,9 @@ impl<'a> Bill<'a> {
                     .collect::<Vec<_>>()
                     .join(",")
             };
-            let (requested, used, hard) = (
-                list(&|limit| usage[limit].to_string()),
-                list(&|limit| used.at(limit).get().to_string()),
-                list(&|limit| hard.at(limit).get().to_string()),
-            );
+            let requested = list(&|limit| usage[limit].to_string());
+            let used = list(&|limit| used.at(limit).get().to_string());
+            let hard = list(&|limit| hard.at(limit).get().to_string());
             return Err(format!(
                 "exceeded quota: {name}, requested: {requested}, used: {used}, limited: {hard}"
             ));

@@ -200,10 +200,8 @@ pub(super) fn is_in_scope(
         .into_iter()
         .any(crosses_namespaces),
         ("", "persistentvolumeclaims", "VolumeAttributesClass") => {
-            let (spec, status) = (
-                PersistentVolumeClaim::new(object).spec(),
-                PersistentVolumeClaim::new(object).status(),
-            );
+            let spec = PersistentVolumeClaim::new(object).spec();
+            let status = PersistentVolumeClaim::new(object).status();
             let target = status
                 .modify_volume_status()
                 .target_volume_attributes_class_name();

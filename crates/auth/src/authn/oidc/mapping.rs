@@ -104,7 +104,11 @@ impl Mapping {
         if name.selects("claims", "email")
             && !programs.any(|program| program.selects("claims", "email_verified"))
         {
-            return Err("claimMappings.username.expression uses claims.email, so an expression must use claims.email_verified".into());
+            return Err(
+                "claimMappings.username.expression uses claims.email, so an \
+                 expression must use claims.email_verified"
+                    .into(),
+            );
         }
         Ok(())
     }
@@ -167,11 +171,9 @@ impl Mapping {
 
 impl Source {
     fn new(mappings: &Value, field: &str, env: &Env) -> Result<Option<Self>, String> {
-        let (mapping, at, takes_prefix) = (
-            &mappings[field],
-            format!("claimMappings.{field}"),
-            field != "uid",
-        );
+        let mapping = &mappings[field];
+        let at = format!("claimMappings.{field}");
+        let takes_prefix = field != "uid";
         check_fields(
             mapping,
             &at,

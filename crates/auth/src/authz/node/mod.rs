@@ -29,10 +29,8 @@ pub(super) struct Nodes {
 
 impl Nodes {
     pub fn new(registry: &Registry, release: Release) -> Result<Self, ConfigError> {
-        let (pods, volumes) = (
-            crate::table(registry, "", "pods")?,
-            crate::table(registry, "", "persistentvolumes")?,
-        );
+        let pods = crate::table(registry, "", "pods")?;
+        let volumes = crate::table(registry, "", "persistentvolumes")?;
         Ok(Self {
             registry: registry.clone(),
             graph: Tracked::new([pods.clone(), volumes]),

@@ -96,7 +96,11 @@ fn object(header: &str, lines: &[&str]) -> Value {
     let (namespace, name) = key.split_once('/').unwrap_or(("", key));
     let mut object = value!({
         "apiVersion": "rbac.authorization.k8s.io/v1", "kind": kind,
-        "metadata": {"name": name, "labels": {"kubernetes.io/bootstrapping": "rbac-defaults"}, "annotations": {(AUTOUPDATE): "true"}},
+        "metadata": {
+            "name": name,
+            "labels": {"kubernetes.io/bootstrapping": "rbac-defaults"},
+            "annotations": {(AUTOUPDATE): "true"},
+        },
     });
     object.metadata_mut().set_or_remove("namespace", namespace);
     match kind.strip_suffix("Binding") {
@@ -192,10 +196,8 @@ mod tests {
 
     #[test]
     fn repair_adds_and_never_removes() {
-        let (wanted, own) = (
-            named("ClusterRole", "system:auth-delegator"),
-            value!({"verbs": ["get"], "apiGroups": [""], "resources": ["pods"]}),
-        );
+        let wanted = named("ClusterRole", "system:auth-delegator");
+        let own = value!({"verbs": ["get"], "apiGroups": [""], "resources": ["pods"]});
         let mut stored = wanted.clone();
         stored.set("rules", value!([own.clone()]));
         let rules = repaired(&stored, &wanted).unwrap()["rules"].clone();

@@ -27,10 +27,8 @@ impl Authorization {
         {
             return Ok(());
         }
-        let (reference, written) = (
-            &object["roleRef"],
-            GroupResource::new(RBAC_GROUP, request.resource),
-        );
+        let reference = &object["roleRef"];
+        let written = GroupResource::new(RBAC_GROUP, request.resource);
         let is_binding = request.resource.ends_with("bindings");
         let (role_plural, role_namespace) = if reference.kind() == "Role" {
             ("roles", request.namespace)
@@ -87,7 +85,8 @@ impl Authorization {
             return Ok(());
         }
         let why = format_args!(
-            "user {:?} (groups={:?}) is attempting to grant RBAC permissions not currently held:\n{}",
+            "user {:?} (groups={:?}) is attempting to grant RBAC \
+             permissions not currently held:\n{}",
             user.name,
             user.groups,
             missing.join("\n")
