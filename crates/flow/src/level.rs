@@ -127,6 +127,11 @@ impl<T> Default for Level<T> {
 }
 
 impl<T> Level<T> {
+    /// The seats in use, as a multiple of its own.
+    pub fn load(&self) -> f64 {
+        f64::from(self.used) / f64::from(self.limits.nominal.max(1))
+    }
+
     pub fn has_waiters(&self) -> bool {
         !self.queues.is_empty()
     }

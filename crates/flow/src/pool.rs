@@ -101,19 +101,9 @@ impl Pool {
     /// Seats whoever can be seated.
     fn dispatch(&self, mut state: MutexGuard<'_, State>) {
         let mut granted = Vec::new();
-        for slot in 0..state.slots.len() {
-            while let Some((queue, _)) = state.slots[slot]
-                .level
-                .next()
-                .filter(|&(_, width)| state.has_room(slot, width))
-            {
-                granted.extend(
-                    state.slots[slot]
-                        .level
-                        .seat(queue)
-                        .map(|waiter| (slot, waiter)),
-                );
-            }
+        while let Some((slot, queue)) = state.next() {
+            let waiter = state.slots[slot].level.seat(queue);
+            granted.extend(waiter.map(|waiter| (slot, waiter)));
         }
         drop(state);
         for (slot, Waiter { width, grant, .. }) in granted {
@@ -142,6 +132,17 @@ impl State {
         });
         (self.slots[position].name, self.slots[position].is_deleted) = (name.into(), false);
         position
+    }
+
+    /// The slot and the queue whose turn it is. Of the levels that have room, the one that uses the
+    /// least for its size goes first, so that busy levels share the lent seats by their shares.
+    fn next(&self) -> Option<(usize, u64)> {
+        let ready = self.slots.iter().enumerate().filter_map(|(slot, each)| {
+            let (queue, width) = each.level.next()?;
+            self.has_room(slot, width).then_some((slot, queue))
+        });
+        let load = |slot: usize| self.slots[slot].level.load();
+        ready.min_by(|(one, _), (other, _)| load(*one).total_cmp(&load(*other)))
     }
 
     fn has_room(&self, slot: usize, width: u32) -> bool {

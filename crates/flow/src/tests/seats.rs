@@ -1,5 +1,6 @@
 //! Seats, queues and borrowing.
 
+use std::collections::VecDeque;
 use std::time::Duration;
 
 use pintle_metrics::Metrics;
@@ -62,6 +63,45 @@ fn a_level_borrows_what_others_lend_and_do_not_use() {
         assert_eq!(gates[0].enter(1, || 0).err(), Some(Refusal::NoSeats));
         assert_eq!(fill(&gates[1]).len(), 10, "a lender keeps its own seats");
     }
+}
+
+#[tokio::test]
+async fn busy_levels_share_the_lent_seats() {
+    let levels = [
+        level("first", 0, None, 50),
+        level("second", 0, None, 50),
+        level("idle", 100, None, 0),
+    ];
+    let gates = gates(&Pool::new(30), &levels);
+    let (mut first, second) = (fill(&gates[0]), fill(&gates[1]));
+    assert_eq!((first.len(), second.len()), (20, 10));
+    let waiting = [0, 1].map(|level| Vec::from_iter((0..10).map(|_| queue(&gates[level], 0))));
+    first.truncate(10);
+    let mut seated = [Vec::new(), Vec::new()];
+    for (places, seated) in waiting.into_iter().zip(&mut seated) {
+        for place in places.into_iter().rev() {
+            seated.extend(place.wait(Duration::ZERO).await);
+        }
+    }
+    assert_eq!(seated.map(|seats| seats.len()), [5, 5]);
+}
+
+#[tokio::test]
+async fn a_wide_request_is_not_starved_by_narrow_ones() {
+    let gate = gates(&Pool::new(3), &[level("only", 0, None, 5)]).remove(0);
+    let mut running = VecDeque::from(fill(&gate));
+    let Ok(Entry::Queued(wide)) = gate.enter(3, || 1) else {
+        panic!("not queued")
+    };
+    let mut passed = 0;
+    while let Some(finished) = running.pop_front() {
+        let narrow = queue(&gate, 2);
+        drop(finished);
+        running.extend(narrow.wait(Duration::ZERO).await);
+        passed += 1;
+        assert!(passed < 10, "narrow requests keep passing");
+    }
+    assert!(wide.wait(Duration::ZERO).await.is_ok());
 }
 
 #[tokio::test]
