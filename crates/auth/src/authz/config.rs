@@ -1,6 +1,8 @@
 //! The list of authorizers, from flags or from an AuthorizationConfiguration file.
 
 use std::collections::HashSet;
+use std::mem::discriminant;
+use std::sync::OnceLock;
 
 use pintle_kinds::Release;
 use pintle_net::{ConfigError, Reloaded, check_fields, parse_config};
@@ -31,9 +33,7 @@ pub(super) fn modes(
         )));
     }
     match &options.authorization_config {
-        Some(path) if names.is_empty() => {
-            Reloaded::file(path, move |bytes| from_file(bytes, release))
-        }
+        Some(path) if names.is_empty() => Reloaded::file(path, reader(release)),
         Some(_) => Err(ConfigError::new(
             "--authorization-config and --authorization-mode cannot be used together",
         )),
@@ -79,6 +79,24 @@ fn from_flags(
     }
 }
 
+/// Reads the file and its replacements, which may change only the webhooks and the order. Whether
+/// anonymous requests are let in and whether there are bootstrap roles is settled at the start.
+fn reader(release: Release) -> impl Fn(&[u8]) -> Result<Vec<Mode>, String> {
+    let at_start = OnceLock::new();
+    move |bytes| {
+        let modes = from_file(bytes, release)?;
+        let built_in: HashSet<_> = modes
+            .iter()
+            .filter(|mode| !matches!(mode, Mode::Webhook(_)))
+            .map(discriminant)
+            .collect();
+        if *at_start.get_or_init(|| built_in.clone()) != built_in {
+            return Err("only webhooks can be added or removed without a restart".into());
+        }
+        Ok(modes)
+    }
+}
+
 fn from_file(bytes: &[u8], release: Release) -> Result<Vec<Mode>, String> {
     let config = parse_config(bytes)?;
     check_config_kind(&config, "AuthorizationConfiguration")?;
@@ -113,5 +131,31 @@ fn from_file(bytes: &[u8], release: Release) -> Result<Vec<Mode>, String> {
         Err("authorizers must have at least one entry".into())
     } else {
         Ok(modes)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_reload_may_reorder_the_built_in_authorizers_and_no_more() {
+        let read = reader(Release::default());
+        for (types, is_accepted) in [
+            ("Node RBAC", true),
+            ("RBAC Node", true),
+            ("RBAC", false),
+            ("Node RBAC AlwaysAllow", false),
+        ] {
+            let entries = types
+                .split(' ')
+                .map(|name| format!("{{type: {name}, name: {name}}}"));
+            let file = format!(
+                "{{apiVersion: apiserver.config.k8s.io/v1, kind: AuthorizationConfiguration, \
+                 authorizers: [{}]}}",
+                Vec::from_iter(entries).join(", ")
+            );
+            assert_eq!(read(file.as_bytes()).is_ok(), is_accepted, "{types}");
+        }
     }
 }

@@ -97,6 +97,11 @@ impl Webhook {
             return Err(format!("{at}.failurePolicy must be Deny or NoOpinion"));
         };
         let connection = &settings["connectionInfo"];
+        check_fields(
+            connection,
+            &format!("{at}.connectionInfo"),
+            &["type", "kubeConfigFile"],
+        )?;
         let Some(kubeconfig) = connection["kubeConfigFile"]
             .as_str()
             .filter(|_| connection["type"] == "KubeConfigFile")
@@ -214,8 +219,10 @@ fn conditions(list: &[Value], at: &str) -> Result<Vec<Program>, String> {
     }
     let env = Env::access_review();
     let compile = |(n, condition): (usize, &Value)| {
+        let at = format!("{at}.matchConditions[{n}]");
+        check_fields(condition, &at, &["expression"])?;
         env.compile(condition["expression"].text(), Expect::Bool)
-            .map_err(|error| format!("{at}.matchConditions[{n}].expression: {error}"))
+            .map_err(|error| format!("{at}.expression: {error}"))
     };
     list.iter().enumerate().map(compile).collect()
 }

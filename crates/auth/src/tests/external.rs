@@ -212,6 +212,13 @@ async fn a_mistake_in_a_file_names_the_file_and_the_field() {
             "authorizers: [{type: Webhook, name: a, webhook: {timeout: 1s}}]".into(),
             "authorizers[0].webhook.failurePolicy",
         ),
+        (
+            "Authorization",
+            "authorizers: [{type: Webhook, name: a, webhook: \
+             {failurePolicy: Deny, connectionInfo: {kubeconfig: a}}}]"
+                .into(),
+            "unknown field \"authorizers[0].webhook.connectionInfo.kubeconfig\"",
+        ),
     ] {
         let path = world.file("config", format!("\u{feff}apiVersion: apiserver.config.k8s.io/v1\r\n\r\nkind: {kind}Configuration\r\n{body}\r\n"));
         let error = world
