@@ -17,19 +17,24 @@ const TIMEOUT: Duration = Duration::from_secs(10);
 const SHORTEST_PAUSE: Duration = Duration::from_secs(1);
 /// After this long the keys are fetched again, so that withdrawn ones stop working.
 const MAX_AGE: Duration = Duration::from_secs(3600);
+/// If that fails, the old keys serve for this long before the next attempt.
+const STALE_PAUSE: Duration = Duration::from_secs(60);
+
+/// When a fetch ended, and its error.
+type Attempt = (Instant, Result<(), String>);
 
 pub(super) struct KeySet {
     client: Client,
     issuer: String,
     discovery_url: String,
     fetched: ArcSwapOption<Fetched>,
-    /// When the last fetch ended, and its error. It is locked during a fetch.
-    last_attempt: Mutex<Option<(Instant, Result<(), String>)>>,
+    /// It is locked during a fetch.
+    last_attempt: Mutex<Option<Attempt>>,
 }
 
 struct Fetched {
     keys: Vec<PublicKey>,
-    at: Instant,
+    stale_at: Instant,
 }
 
 impl KeySet {
@@ -44,41 +49,45 @@ impl KeySet {
     }
 
     pub async fn verify(&self, jwt: &Jwt<'_>) -> Result<(), String> {
-        let is_signed = |max_age| {
-            let fetched = self.fetched.load();
-            let keys = fetched
-                .iter()
-                .filter(|fetched| fetched.at.elapsed() < max_age)
-                .flat_map(|fetched| &fetched.keys);
-            keys.filter(|key| jwt.key_id().is_empty() || key.id == jwt.key_id())
-                .any(|key| jwt.is_signed_by(key))
+        let refreshed = match self.signer_of(jwt) {
+            Some(fetched) if Instant::now() < fetched.stale_at => return Ok(()),
+            // An issuer that is away must not hold up every token that its last keys verify.
+            Some(_) => match self.last_attempt.try_lock() {
+                Ok(mut last) => self.refresh(&mut last, STALE_PAUSE).await,
+                Err(_) => return Ok(()),
+            },
+            None => {
+                self.refresh(&mut *self.last_attempt.lock().await, SHORTEST_PAUSE)
+                    .await
+            }
         };
-        if is_signed(MAX_AGE) {
-            return Ok(());
-        }
-        let refreshed = self.refresh().await;
-        // While the issuer is away, the keys last seen stay in force.
-        if is_signed(Duration::MAX) {
-            Ok(())
-        } else {
-            refreshed.and(Err(
+        match self.signer_of(jwt) {
+            Some(_) => Ok(()),
+            None => refreshed.and(Err(
                 "the token is not signed by any of its issuer's keys".into()
-            ))
+            )),
         }
     }
 
-    async fn refresh(&self) -> Result<(), String> {
-        let mut last = self.last_attempt.lock().await;
-        if let Some((_, result)) = last
-            .as_ref()
-            .filter(|(ended, _)| ended.elapsed() < SHORTEST_PAUSE)
-        {
+    /// The keys last seen, if one of them signed the token.
+    fn signer_of(&self, jwt: &Jwt<'_>) -> Option<Arc<Fetched>> {
+        let has_signed = |key: &PublicKey| {
+            (jwt.key_id().is_empty() || key.id == jwt.key_id()) && jwt.is_signed_by(key)
+        };
+        self.fetched
+            .load_full()
+            .filter(|fetched| fetched.keys.iter().any(has_signed))
+    }
+
+    /// Fetches the keys, unless the last attempt ended less than `pause` ago.
+    async fn refresh(&self, last: &mut Option<Attempt>, pause: Duration) -> Result<(), String> {
+        if let Some((_, result)) = last.as_ref().filter(|(ended, _)| ended.elapsed() < pause) {
             return result.clone();
         }
         let result = self.fetch().await.map(|keys| {
             self.fetched.store(Some(Arc::new(Fetched {
                 keys,
-                at: Instant::now(),
+                stale_at: Instant::now() + MAX_AGE,
             })))
         });
         if let Err(error) = &result
@@ -126,5 +135,40 @@ impl KeySet {
             return Err(format!("{url} answered {}", reply.status));
         }
         json::parse(&reply.body).map_err(|error| format!("{url} is not JSON: {error}"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::task::{Context, Poll, Waker};
+
+    use pintle_net::ClientOptions;
+
+    use super::*;
+    use crate::jose::{self, SigningKey};
+
+    #[tokio::test]
+    async fn old_keys_serve_while_the_issuer_is_away() {
+        let pem = rcgen::KeyPair::generate().unwrap().serialize_pem();
+        let key = SigningKey::from_pem(pem.as_bytes()).unwrap();
+        let token = jose::sign(&key, &Value::object()).unwrap();
+        let jwt = Jwt::parse(&token).unwrap();
+        // With no URL, every fetch fails.
+        let keys = KeySet::new(
+            Client::new(ClientOptions::default()),
+            String::new(),
+            String::new(),
+        );
+        assert!(keys.verify(&jwt).await.is_err());
+        keys.fetched.store(Some(Arc::new(Fetched {
+            keys: vec![key.public.clone()],
+            stale_at: Instant::now(),
+        })));
+        assert_eq!(keys.verify(&jwt).await, Ok(()));
+
+        let _slow_fetch = keys.last_attempt.lock().await;
+        let verdict =
+            std::pin::pin!(keys.verify(&jwt)).poll(&mut Context::from_waker(Waker::noop()));
+        assert_eq!(verdict, Poll::Ready(Ok(())));
     }
 }
