@@ -48,6 +48,15 @@ impl Endpoint {
             .parse()
             .map_err(|error| format!("{url:?} is not a URL: {error}"))?;
         let host = uri.host().unwrap_or_default().trim_matches(['[', ']']);
+        // `Uri` takes a port that is out of range for none at all, which would mean the default one.
+        let authority = uri.authority().map_or("", |authority| authority.as_str());
+        if uri.port_u16().is_none()
+            && !authority
+                .trim_end_matches(':')
+                .ends_with(uri.host().unwrap_or_default())
+        {
+            return Err(format!("{url:?} has an invalid port"));
+        }
         let endpoint = match uri.scheme_str() {
             Some("https") if !host.is_empty() => Self::https(host, uri.port_u16().unwrap_or(443)),
             Some("http") if !host.is_empty() => Self::http(host, uri.port_u16().unwrap_or(80)),

@@ -91,10 +91,9 @@ impl Kubeconfig {
         }
         let (mut endpoint, path) = Endpoint::from_url(cluster["server"].text())
             .map_err(|error| format!("server: {error}"))?;
-        if let (Some(tls_name), Some(name)) =
-            (&mut endpoint.tls_name, cluster["tls-server-name"].as_str())
-        {
-            name.clone_into(tls_name);
+        let server_name = cluster["tls-server-name"].text();
+        if endpoint.tls_name.is_some() && !server_name.is_empty() {
+            endpoint = endpoint.named(server_name);
         }
         // As with kubectl, credentials are never sent in the clear.
         let user = self

@@ -291,3 +291,29 @@ fn cipher_suites_are_restricted_or_refused() {
             .contains("TLS_NONSENSE")
     );
 }
+
+#[test]
+fn a_url_gives_its_port_or_the_default() {
+    for (url, expected) in [
+        ("https://hook.test/a", Some("hook.test:443")),
+        ("http://hook.test:", Some("hook.test:80")),
+        ("https://[::1]", Some("[::1]:443")),
+        ("https://[::1]:8443", Some("[::1]:8443")),
+        ("https://hook.test:84430", None),
+        ("hook.test:443", None),
+    ] {
+        let endpoint = Endpoint::from_url(url).map(|(endpoint, _)| endpoint.to_string());
+        assert_eq!(endpoint.ok().as_deref(), expected, "{url}");
+    }
+}
+
+#[test]
+fn a_kubeconfig_may_name_the_server_that_it_expects() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    for (given, expected) in [("other.test", "other.test"), ("", "hook.test")] {
+        let cluster = format!("server: 'https://hook.test', tls-server-name: '{given}'");
+        std::fs::write(&file, format!("clusters: [{{cluster: {{{cluster}}}}}]")).unwrap();
+        let remote = Kubeconfig::read(file.path()).unwrap().current().unwrap();
+        assert_eq!(remote.endpoint.tls_name.as_deref(), Some(expected));
+    }
+}
