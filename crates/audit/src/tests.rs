@@ -45,6 +45,9 @@ fn with_webhook(folder: &Path, port: u16, mode: &str) -> Auditor {
     let options = AuditOptions {
         audit_webhook_config_file: Some(kubeconfig),
         audit_webhook_mode: mode.into(),
+        // A rate means nothing while the throttle is off.
+        audit_webhook_batch_throttle_enable: false,
+        audit_webhook_batch_throttle_qps: 0.0,
         ..AuditOptions::default()
     };
     auditor(folder, "Metadata", options)

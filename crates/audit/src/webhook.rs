@@ -38,7 +38,12 @@ impl Webhook {
         errors: Arc<Counter>,
     ) -> Result<Self, ConfigError> {
         let mode = Mode::parse("--audit-webhook-mode", &options.audit_webhook_mode)?;
-        let pace = Duration::try_from_secs_f64(1.0 / options.audit_webhook_batch_throttle_qps).ok();
+        let is_batched = mode == Mode::Batch;
+        let pace = if is_batched && options.audit_webhook_batch_throttle_enable {
+            Duration::try_from_secs_f64(1.0 / options.audit_webhook_batch_throttle_qps).ok()
+        } else {
+            Some(Duration::ZERO)
+        };
         let has_sizes = (1..=1 << 24).contains(&options.audit_webhook_batch_buffer_size)
             && options.audit_webhook_batch_max_size > 0;
         let Some(pace) = pace.filter(|_| has_sizes) else {
@@ -47,7 +52,6 @@ impl Webhook {
             ));
         };
         let (queue, items) = mpsc::channel(options.audit_webhook_batch_buffer_size);
-        let is_batched = mode == Mode::Batch;
         let sender = Sender {
             remote: Kubeconfig::read(kubeconfig)?.current()?,
             wait: if is_batched {
@@ -55,11 +59,7 @@ impl Webhook {
             } else {
                 Duration::ZERO
             },
-            pace: if is_batched && options.audit_webhook_batch_throttle_enable {
-                pace
-            } else {
-                Duration::ZERO
-            },
+            pace,
             options: options.clone(),
             errors: errors.clone(),
         };
@@ -157,7 +157,10 @@ impl Sender {
             for receipt in receipts {
                 let _ = receipt.send(is_delivered);
             }
-            tokio::time::sleep_until(began + self.pace).await;
+            // Even a sleep of zero lasts until the timer's next tick.
+            if let Some(rest) = self.pace.checked_sub(began.elapsed()) {
+                tokio::time::sleep(rest).await;
+            }
         }
     }
 
