@@ -1,9 +1,11 @@
 //! Limits how fast events may be written.
 
 use std::collections::HashMap;
+use std::hash::{BuildHasher, RandomState};
 use std::time::Instant;
 
 use parking_lot::Mutex;
+use pintle_api::core_v1::Event;
 use pintle_net::check_fields;
 
 use super::prelude::*;
@@ -17,8 +19,13 @@ struct Limit {
     per_second: f64,
     burst: f64,
     capacity: usize,
-    /// The tokens left in each bucket, and when they were counted.
-    buckets: Mutex<HashMap<String, (f64, Instant)>>,
+    hasher: RandomState,
+    buckets: Mutex<HashMap<u64, Bucket>>,
+}
+
+struct Bucket {
+    tokens: f64,
+    counted: Instant,
 }
 
 impl EventRateLimit {
@@ -45,6 +52,7 @@ impl EventRateLimit {
                 per_second: qps as f64,
                 burst: burst as f64,
                 capacity,
+                hasher: RandomState::new(),
                 buckets: Mutex::default(),
             })
         };
@@ -63,46 +71,58 @@ impl EventRateLimit {
 }
 
 impl Limit {
-    fn take(&self, request: &Attributes<'_>, event: &Value) -> bool {
-        let key = match self.by.as_str() {
-            "Server" => String::new(),
-            "Namespace" => request.namespace.into(),
-            "User" => request.user.name.to_string(),
-            _ => ["source", "involvedObject", "deprecatedSource", "regarding"]
-                .map(|field| event[field].to_string())
-                .concat(),
-        };
-        let now = Instant::now();
-        let mut buckets = self.buckets.lock();
-        if buckets.len() >= self.capacity && !buckets.contains_key(&key) {
-            let oldest = buckets
-                .iter()
-                .min_by_key(|(_, (_, counted))| *counted)
-                .map(|(key, _)| key.clone());
-            buckets.remove(&oldest.unwrap_or_default());
+    /// A hash, so that a bucket is small however long the names in an event are.
+    fn key(&self, request: &Attributes<'_>, event: &Value) -> u64 {
+        match self.by.as_str() {
+            "Server" => 0,
+            "Namespace" => self.hasher.hash_one(request.namespace),
+            "User" => self.hasher.hash_one(&request.user.name),
+            _ => {
+                let source = Event::new(event).source();
+                let object = Event::new(event).involved_object();
+                let parts = [
+                    source.component(),
+                    source.host(),
+                    object.api_version(),
+                    object.kind(),
+                    object.namespace(),
+                    object.name(),
+                    object.uid(),
+                ];
+                self.hasher.hash_one(parts.map(|part| part.get()))
+            }
         }
-        let (tokens, counted) = buckets.entry(key).or_insert((self.burst, now));
-        let available = self
-            .burst
-            .min(*tokens + self.per_second * now.duration_since(*counted).as_secs_f64());
-        (*tokens, *counted) = (
-            if available >= 1.0 {
-                available - 1.0
-            } else {
-                available
-            },
-            now,
-        );
-        available >= 1.0
+    }
+
+    fn take(&self, request: &Attributes<'_>, event: &Value) -> bool {
+        let key = self.key(request, event);
+        let mut buckets = self.buckets.lock();
+        let now = Instant::now();
+        if buckets.len() >= self.capacity
+            && !buckets.contains_key(&key)
+            && let Some((&oldest, _)) = buckets.iter().min_by_key(|(_, bucket)| bucket.counted)
+        {
+            buckets.remove(&oldest);
+        }
+        let bucket = buckets.entry(key).or_insert(Bucket {
+            tokens: self.burst,
+            counted: now,
+        });
+        let earned = self.per_second * (now - bucket.counted).as_secs_f64();
+        bucket.tokens = self.burst.min(bucket.tokens + earned);
+        bucket.counted = now;
+        let has_token = bucket.tokens >= 1.0;
+        if has_token {
+            bucket.tokens -= 1.0;
+        }
+        has_token
     }
 }
 
 impl Plugin for EventRateLimit {
     fn handles(&self, request: &Attributes<'_>) -> bool {
-        matches!(
-            request.target(),
-            (Create | Update, "" | "events.k8s.io", "events", _)
-        ) && !request.dry_run
+        // As in kube-apiserver, writes through events.k8s.io are not limited.
+        request.writes("events") && !request.dry_run
     }
 
     fn validate<'a>(

@@ -106,6 +106,29 @@ async fn a_flood_of_events_is_cut_off() {
 }
 
 #[tokio::test]
+async fn events_about_one_object_share_a_limit_as_it_changes() {
+    let cluster = Cluster::with(
+        "EventRateLimit",
+        "limits: [{type: SourceAndObject, qps: 1, burst: 1}]",
+    )
+    .await
+    .unwrap();
+    let about =
+        |name, version| format!("involvedObject: {{name: {name}, resourceVersion: '{version}'}}");
+    let mut refusals = 0;
+    for version in 0..100 {
+        refusals += usize::from(
+            cluster
+                .admit("events", &about("busy", version))
+                .await
+                .is_err(),
+        );
+    }
+    assert!(refusals > 0);
+    cluster.check("events", &[(&about("quiet", 0), "")]).await;
+}
+
+#[tokio::test]
 async fn mistakes_stop_the_start() {
     for (plugin, settings, expected) in [
         ("Nonsense", "", "unknown admission plugin \"Nonsense\""),
