@@ -2,19 +2,39 @@
 
 use pintle_api::core_v1::{Pod, PodMut};
 use pintle_api::scheduling_v1::PriorityClass;
+use pintle_registry::{Derived, Table};
 
 use super::prelude::*;
 
 const GROUP: &str = "scheduling.k8s.io";
 const CLASSES: &str = "priorityclasses";
 
-pub(crate) struct Priority;
+pub(crate) struct Priority {
+    /// Null if no class is the default.
+    default_class: Derived<Result<Value, Status>>,
+}
+
+impl Priority {
+    pub fn new(context: &Context) -> Result<Self, String> {
+        let classes = context
+            .registry
+            .table(GROUP, CLASSES)
+            .map_err(|status| status.to_string())?;
+        Ok(Self {
+            default_class: Derived::new([classes.clone()], move |_| find_default(&classes)),
+        })
+    }
+
+    fn default_class(&self) -> Result<Value, Status> {
+        Result::clone(&self.default_class.get())
+    }
+}
 
 impl Check for Priority {
     fn mutate(&self, context: &Context, request: &Attributes<'_>, object: &mut Value) -> Verdict {
         match request.old {
             _ if !request.writes("pods") => Ok(()),
-            None => resolve(context, request, object),
+            None => resolve(self, context, request, object),
             Some(old) => {
                 // A client that replaces a pod with its own manifest does not know these.
                 let old = Pod::new(old).spec();
@@ -30,13 +50,14 @@ impl Check for Priority {
         }
     }
 
-    fn validate(&self, context: &Context, request: &Attributes<'_>, object: &Value) -> Verdict {
+    fn validate(&self, _: &Context, request: &Attributes<'_>, object: &Value) -> Verdict {
         if !matches!(request.target(), (Create | Update, GROUP, CLASSES, ""))
             || !PriorityClass::new(object).global_default().get()
         {
             return Ok(());
         }
-        let other = default_class(context)?
+        let other = Some(self.default_class()?)
+            .filter(|other| !other.is_null())
             .filter(|other| request.operation == Create || other.name() != object.name());
         request.refuse_if(
             object,
@@ -51,18 +72,25 @@ impl Check for Priority {
 }
 
 /// A race can leave several; then the lowest applies.
-fn default_class(context: &Context) -> Result<Option<Value>, Status> {
-    let defaults = context
-        .consult_all(GROUP, CLASSES, "")?
+fn find_default(classes: &Table) -> Result<Value, Status> {
+    let defaults = classes
+        .consult_all("")?
         .into_iter()
         .filter(|class| PriorityClass::new(class).global_default().get());
-    Ok(defaults.min_by_key(|class| PriorityClass::new(class).value().get()))
+    Ok(defaults
+        .min_by_key(|class| PriorityClass::new(class).value().get())
+        .unwrap_or_default())
 }
 
-fn resolve(context: &Context, request: &Attributes<'_>, pod: &mut Value) -> Verdict {
+fn resolve(
+    plugin: &Priority,
+    context: &Context,
+    request: &Attributes<'_>,
+    pod: &mut Value,
+) -> Verdict {
     let spec = Pod::new(pod).spec();
     let class = match spec.priority_class_name().get() {
-        "" => default_class(context)?.unwrap_or_default(),
+        "" => plugin.default_class()?,
         name => {
             let missing = || {
                 request.forbidden(

@@ -10,7 +10,29 @@ const VOLUME_PREFIX: &str = "kube-api-access-";
 const MOUNT_PATH: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
 const ENFORCE_ANNOTATION: &str = "kubernetes.io/enforce-mountable-secrets";
 
-pub(crate) struct ServiceAccounts;
+pub(crate) struct ServiceAccounts {
+    /// The source of the token's volume, which every pod shares.
+    projected: Value,
+}
+
+impl ServiceAccounts {
+    pub fn new() -> Self {
+        let token = value!({"path": "token", "expirationSeconds": 3607});
+        let authority = value!({
+            "name": "kube-root-ca.crt",
+            "items": [{"key": "ca.crt", "path": "ca.crt"}],
+        });
+        let namespace = value!({"apiVersion": "v1", "fieldPath": "metadata.namespace"});
+        let sources = value!([
+            {"serviceAccountToken": token},
+            {"configMap": authority},
+            {"downwardAPI": {"items": [{"path": "namespace", "fieldRef": namespace}]}},
+        ]);
+        Self {
+            projected: value!({"defaultMode": 0o644, "sources": sources}),
+        }
+    }
+}
 
 impl Check for ServiceAccounts {
     fn mutate(&self, context: &Context, request: &Attributes<'_>, object: &mut Value) -> Verdict {
@@ -30,16 +52,17 @@ impl Check for ServiceAccounts {
         }
         let account = account_of(context, request, object)?;
         let (account, spec) = (ServiceAccount::new(&account), Pod::new(object).spec());
-        let lacks_pull_secrets = spec.image_pull_secrets().is_empty();
+        let takes_pull_secrets =
+            spec.image_pull_secrets().is_empty() && !account.image_pull_secrets().is_empty();
         if spec
             .automount_service_account_token()
             .opt()
             .or(account.automount_service_account_token().opt())
             != Some(false)
         {
-            mount_token(object);
+            mount_token(object, &self.projected);
         }
-        if lacks_pull_secrets {
+        if takes_pull_secrets {
             PodMut::new(object)
                 .spec()
                 .image_pull_secrets()
@@ -132,7 +155,7 @@ fn unlisted_secret(account: ServiceAccount<'_>, spec: PodSpec<'_>) -> Option<Str
     ))
 }
 
-fn mount_token(pod: &mut Value) {
+fn mount_token(pod: &mut Value, projected: &Value) {
     let mut names = Pod::new(pod)
         .spec()
         .volumes()
@@ -161,10 +184,8 @@ fn mount_token(pod: &mut Value) {
     pod.spec().init_containers().each().for_each(&mut add_mount);
     pod.spec().containers().each().for_each(&mut add_mount);
     if is_mounted && existing.is_none() {
-        pod.spec().volumes().push(value!({"name": name, "projected": {"defaultMode": 0o644, "sources": [
-            {"serviceAccountToken": {"path": "token", "expirationSeconds": 3607}},
-            {"configMap": {"name": "kube-root-ca.crt", "items": [{"key": "ca.crt", "path": "ca.crt"}]}},
-            {"downwardAPI": {"items": [{"path": "namespace", "fieldRef": {"apiVersion": "v1", "fieldPath": "metadata.namespace"}}]}},
-        ]}}));
+        pod.spec()
+            .volumes()
+            .push(value!({"name": name, "projected": projected.clone()}));
     }
 }

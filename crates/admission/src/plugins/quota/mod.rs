@@ -57,6 +57,16 @@ impl Quota {
         })
     }
 
+    fn has_quota(&self, namespace: &str) -> bool {
+        self.quotas.collection().usage().objects > 0
+            && self
+                .quotas
+                .snapshot()
+                .in_namespace(namespace)
+                .next()
+                .is_some()
+    }
+
     async fn charge(&self, request: &Attributes<'_>, object: &Value) -> Verdict {
         let bill = Bill::new(request, object);
         if bill.plan(self, &[]).is_ok_and(|updates| updates.is_empty()) {
@@ -105,7 +115,7 @@ impl Plugin for Quota {
             | (Update, "", "services" | "persistentvolumeclaims", "") => true,
             _ => false,
         };
-        can_use_more && !(self.limited.is_null() && self.quotas.collection().usage().objects == 0)
+        can_use_more && (!self.limited.is_null() || self.has_quota(request.namespace))
     }
 
     fn validate<'a>(
