@@ -8,7 +8,9 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use http::header::{ACCEPT, CONTENT_TYPE, HOST};
 use http::{Request, Uri};
-use pintle_net::{CallError, Client, ClientOptions, Endpoint, Kubeconfig, Stage, Trust};
+use pintle_net::{
+    CallError, Client, ClientOptions, Endpoint, Kubeconfig, Stage, Trust, check_fields,
+};
 use pintle_value::{Value, json};
 
 use crate::services::{Services, host_name, service_port};
@@ -23,6 +25,7 @@ pub(crate) struct Credentials(Option<Arc<Kubeconfig>>);
 impl Credentials {
     /// Reads a WebhookAdmissionConfiguration.
     pub fn from_settings(settings: &Value) -> Result<Self, String> {
+        check_fields(settings, "", &["apiVersion", "kind", "kubeConfigFile"])?;
         match settings["kubeConfigFile"].as_str().map(Path::new) {
             Some(path) if path.is_relative() => Err(format!(
                 "kubeConfigFile {} must be an absolute path",

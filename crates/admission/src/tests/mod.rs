@@ -1,6 +1,7 @@
 //! An object, the objects around it, and what the chain makes of it.
 
 mod defaults;
+mod image_policy;
 mod optional;
 mod quota;
 mod restrictions;

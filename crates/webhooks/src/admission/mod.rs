@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use futures_util::future::{BoxFuture, join_all};
 use pintle_admission::{Attributes, Operation, Plugin, Round};
-use pintle_registry::{Derived, Revision, Table};
+use pintle_registry::{Derived, Object, Revision, Table};
 use pintle_request::Notes;
 use pintle_value::{Status, Value, value};
 
@@ -31,7 +31,8 @@ type Configurations = Vec<(Revision, Arc<[Hook]>)>;
 pub(crate) struct Webhooks {
     plugins: Plugins,
     phase: Phase,
-    configurations: Derived<Configurations>,
+    /// One that cannot be read might have refused any write, so its error refuses them all.
+    configurations: Derived<Result<Configurations, Status>>,
 }
 
 /// What the first round of mutation leaves for the second.
@@ -52,8 +53,9 @@ impl Reinvocation {
 impl Webhooks {
     pub fn new(plugins: Plugins, phase: Phase, table: Table, credentials: Credentials) -> Self {
         let services = plugins.services.clone();
-        let configurations = Derived::new([table.clone()], move |last: Option<&Configurations>| {
-            let read = |stored: &Arc<pintle_registry::Object>| {
+        let configurations = Derived::new([table.clone()], move |last: Option<&Result<_, _>>| {
+            let last: Option<&Configurations> = last.and_then(|last| last.as_ref().ok());
+            let read = |stored: &Arc<Object>| {
                 // An unchanged configuration keeps its connections and compiled conditions.
                 let kept = last.into_iter().flatten().find(|(revision, hooks)| {
                     *revision == stored.revision()
@@ -61,15 +63,16 @@ impl Webhooks {
                             .first()
                             .is_some_and(|hook| hook.configuration == stored.name())
                 });
-                kept.cloned().or_else(|| {
-                    let configuration = table.decode(stored).inspect_err(report_unreadable).ok()?;
-                    let hooks = configuration["webhooks"].items().iter().map(|webhook| {
-                        Hook::new(stored.name(), webhook, phase, &services, &credentials)
-                    });
-                    Some((stored.revision(), hooks.collect()))
-                })
+                if let Some(kept) = kept {
+                    return Ok(kept.clone());
+                }
+                let configuration = table.decode(stored)?;
+                let hooks = configuration["webhooks"].items().iter().map(|webhook| {
+                    Hook::new(stored.name(), webhook, phase, &services, &credentials)
+                });
+                Ok((stored.revision(), hooks.collect()))
             };
-            table.snapshot().iter().filter_map(read).collect()
+            table.snapshot().iter().map(read).collect()
         });
         Self {
             plugins,
@@ -93,7 +96,7 @@ impl Webhooks {
             memory.note_change();
         }
         let configurations = self.configurations.get();
-        for (index, hook) in in_order(&configurations) {
+        for (index, hook) in in_order(&configurations)?.into_iter().enumerate() {
             if round.is_second && !memory.due.contains(&hook.id()) {
                 continue;
             }
@@ -186,7 +189,7 @@ impl Webhooks {
     async fn run_validating(&self, request: &Attributes<'_>, object: &Value) -> Result<(), Status> {
         let configurations = self.configurations.get();
         let mut calls = Vec::new();
-        for (_, hook) in in_order(&configurations) {
+        for hook in in_order(&configurations)? {
             if let Some(subject) = hook.subject(&self.plugins, request, object).await? {
                 let position = format!("round_0_index_{}", calls.len());
                 calls.push(
@@ -226,22 +229,16 @@ fn annotate_mutation(notes: &Notes, hook: &Hook, position: &str, patch: Option<&
     }
 }
 
-fn report_unreadable(error: &Status) {
-    tracing::error!(%error, "a webhook configuration is not in force");
-}
-
-fn in_order(configurations: &Configurations) -> Vec<(usize, &Hook)> {
-    configurations
-        .iter()
-        .flat_map(|(_, hooks)| hooks.iter())
-        .enumerate()
-        .collect()
+fn in_order(configurations: &Result<Configurations, Status>) -> Result<Vec<&Hook>, Status> {
+    let all = configurations.as_ref().map_err(Status::clone)?;
+    Ok(all.iter().flat_map(|(_, hooks)| hooks.iter()).collect())
 }
 
 impl Plugin for Webhooks {
     /// What configures admission is exempt from it, so that a broken webhook can always be removed.
     fn handles(&self, request: &Attributes<'_>) -> bool {
-        request.resource.group != REGISTRATION && !self.configurations.get().is_empty()
+        request.resource.group != REGISTRATION
+            && !matches!(self.configurations.get().as_deref(), Ok([]))
     }
 
     fn mutate<'a>(

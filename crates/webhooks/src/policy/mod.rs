@@ -20,7 +20,8 @@ use crate::review::Subject;
 pub(crate) struct Policies {
     plugins: Plugins,
     /// Those that have a binding, in the order of their names.
-    bound: Derived<Vec<Bound>>,
+    /// While a policy or a binding cannot be read, its error refuses every write.
+    bound: Derived<Result<Vec<Bound>, Status>>,
 }
 
 struct Bound {
@@ -35,42 +36,19 @@ struct Binding {
 
 impl Policies {
     pub fn new(plugins: Plugins, policies: Table, bindings: Table) -> Self {
-        let bound = Derived::new(
-            [policies.clone(), bindings.clone()],
-            move |last: Option<&Vec<Bound>>| {
-                let mut by_policy = BTreeMap::<_, Vec<_>>::new();
-                for object in readable(&bindings) {
-                    let mut criteria = Criteria::new(&object["spec"]["matchResources"]);
-                    criteria.matches_by_default = true;
-                    by_policy
-                        .entry(object["spec"]["policyName"].text().to_owned())
-                        .or_default()
-                        .push(Binding { object, criteria });
-                }
-                let bind = |object: Value| {
-                    let bindings = by_policy.remove(object.name())?;
-                    let kept = last.into_iter().flatten().find(|bound| {
-                        bound.policy.object.name() == object.name()
-                            && bound.policy.object["spec"] == object["spec"]
-                    });
-                    Some(Bound {
-                        policy: kept.map_or_else(
-                            || Policy::compile(object).into(),
-                            |bound| bound.policy.clone(),
-                        ),
-                        bindings,
-                    })
-                };
-                readable(&policies).into_iter().filter_map(bind).collect()
-            },
-        );
+        let tables = [policies.clone(), bindings.clone()];
+        let bound = Derived::new(tables, move |last: Option<&Result<Vec<Bound>, Status>>| {
+            let last = last.and_then(|last| last.as_deref().ok());
+            bind(&policies, &bindings, last.unwrap_or_default())
+        });
         Self { plugins, bound }
     }
 
     /// Runs every policy, so that all warnings and audit annotations are made, and returns the first denial.
     async fn run(&self, request: &Attributes<'_>, object: &Value) -> Result<(), Status> {
         let mut first_denial = None;
-        for bound in self.bound.get().iter() {
+        let all = self.bound.get();
+        for bound in all.as_deref().map_err(Status::clone)? {
             let mut annotations = BTreeMap::new();
             for binding in &bound.bindings {
                 let denial = match self
@@ -157,15 +135,32 @@ impl Policies {
     }
 }
 
-fn readable(table: &Table) -> Vec<Value> {
-    let decode = |stored: &Arc<_>| {
-        table
-            .decode_and_keep(stored)
+/// Pairs the policies with their bindings. Those in `last` that are unchanged are not compiled again.
+fn bind(policies: &Table, bindings: &Table, last: &[Bound]) -> Result<Vec<Bound>, Status> {
+    let mut by_policy = BTreeMap::<_, Vec<_>>::new();
+    for object in bindings.consult_all("")? {
+        let mut criteria = Criteria::new(&object["spec"]["matchResources"]);
+        criteria.matches_by_default = true;
+        by_policy
+            .entry(object["spec"]["policyName"].text().to_owned())
+            .or_default()
+            .push(Binding { object, criteria });
+    }
+    let pair = |object: Value| {
+        let bindings = by_policy.remove(object.name())?;
+        let kept = last.iter().map(|bound| &bound.policy).find(|policy| {
+            policy.object.name() == object.name() && policy.object["spec"] == object["spec"]
+        });
+        let policy = kept
             .cloned()
-            .inspect_err(|error| tracing::error!(%error, "an admission policy is not in force"))
-            .ok()
+            .unwrap_or_else(|| Policy::compile(object).into());
+        Some(Bound { policy, bindings })
     };
-    table.snapshot().iter().filter_map(decode).collect()
+    Ok(policies
+        .consult_all("")?
+        .into_iter()
+        .filter_map(pair)
+        .collect())
 }
 
 /// Carries out a binding's `Warn` and `Audit` actions.
@@ -228,7 +223,7 @@ impl Plugin for Policies {
         let (group, plural) = (&request.resource.group, &request.resource.plural);
         let is_exempt = (group == REGISTRATION && plural.starts_with("validatingadmissionpolic"))
             || matches!(&**group, "authentication.k8s.io" | "authorization.k8s.io");
-        !is_exempt && !self.bound.get().is_empty()
+        !is_exempt && !matches!(self.bound.get().as_deref(), Ok([]))
     }
 
     fn validate<'a>(

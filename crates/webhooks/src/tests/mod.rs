@@ -1,3 +1,8 @@
+//! Calls, answers and policies.
+
+mod credentials;
+mod unreadable;
+
 use pintle_value::{Value, value};
 
 use crate::policy::{Inputs, Policy};
