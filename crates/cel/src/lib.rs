@@ -28,3 +28,4 @@ pub use eval::{EvalError, Evaluation, MATCH_CONDITIONS_BUDGET, RUNTIME_BUDGET};
 pub use library::authorizer::{AccessCheck, Decision};
 pub use library::url::Url;
 pub use shape::{Identity, Shape};
+pub use syntax::RESERVED_WORDS;

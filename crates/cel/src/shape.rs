@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use pintle_value::Str;
 
-use crate::syntax::RESERVED;
+use crate::syntax::RESERVED_WORDS;
 use crate::types::Type;
 
 /// No value is larger than the request that carries it.
@@ -207,7 +207,7 @@ pub(crate) fn unescape(name: &str) -> Cow<'_, str> {
     if let Some(word) = name
         .strip_prefix("__")
         .and_then(|rest| rest.strip_suffix("__"))
-        && RESERVED.contains(&word)
+        && RESERVED_WORDS.contains(&word)
     {
         return word.into();
     }

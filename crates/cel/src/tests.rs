@@ -84,6 +84,8 @@ fn true_statements_hold() {
         "quantity('1k').add(20).isGreaterThan(quantity('1019500m')) && quantity('1Ki') == quantity('1024')",
         "string(1e6) == '1e+06' && string(timestamp('2001-02-03T04:05:06.5-02:30') + self.span) == '2001-02-05T04:05:06.5-02:30'",
         "quantity('1.5k').isInteger() && !quantity('1000m').isInteger() && 'abc'.indexOf('c', 4) == -1 && !isURL('https://a#b')",
+        "timestamp('9999-12-31T04:05:06Z').getHours('Europe/Prague') == 5",
+        "!format.dns1123LabelPrefix().validate('A-').hasValue()",
         "semver('1.0.0-rc.2').isLessThan(semver('1.0.0-rc.10')) && semver('v01.2', true) == semver('1.2.0+b')",
         "format.dns1123Label().validate('a-').hasValue() && !format.named('dns1123LabelPrefix').value().validate('a-').hasValue()",
     ] {
@@ -116,6 +118,7 @@ fn faults_are_explained() {
         (&format!("1{}", " + 1".repeat(5000)), "chains more than"),
         (&doubling, "too complex"),
         ("self.absent == ''", "no such key: absent"),
+        ("self.day.getHours('europe/prague')", "unknown time zone"),
         ("self.ints[3]", "index out of bounds: 3"),
         ("9223372036854775807 + self.n", "integer overflow"),
         ("self.either < 1", "no such overload"),

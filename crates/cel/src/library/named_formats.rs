@@ -6,7 +6,7 @@ use super::url::Url;
 use super::{Function, function};
 use crate::cost::Price;
 use crate::eval::Val::{self, Format, Str};
-use crate::formats;
+use crate::formats::{self, name_prefix};
 
 pub(crate) struct NamedFormat {
     pub name: &'static str,
@@ -38,9 +38,9 @@ named_formats! {
     "dns1035Label" => names::dns1035_label,
     "qualifiedName" => names::qualified_name,
     "labelValue" => names::label_value,
-    "dns1123LabelPrefix" => |text| prefix(text, names::dns_label),
-    "dns1123SubdomainPrefix" => |text| prefix(text, names::dns_subdomain),
-    "dns1035LabelPrefix" => |text| prefix(text, names::dns1035_label),
+    "dns1123LabelPrefix" => |text| name_prefix(text, names::dns_label),
+    "dns1123SubdomainPrefix" => |text| name_prefix(text, names::dns_subdomain),
+    "dns1035LabelPrefix" => |text| name_prefix(text, names::dns1035_label),
     "uri" => |text| Url::parse_request(text).map(drop),
     "uuid" => |text| formats::is_uuid(text, None).then_some(()).ok_or("does not match the UUID format"),
     "byte" => |text| formats::is_base64(text).then_some(()).ok_or("invalid base64"),
@@ -53,12 +53,4 @@ fn named<'a>(name: &str) -> Option<Val<'a>> {
         .iter()
         .find(|format| format.name == name)
         .map(Format)
-}
-
-/// More is appended to a prefix, so it may end in a hyphen.
-fn prefix(text: &str, check: fn(&str) -> Verdict) -> Verdict {
-    match text.strip_suffix('-') {
-        Some(stem) if !stem.is_empty() => check(&format!("{stem}a")),
-        _ => check(text),
-    }
 }

@@ -115,7 +115,7 @@ impl Fault {
 }
 
 /// Words that cannot name a variable or a global function, and that a property's name escapes.
-pub(crate) const RESERVED: &[&str] = &[
+pub const RESERVED_WORDS: &[&str] = &[
     "as",
     "break",
     "const",

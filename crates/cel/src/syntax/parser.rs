@@ -1,7 +1,7 @@
 //! A recursive-descent parser. Its limits bound the recursion of every later pass.
 
 use super::lexer::{Lexer, Token};
-use super::{Element, Expr, ExprKind, Fault, Literal, RESERVED};
+use super::{Element, Expr, ExprKind, Fault, Literal, RESERVED_WORDS};
 
 const MAX_CHARACTERS: usize = 100_000;
 const MAX_BRACKETS: u16 = 64;
@@ -288,7 +288,7 @@ impl<'a> Parser<'a> {
         self.eat(".")?;
         let offset = self.offset;
         let name = self.name()?;
-        if RESERVED.contains(&name.as_str()) {
+        if RESERVED_WORDS.contains(&name.as_str()) {
             return Err(Fault::at(
                 offset,
                 format!("syntax error: '{name}' is a reserved word"),
