@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use pintle_api::meta_v1::{Condition, ManagedFieldsEntry, OwnerReference};
+use pintle_cel::formats::name_prefix;
 use pintle_value::names::Verdict;
 
 use crate::checks::{CONDITION_STATUSES, Rule};
@@ -55,17 +56,6 @@ pub fn validate_metadata(
         .for_each(|entry| validate_manager(entry, errors));
 }
 
-/// Applies a rule for names to the start of one, which may end in a hyphen.
-pub(crate) fn as_prefix(prefix: &str, rule: Rule) -> Verdict {
-    match prefix.strip_suffix('-') {
-        Some(stem) if !stem.is_empty() => rule(&format!(
-            "{}a",
-            &stem[..stem.floor_char_boundary(stem.len() - 1)]
-        )),
-        _ => rule(prefix),
-    }
-}
-
 fn validate_identity(
     metadata: ObjectMeta<'_>,
     is_namespaced: bool,
@@ -74,7 +64,7 @@ fn validate_identity(
 ) {
     let (name, prefix) = (metadata.name(), metadata.generate_name());
     if !prefix.is_empty()
-        && let Err(rule) = as_prefix(&prefix, name_rule)
+        && let Err(rule) = name_prefix(&prefix, name_rule)
     {
         errors.invalid(prefix, prefix, rule);
     }
@@ -196,7 +186,8 @@ fn validate_manager(entry: ManagedFieldsEntry<'_>, errors: &mut FieldErrors) {
     errors.max_length(entry.subresource(), 256);
 }
 
-pub(crate) fn finalizer_domain(name: &str) -> Verdict {
+/// A finalizer's name must have a domain, unless it is one of Kubernetes' own.
+pub fn finalizer_domain(name: &str) -> Verdict {
     (name.contains('/') || STANDARD_FINALIZERS.contains(&name))
         .then_some(())
         .ok_or("name is neither a standard finalizer name nor is it fully qualified")

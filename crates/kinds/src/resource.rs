@@ -53,6 +53,18 @@ pub struct Resource {
 }
 
 impl Resource {
+    /// The verbs of an ordinary built-in resource.
+    pub const ALL_VERBS: &'static [&'static str] = &[
+        "create",
+        "delete",
+        "deletecollection",
+        "get",
+        "list",
+        "patch",
+        "update",
+        "watch",
+    ];
+
     /// The group and plural name.
     pub fn group_resource(&self) -> GroupResource<'_> {
         GroupResource::new(&self.group, &self.plural)

@@ -34,7 +34,7 @@ pub fn is_huge_pages(name: &str) -> bool {
 }
 
 /// Whether Kubernetes itself defines the resource.
-pub fn is_native(name: &str) -> bool {
+pub(crate) fn is_native(name: &str) -> bool {
     !name.contains('/') || name.contains("kubernetes.io/")
 }
 
@@ -82,15 +82,22 @@ pub(crate) fn quota_resource_name(name: &str) -> Verdict {
 }
 
 pub(crate) fn container_resource_name(name: &str) -> Verdict {
-    standard_or_prefixed(
-        name,
-        CONTAINER_RESOURCES.contains(&name) || is_huge_pages(name),
-    )?;
+    if CONTAINER_RESOURCES.contains(&name) {
+        return Ok(());
+    }
+    standard_or_prefixed(name, is_huge_pages(name))?;
     if is_native(name) || is_extended(name) {
         Ok(())
     } else {
         Err("does not follow the rules for the name of an extended resource")
     }
+}
+
+/// Whether the spelling alone shows that an amount is a whole number and not negative, which saves
+/// parsing it.
+pub(crate) fn is_plainly_whole(amount: Amount<'_>) -> bool {
+    let is_doubtful = |byte| matches!(byte, b'-' | b'.' | b'm' | b'u' | b'n');
+    !amount.tree().text().bytes().any(is_doubtful)
 }
 
 /// Checks an amount of the resource `name`, and reports a fault at `at`.
@@ -103,7 +110,10 @@ pub(crate) fn validate_amount(
     if amount.tree().text().starts_with('-') {
         errors.invalid(at, amount, "must be greater than or equal to 0");
     }
-    if (COUNTED.contains(&name) || is_extended(name)) && !amount.get().round_up(-3).is_integer() {
+    if !is_plainly_whole(amount)
+        && (COUNTED.contains(&name) || is_extended(name))
+        && !amount.get().round_up(-3).is_integer()
+    {
         errors.invalid(at, amount, "must be an integer");
     }
 }
@@ -220,7 +230,7 @@ pub(crate) fn fill_in(mut list: Slot<'_, ResourceList<'static>>, source: &Value)
 
 /// Warns if an amount of bytes has a fraction.
 pub(crate) fn warn_of_fractional_bytes(amount: Amount<'_>, warnings: &mut Vec<String>) {
-    if amount.opt().is_some_and(|bytes| !bytes.is_integer()) {
+    if !is_plainly_whole(amount) && !amount.get().is_integer() {
         warnings.push(format!(
             "{}: fractional byte value {} is invalid, must be an integer",
             amount.field_path(),

@@ -62,6 +62,9 @@ pub trait Rules: Send + Sync {
     /// Warns about a valid object.
     fn warn(&self, _write: Write<'_>, _object: &Value, _notes: &Notes) {}
 
+    /// Gives the few warnings that an object gets even though it is invalid.
+    fn warn_of_invalid(&self, _write: Write<'_>, _object: &Value, _notes: &Notes) {}
+
     /// Last changes to a valid object.
     fn canonicalize(&self, _object: &mut Value) {}
 

@@ -102,16 +102,23 @@ pub(crate) fn labels_text<'a>(labels: Dict<'a, Text<'a>>) -> String {
         .join(",")
 }
 
-/// Warns if `key` is a node label that has a successor.
-pub(crate) fn warn_of_node_label(at: impl Into<Path>, key: &str, warnings: &mut Vec<String>) {
-    let (since, successor) = match key {
+/// The release that deprecated a node label, and the label that replaces it.
+pub(crate) fn node_label_successor(key: &str) -> Option<(&'static str, &'static str)> {
+    Some(match key {
         "beta.kubernetes.io/arch" => ("v1.14", "kubernetes.io/arch"),
         "beta.kubernetes.io/os" => ("v1.14", "kubernetes.io/os"),
         "beta.kubernetes.io/instance-type" => ("v1.17", "node.kubernetes.io/instance-type"),
         "failure-domain.beta.kubernetes.io/region" => ("v1.17", "topology.kubernetes.io/region"),
         "failure-domain.beta.kubernetes.io/zone" => ("v1.17", "topology.kubernetes.io/zone"),
         "node-role.kubernetes.io/master" => ("v1.20", "node-role.kubernetes.io/control-plane"),
-        _ => return,
+        _ => return None,
+    })
+}
+
+/// Warns if `key` is a node label that has a successor.
+pub(crate) fn warn_of_node_label(at: impl Into<Path>, key: &str, warnings: &mut Vec<String>) {
+    let Some((since, successor)) = node_label_successor(key) else {
+        return;
     };
     warnings.push(format!(
         "{}: {key} is deprecated since {since}; use {successor:?} instead",

@@ -186,7 +186,7 @@ fn drivers() -> Row {
                 driver
                     .metadata()
                     .generation()
-                    .set(old.metadata().generation().get() + 1);
+                    .set(old.metadata().generation().get().saturating_add(1));
             }
         })
         .validate(|driver, errors| {

@@ -66,8 +66,12 @@ impl Subject {
         rules.prepare(write, &mut object);
         rules.coerce(&mut object).unwrap();
         rules.validate(write, &object, &mut errors);
-        rules.warn(write, &object, &notes);
-        rules.canonicalize(&mut object);
+        if errors.is_empty() {
+            rules.warn(write, &object, &notes);
+            rules.canonicalize(&mut object);
+        } else {
+            rules.warn_of_invalid(write, &object, &notes);
+        }
         let mut faults: Vec<String> = errors
             .iter()
             .map(|fault| format!("{}: {}", fault.path, fault.kind.label()))

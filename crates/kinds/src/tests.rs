@@ -210,3 +210,11 @@ fn only_the_approval_subresource_approves() {
     requests.check_updates("approval", &[(approved, "")]);
     requests.check_updates("status", &[(approved, "status.conditions: Forbidden")]);
 }
+
+#[test]
+fn a_generation_that_the_writer_chose_does_not_overflow() {
+    let base = format!("metadata: {{generation: {}}}", i64::MAX);
+    let changed = subject("storage.k8s.io/v1/csidrivers", &base)
+        .update(&[("", "spec: {podInfoOnMount: true}")]);
+    assert_eq!(changed.object.generation(), i64::MAX);
+}

@@ -23,7 +23,7 @@ const RESIZE_STATES: &[&str] = &[
     "NodeResizePending",
 ];
 
-pub(crate) const GATED: &GatedFields = &[
+const GATED: &GatedFields = &[
     (
         Gate::CrossNamespaceVolumeDataSource,
         &["spec.dataSourceRef.namespace"],

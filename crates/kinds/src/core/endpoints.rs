@@ -68,6 +68,7 @@ fn validate_subset(subset: EndpointSubset<'_>, errors: &mut FieldErrors) {
 }
 
 fn summary(endpoints: Endpoints<'_>) -> Value {
+    const SHOWN: usize = 3;
     let targets = endpoints.subsets().iter().flat_map(|subset| {
         let ports = subset
             .ports()
@@ -88,9 +89,16 @@ fn summary(endpoints: Endpoints<'_>) -> Value {
             None => write!(out, "{ip}"),
         })
     });
+    // Every port goes with every address, so there can be far too many pairs to count one by one.
+    let pairs = |subset: EndpointSubset<'_>| subset.ports().len().max(1) * subset.addresses().len();
+    let total: usize = endpoints.subsets().iter().map(pairs).sum();
     if endpoints.subsets().is_empty() {
         "<none>".into()
     } else {
-        cells::first_few(targets, 3, ",").into()
+        cells::and_more(
+            cells::join(targets.take(SHOWN), ","),
+            total.saturating_sub(SHOWN),
+        )
+        .into()
     }
 }

@@ -9,7 +9,7 @@ use crate::checks::{one_of_each_family, warn_of_cidr};
 use crate::pod::TAINT_EFFECTS;
 use crate::prelude::*;
 use crate::release::GatedFields;
-use crate::resources::{round_up, validate_amount};
+use crate::resources::{is_plainly_whole, round_up, validate_amount};
 
 const AVOID_PODS: &str = "scheduler.alpha.kubernetes.io/preferAvoidPods";
 const GATED: &GatedFields = &[
@@ -143,10 +143,7 @@ fn validate(node: Node<'_>, errors: &mut FieldErrors) {
         "may specify no more than one CIDR for each IP family",
     );
     for list in [node.status().capacity(), node.status().allocatable()] {
-        for (name, amount) in list
-            .iter()
-            .filter(|(name, amount)| amount.tree().text().starts_with('-') || name.contains('/'))
-        {
+        for (name, amount) in list.iter().filter(|(_, amount)| !is_plainly_whole(*amount)) {
             validate_amount(&list.field_path().child(name), name, amount, errors);
         }
     }

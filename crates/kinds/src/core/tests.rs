@@ -207,3 +207,45 @@ fn volumes_nodes_limits_and_quotas() {
         "subsets[0].addresses[0].ip: Invalid value",
     )]);
 }
+
+#[test]
+fn a_volumes_affinity_may_only_leave_a_beta_label() {
+    const REFUSED: &str = "nodeAffinity: Invalid value";
+    let affinity = |key| {
+        let term = format!("{{matchExpressions: [{{key: {key}, operator: Exists}}]}}");
+        format!("spec: {{nodeAffinity: {{required: {{nodeSelectorTerms: [{term}]}}}}}}")
+    };
+    let volumes = subject(
+        "persistentvolumes",
+        "spec: {accessModes: [ReadWriteOnce], capacity: {storage: 1Gi}, hostPath: {path: /}}",
+    );
+    for (from, to, faults) in [
+        ("beta.kubernetes.io/os", "kubernetes.io/os", ""),
+        ("kubernetes.io/os", "beta.kubernetes.io/os", REFUSED),
+        ("beta.kubernetes.io/a", "kubernetes.io/a", REFUSED),
+    ] {
+        let moved = volumes.update(&[("", &affinity(from)), ("", &affinity(to))]);
+        assert_eq!(moved.faults, faults, "{from}");
+    }
+}
+
+#[test]
+fn a_node_holds_whole_pods() {
+    subject("nodes", "status: {capacity: {pods: 1k, cpu: 1500m}}").check_creates(&[(
+        "status: {allocatable: {pods: 1500m}}",
+        "status.allocatable.pods: Invalid value",
+    )]);
+}
+
+#[test]
+fn the_table_of_endpoints_pairs_ports_with_addresses() {
+    let endpoints = subject(
+        "endpoints",
+        "subsets: [{addresses: [{ip: 10.0.0.1}, {ip: 'fd00::1'}], \
+         ports: [{name: a, port: 1}, {name: b, port: 2}]}, {addresses: [{ip: 10.0.0.2}]}]",
+    );
+    assert_eq!(
+        endpoints.cells(&endpoints.create("{}").object)[0],
+        "10.0.0.1:1,[fd00::1]:1,10.0.0.1:2 + 2 more..."
+    );
+}

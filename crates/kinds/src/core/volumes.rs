@@ -9,7 +9,7 @@ use crate::checks::{Union, no_backsteps, validate_driver_name};
 use crate::pod::default_disk;
 use crate::prelude::*;
 use crate::resources::round_up;
-use crate::selectors::{validate_node_selector, warn_of_node_terms};
+use crate::selectors::{node_label_successor, validate_node_selector, warn_of_node_terms};
 
 const MOUNT_OPTIONS: &str = "volume.beta.kubernetes.io/mount-options";
 const MOUNTED_WITH_OPTIONS: [&str; 13] = [
@@ -258,9 +258,7 @@ fn validate_update(
     if new.volume_mode() != old.volume_mode() {
         errors.invalid("volumeMode", new.volume_mode(), "field is immutable");
     }
-    if old.node_affinity().is_set()
-        && with_stable_labels(new.node_affinity()) != with_stable_labels(old.node_affinity())
-    {
+    if old.node_affinity().is_set() && !is_affinity_kept(new.node_affinity(), old.node_affinity()) {
         errors.invalid("nodeAffinity", new.node_affinity(), "field is immutable");
     }
     if old.volume_attributes_class_name().is_set() && !new.volume_attributes_class_name().is_set() {
@@ -271,24 +269,29 @@ fn validate_update(
     }
 }
 
-/// An affinity may move from a beta label to its successor.
-fn with_stable_labels(affinity: VolumeNodeAffinity<'_>) -> String {
-    let renames = [
-        (
-            "failure-domain.beta.kubernetes.io/",
-            "topology.kubernetes.io/",
-        ),
-        (
-            "beta.kubernetes.io/instance-type",
-            "node.kubernetes.io/instance-type",
-        ),
-        ("beta.kubernetes.io/", "kubernetes.io/"),
-    ];
-    renames
-        .iter()
-        .fold(affinity.tree().to_string(), |text, (beta, stable)| {
-            text.replace(beta, stable)
-        })
+/// The only change that an affinity may have is from a beta label to its successor.
+fn is_affinity_kept(new: VolumeNodeAffinity<'_>, old: VolumeNodeAffinity<'_>) -> bool {
+    if new == old {
+        return true;
+    }
+    let mut renamed = Value::from(old);
+    let mut affinity = VolumeNodeAffinityMut::new(&mut renamed);
+    let mut required = affinity.required();
+    let terms = required.node_selector_terms().each();
+    for (mut term, sent) in terms.zip(new.required().node_selector_terms()) {
+        for (mut expression, sent) in term
+            .match_expressions()
+            .each()
+            .zip(sent.match_expressions())
+        {
+            let key = expression.view().key();
+            let successor = node_label_successor(&key).filter(|_| key.contains("beta."));
+            if successor.is_some_and(|(_, successor)| sent.key() == successor) {
+                expression.key().copy_from(sent.key());
+            }
+        }
+    }
+    renamed == *new.tree()
 }
 
 fn warn(volume: PersistentVolume<'_>, warnings: &mut Vec<String>) {

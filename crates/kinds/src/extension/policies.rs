@@ -10,30 +10,6 @@ use crate::meta::{split_api_version, validate_conditions};
 use crate::prelude::*;
 use crate::selectors::{selector_text, validate_selector};
 
-const RESERVED_WORDS: [&str; 21] = [
-    "as",
-    "break",
-    "const",
-    "continue",
-    "else",
-    "false",
-    "for",
-    "function",
-    "if",
-    "import",
-    "in",
-    "let",
-    "loop",
-    "namespace",
-    "null",
-    "package",
-    "return",
-    "true",
-    "var",
-    "void",
-    "while",
-];
-
 pub(super) fn policies() -> Row {
     super::extension::<ValidatingAdmissionPolicy>("validatingadmissionpolicies")
         .only(When::In(Release::V1_34))
@@ -85,7 +61,7 @@ fn api_version(text: &str) -> Verdict {
 
 fn variable_name(name: &str) -> Verdict {
     names::c_identifier(name)?;
-    if RESERVED_WORDS.contains(&name) {
+    if pintle_cel::RESERVED_WORDS.contains(&name) {
         Err("must not be a reserved word of CEL")
     } else {
         Ok(())

@@ -69,8 +69,9 @@ pub(super) fn validate_annotations(
 }
 
 fn validate_tolerations(annotations: Annotations<'_>, text: &str, errors: &mut FieldErrors) {
+    let is_toleration = |item: &Value| matches!(item, Value::Object(_) | Value::Null);
     match pintle_value::json::parse(text.as_bytes()) {
-        Ok(list @ (Value::Array(_) | Value::Null)) => {
+        Ok(list @ (Value::Array(_) | Value::Null)) if list.items().iter().all(is_toleration) => {
             let mut faults = FieldErrors::new();
             List::<Toleration<'_>>::new(&list)
                 .iter()
@@ -100,6 +101,13 @@ pub(super) fn profile_of(annotation: &str) -> Option<Value> {
     }
 }
 
+fn valid_app_armor(annotation: &str) -> Option<Value> {
+    let profile = profile_of(annotation)?;
+    let mut faults = FieldErrors::new();
+    security::validate_app_armor(View::new(&profile), &mut faults);
+    faults.is_empty().then_some(profile)
+}
+
 /// Gives each container the AppArmor field that its annotation stands for.
 pub(super) fn copy_app_armor_to_fields(mut pod: PodMut<'_>) {
     let annotations = Value::from(pod.view().metadata().annotations());
@@ -115,13 +123,9 @@ pub(super) fn copy_app_armor_to_fields(mut pod: PodMut<'_>) {
     let copy = |mut container: ContainerMut<'_>| {
         let annotation =
             &annotations[format!("{APP_ARMOR_PREFIX}{}", container.view().name()).as_str()];
-        let Some(profile) = profile_of(annotation.text()).filter(|profile| *profile != of_pod)
-        else {
-            return;
-        };
-        let mut faults = FieldErrors::new();
-        security::validate_app_armor(View::new(&profile), &mut faults);
-        if faults.is_empty() {
+        if let Some(profile) =
+            valid_app_armor(annotation.text()).filter(|profile| *profile != of_pod)
+        {
             container
                 .security_context()
                 .app_armor_profile()
@@ -132,8 +136,13 @@ pub(super) fn copy_app_armor_to_fields(mut pod: PodMut<'_>) {
     pod.spec().containers().each().for_each(copy);
 }
 
-/// Where a new pod gives a profile both as an annotation and as a field, the two must agree.
-pub(super) fn validate_profiles_agree(pod: Pod<'_>, errors: &mut FieldErrors) {
+/// Where a new pod or a template gives a profile both as an annotation and as a field, the two must
+/// agree.
+pub(super) fn validate_profiles_agree(
+    pod: PodTemplateSpec<'_>,
+    is_pod: bool,
+    errors: &mut FieldErrors,
+) {
     let (annotations, spec) = (pod.metadata().annotations().tree(), pod.spec());
     if !annotations
         .fields()
@@ -142,39 +151,43 @@ pub(super) fn validate_profiles_agree(pod: Pod<'_>, errors: &mut FieldErrors) {
     {
         return;
     }
-    let mut compare = |key: &str, field: SeccompProfile<'_>| {
-        let Some(annotation) = annotations[key].as_str().filter(|_| field.is_set()) else {
-            return;
-        };
-        let implied = profile_of(if annotation == "docker/default" {
-            "runtime/default"
-        } else {
-            annotation
-        })
-        .unwrap_or_default();
-        if implied["type"] != *field.r#type().tree() {
-            errors.forbidden(
-                field.r#type(),
-                format_args!("must match the annotation {key}"),
-            );
-        } else if field.r#type() == "Localhost" && implied != *field.tree() {
-            errors.forbidden(
-                field.localhost_profile(),
-                format_args!("must match the annotation {key}"),
-            );
-        }
-    };
-    compare(SECCOMP_POD, spec.security_context().seccomp_profile());
+    let of_pod = spec.security_context();
+    validate_agreement(annotations, SECCOMP_POD, of_pod.seccomp_profile(), errors);
     for container in containers(spec) {
-        let (name, context) = (container.name(), container.security_context());
-        compare(
-            &format!("{SECCOMP_PREFIX}{name}"),
-            context.seccomp_profile(),
-        );
-        compare(
-            &format!("{APP_ARMOR_PREFIX}{name}"),
-            context.app_armor_profile().cast(),
-        );
+        let (name, own) = (container.name(), container.security_context());
+        let key = format!("{SECCOMP_PREFIX}{name}");
+        validate_agreement(annotations, &key, own.seccomp_profile(), errors);
+        if spec.os().name() == "windows" {
+            continue;
+        }
+        let key = format!("{APP_ARMOR_PREFIX}{name}");
+        let mut profile = own.app_armor_profile();
+        // In a pod a valid annotation becomes the container's own field, which overrides the pod's.
+        let is_copied = is_pod && valid_app_armor(annotations[key.as_str()].text()).is_some();
+        if !profile.is_set() && !is_copied {
+            profile = profile.with_tree(of_pod.app_armor_profile().tree());
+        }
+        validate_agreement(annotations, &key, profile.cast(), errors);
+    }
+}
+
+fn validate_agreement(
+    annotations: &Value,
+    key: &str,
+    field: SeccompProfile<'_>,
+    errors: &mut FieldErrors,
+) {
+    let implied = match annotations[key].as_str().filter(|_| field.is_set()) {
+        None => return,
+        Some("docker/default") => profile_of("runtime/default"),
+        Some(annotation) => profile_of(annotation),
+    };
+    let implied = implied.unwrap_or_default();
+    let why = format_args!("must match the annotation {key}");
+    if implied["type"] != *field.r#type().tree() {
+        errors.forbidden(field.r#type(), why);
+    } else if field.r#type() == "Localhost" && implied != *field.tree() {
+        errors.forbidden(field.localhost_profile(), why);
     }
 }
 

@@ -86,12 +86,9 @@ fn validate_ports<'a>(ports: List<'a, ContainerPort<'a>>, errors: &mut FieldErro
         errors.within(port.host_port(), 0..=*PORTS.end());
         errors.required_one_of(port.protocol(), PROTOCOLS);
     }
-    errors.unique(
-        ports
-            .iter()
-            .map(ContainerPort::name)
-            .filter(|name| names::port_name(name).is_ok()),
-    );
+    repeats(ports.iter().map(ContainerPort::name), |name| name.get())
+        .filter(|name| names::port_name(name).is_ok())
+        .for_each(|name| errors.duplicate(name, name));
 }
 
 fn validate_host_ports<'a>(
@@ -139,7 +136,9 @@ fn validate_mounts(container: Container<'_>, pod: &Surroundings<'_>, errors: &mu
             ("subPath", mount.sub_path()),
             ("subPathExpr", mount.sub_path_expr()),
         ] {
-            if let Err(rule) = descending_path(&path) {
+            if path.is_set()
+                && let Err(rule) = descending_path(&path)
+            {
                 errors.invalid(unindexed(name), path, rule);
             }
         }

@@ -4,6 +4,7 @@ use pintle_api::Slot;
 use pintle_api::core_v1::*;
 
 use super::inspect::container_total;
+use super::volumes::may_have_disk;
 use crate::formats::image;
 use crate::prelude::*;
 use crate::resources::{fill_in, is_huge_pages, is_pod_level, may_overcommit, round_up};
@@ -238,7 +239,9 @@ fn default_volume(mut volume: VolumeMut<'_>) {
         let policy = pull_policy(&image.view().reference());
         image.pull_policy().default_if_zero(policy);
     }
-    default_disk(volume.cast());
+    if may_have_disk(volume.view()) {
+        default_disk(volume.cast());
+    }
 }
 
 /// The defaults of the sources that pods and persistent volumes share.

@@ -1,6 +1,7 @@
 //! Validation of environment variables, and of the downward API that volumes share with them.
 
 use pintle_api::core_v1::*;
+use pintle_cel::formats::name_prefix;
 use pintle_value::names::Verdict;
 
 use crate::checks::{Rule, count};
@@ -69,7 +70,7 @@ pub(super) fn validate_environment(
         let references = [source.config_map_ref(), source.secret_ref().cast()];
         for reference in references.into_iter().filter_map(View::present) {
             errors.check_required(reference.name(), |name| {
-                crate::meta::as_prefix(name, names::dns_subdomain)
+                name_prefix(name, names::dns_subdomain)
             });
         }
         if count(references.map(View::is_set)) != 1 {

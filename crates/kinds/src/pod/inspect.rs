@@ -18,8 +18,12 @@ pub fn containers(spec: PodSpec<'_>) -> impl Iterator<Item = Container<'_>> + Cl
         .chain(ephemeral)
 }
 
+pub(super) fn is_mirror(pod: Pod<'_>) -> bool {
+    pod.metadata().annotations().contains_key(MIRROR_ANNOTATION)
+}
+
 /// Whether an init container keeps running beside the regular ones.
-pub fn is_sidecar(container: Container<'_>) -> bool {
+pub(super) fn is_sidecar(container: Container<'_>) -> bool {
     container.restart_policy() == "Always"
 }
 

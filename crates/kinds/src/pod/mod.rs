@@ -47,7 +47,12 @@ pub(crate) fn row() -> Row {
         .warn_with(|pod, old, features, warnings| {
             if old.is_none() {
                 warn_of_name(pod.metadata(), warnings);
-                warn_of_template(pod.cast(), features, warnings);
+                warnings::warn_of_pod(pod, features, warnings);
+            }
+        })
+        .warn_of_invalid(|pod, old, features, warnings| {
+            if old.is_none() {
+                warnings::warn_of_pod_app_armor(pod, features, warnings);
             }
         })
         .canonicalize(|pod, features| {
@@ -133,6 +138,9 @@ fn validate(pod: Pod<'_>, settings: &Settings, errors: &mut FieldErrors) {
     annotations::validate_annotations(pod.metadata().annotations(), spec, errors);
     spec::validate_spec(spec, Some(&pod.metadata().name()), settings, errors);
     containers(spec).for_each(|container| errors.check(container.image(), unpadded));
+    if spec.resource_claims().is_set() && is_mirror(pod) {
+        errors.forbidden("[]", "static pods do not support resource claims");
+    }
     if spec.service_account_name().is_empty() {
         for source in spec
             .volumes()
@@ -158,7 +166,7 @@ fn validate_create(pod: Pod<'_>, errors: &mut FieldErrors) {
             "cannot be set until all schedulingGates have been cleared",
         );
     }
-    annotations::validate_profiles_agree(pod, errors);
+    annotations::validate_profiles_agree(pod.cast(), true, errors);
 }
 
 /// A pod that no kubelet is running has nothing to wait for.

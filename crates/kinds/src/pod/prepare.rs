@@ -5,8 +5,7 @@ use pintle_api::core_v1::*;
 use pintle_api::meta_v1::LabelSelectorMut;
 use pintle_value::time::Time;
 
-use super::inspect::qos_class;
-use crate::core::claims;
+use super::inspect::{containers, qos_class};
 use crate::prelude::*;
 use crate::release::{GatedFields, drop_gated};
 
@@ -86,6 +85,10 @@ const GATED: &GatedFields = &[
         &["securityContext.supplementalGroupsPolicy"],
     ),
     (Gate::UserNamespacesSupport, &["hostUsers"]),
+    (
+        Gate::VolumeAttributesClass,
+        &["volumes.ephemeral.volumeClaimTemplate.spec.volumeAttributesClassName"],
+    ),
 ];
 
 /// Drops the fields of features that are off from the spec of a pod or a template.
@@ -98,15 +101,8 @@ pub(crate) fn drop_gated_in_spec(
     if spec.view() == old {
         return;
     }
-    let is_signal_alone = |container: Container<'_>| {
-        container.lifecycle().stop_signal().is_set()
-            && container.lifecycle().tree().fields().len() == 1
-    };
-    if !old.is_set() && spec.view().containers().iter().any(is_signal_alone) {
-        spec.containers()
-            .each()
-            .filter(|container| is_signal_alone(container.view()))
-            .for_each(|mut container| container.lifecycle().clear());
+    if !features.has(Gate::ContainerStopSignals) {
+        drop_lifecycles_of_only_a_signal(spec.reborrow(), old);
     }
     drop_gated(spec.tree_mut(), old.tree(), GATED, features);
     for mut container in spec.init_containers().each() {
@@ -121,27 +117,25 @@ pub(crate) fn drop_gated_in_spec(
     }
     let has_image = |spec: PodSpec<'_>| spec.volumes().iter().any(|volume| volume.image().is_set());
     if !features.has(Gate::ImageVolume) && has_image(spec.view()) && !has_image(old) {
-        drop_image_volumes(spec.reborrow());
+        drop_image_volumes(spec);
     }
-    if spec
-        .view()
-        .volumes()
-        .iter()
-        .any(|volume| volume.ephemeral().volume_claim_template().is_set())
-        && !old.is_set()
-    {
-        for mut volume in spec
-            .volumes()
-            .each()
-            .filter(|volume| volume.view().ephemeral().volume_claim_template().is_set())
-        {
-            drop_gated(
-                volume.ephemeral().volume_claim_template().tree_mut(),
-                &Value::Null,
-                claims::GATED,
-                features,
-            );
+}
+
+/// Dropping just the signal would leave an empty lifecycle, which some containers may not have.
+fn drop_lifecycles_of_only_a_signal(mut spec: PodSpecMut<'_>, old: PodSpec<'_>) {
+    let has_signal = |container: Container<'_>| container.lifecycle().stop_signal().is_set();
+    if !containers(spec.view()).any(has_signal) || containers(old).any(has_signal) {
+        return;
+    }
+    let drop_lifecycle = |mut container: ContainerMut<'_>| {
+        if has_signal(container.view()) && container.view().lifecycle().tree().fields().len() == 1 {
+            container.lifecycle().clear();
         }
+    };
+    spec.containers().each().for_each(drop_lifecycle);
+    spec.init_containers().each().for_each(drop_lifecycle);
+    for mut container in spec.ephemeral_containers().each() {
+        drop_lifecycle(container.cast());
     }
 }
 

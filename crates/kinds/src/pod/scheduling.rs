@@ -120,11 +120,9 @@ fn validate_affinity(affinity: Affinity<'_>, errors: &mut FieldErrors) {
         validate_selector(term.label_selector(), errors);
         validate_selector(term.namespace_selector(), errors);
         for namespace in term.namespaces().texts() {
-            errors.check_at(
-                term.field_path().child("namespace"),
-                namespace,
-                names::dns_label,
-            );
+            if let Err(rule) = names::dns_label(namespace) {
+                errors.invalid(term.field_path().child("namespace"), namespace, rule);
+            }
         }
         errors.require(term.topology_key());
         errors.check(term.topology_key(), names::qualified_name);

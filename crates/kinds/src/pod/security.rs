@@ -177,7 +177,7 @@ fn windows_user(name: &str) -> Verdict {
         .split_once('\\')
         .map_or((None, name), |(domain, user)| (Some(domain), user));
     let is_netbios = |domain: &str| {
-        domain.chars().count() <= 15
+        (1..=15).contains(&domain.chars().count())
             && !domain.starts_with('.')
             && !domain.contains(['\\', '/', ':', '*', '?', '"', '<', '>', '|'])
     };
@@ -188,7 +188,7 @@ fn windows_user(name: &str) -> Verdict {
                 .split('.')
                 .all(|label| names::dns_label(label).is_ok())
     };
-    if !domain.is_none_or(|domain| domain.is_empty() || is_netbios(domain) || is_dns(domain)) {
+    if !domain.is_none_or(|domain| is_netbios(domain) || is_dns(domain)) {
         return Err("the domain must be a NetBIOS name or a DNS name");
     }
     let is_valid = user.len() <= 104

@@ -23,6 +23,7 @@ pub(crate) fn validate_template(
     validate_labels(flat.labels(), errors);
     validate_annotations(flat.annotations(), errors);
     annotations::validate_annotations(flat.annotations(), template.spec(), errors);
+    annotations::validate_profiles_agree(template, false, errors);
     validate_spec(template.spec(), None, settings, errors);
     errors.forbid(
         template.spec().ephemeral_containers(),

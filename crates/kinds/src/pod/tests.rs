@@ -212,3 +212,131 @@ fn table() {
         );
     }
 }
+
+const APP_ARMOR: &str = "container.apparmor.security.beta.kubernetes.io/a";
+
+fn annotated(key: &str, value: &str, spec: &str) -> String {
+    format!("{{metadata: {{annotations: {{{key}: '{value}'}}}}, spec: {{{spec}}}}}")
+}
+
+#[test]
+fn an_app_armor_annotation_becomes_a_field_with_a_warning() {
+    const OF_POD: &str = "securityContext: {appArmorProfile: {type: RuntimeDefault}}";
+    const AT_ODDS: &str = "spec.containers[0].securityContext.appArmorProfile.type: Forbidden";
+    for (annotation, spec, faults, warnings, field) in [
+        ("unconfined", "", "", 1, "Unconfined"),
+        ("unconfined", OF_POD, "", 1, "Unconfined"),
+        ("runtime/default", OF_POD, "", 0, ""),
+        ("unconfined", "os: {name: windows}", "", 0, ""),
+        ("", OF_POD, AT_ODDS, 1, ""),
+        (
+            "unconfined",
+            "hostname: A",
+            "spec.hostname: Invalid value",
+            1,
+            "",
+        ),
+    ] {
+        let outcome = pods().create(&annotated(APP_ARMOR, annotation, spec));
+        let context = &outcome.object["spec"]["containers"][0]["securityContext"];
+        assert_eq!(
+            (
+                outcome.faults.as_str(),
+                outcome.warnings.len(),
+                context["appArmorProfile"]["type"].text()
+            ),
+            (faults, warnings, field),
+            "{annotation} {spec}"
+        );
+    }
+}
+
+#[test]
+fn a_templates_profiles_agree_with_its_annotations() {
+    let templates = subject("podtemplates", &format!("template: {{{BASE}}}"));
+    for (key, field, at) in [
+        (APP_ARMOR, "appArmorProfile", "spec.containers[0]"),
+        (
+            "seccomp.security.alpha.kubernetes.io/pod",
+            "seccompProfile",
+            "spec",
+        ),
+    ] {
+        let spec = format!("securityContext: {{{field}: {{type: RuntimeDefault}}}}");
+        let template = |value| format!("template: {}", annotated(key, value, &spec));
+        let fault = format!("template.{at}.securityContext.{field}.type: Forbidden");
+        templates.check_creates(&[
+            (&template("runtime/default"), ""),
+            (&template("unconfined"), &fault),
+        ]);
+    }
+}
+
+#[test]
+fn faults_of_annotations_and_windows_users() {
+    let claims = "nodeName: n1, resourceClaims: [{name: c, resourceClaimName: c}]";
+    let user = |name| {
+        format!("spec: {{securityContext: {{windowsOptions: {{runAsUserName: '{name}'}}}}}}")
+    };
+    pods().check_creates(&[
+        (&annotated("a", "b", claims), ""),
+        (
+            &annotated(super::MIRROR_ANNOTATION, "b", claims),
+            "[]: Forbidden",
+        ),
+        (
+            &annotated("scheduler.alpha.kubernetes.io/tolerations", "[1]", ""),
+            "metadata.annotations: Invalid value",
+        ),
+        (&user(r"a\b"), ""),
+        (
+            &user(r"\b"),
+            "spec.securityContext.windowsOptions.runAsUserName: Invalid value",
+        ),
+    ]);
+}
+
+#[test]
+fn a_lifecycle_of_only_a_stop_signal_is_dropped_whole() {
+    const SIGNAL: &str = "lifecycle: {stopSignal: SIGUSR1}";
+    let list = |field| format!("spec: {{{field}: [{{name: i, image: b, {SIGNAL}}}]}}");
+    pods().check_creates(&[(&list("initContainers"), "")]);
+    pods().check_updates("ephemeralcontainers", &[(&list("ephemeralContainers"), "")]);
+    pods().check_updates("", &[(&container(SIGNAL), "")]);
+}
+
+#[test]
+fn a_claim_template_loses_only_the_fields_that_the_release_lacks() {
+    let claim = "{accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}, \
+        dataSourceRef: {kind: PersistentVolumeClaim, name: c, namespace: o}, \
+        volumeAttributesClassName: c}";
+    let volumes = |spec| {
+        format!(
+            "spec: {{volumes: [{{name: v, ephemeral: {{volumeClaimTemplate: {{spec: {spec}}}}}}}]}}"
+        )
+    };
+    assert_has(
+        &subject_in(Release::V1_28, "pods", BASE)
+            .create(&volumes(claim))
+            .object,
+        &volumes("{dataSourceRef: {namespace: o}, volumeAttributesClassName: null}"),
+    );
+}
+
+#[test]
+fn disks_are_defaulted_checked_and_warned_of() {
+    let volume = |source| format!("spec: {{volumes: [{{name: v, {source}}}]}}");
+    let outcome = pods().create(&volume("rbd: {monitors: [m], image: i}"));
+    assert_has(&outcome.object, &volume("rbd: {pool: rbd}"));
+    assert!(outcome.warnings[0].starts_with("spec.volumes[0].rbd: deprecated"));
+    pods().check_creates(&[
+        (
+            &volume("nfs: {server: s, path: p}"),
+            "spec.volumes[0].nfs.path: Invalid value",
+        ),
+        (
+            &volume("emptyDir: {}, cinder: {volumeID: i}"),
+            "spec.volumes[0].cinder: Forbidden",
+        ),
+    ]);
+}

@@ -6,7 +6,7 @@ use pintle_api::Slot;
 use pintle_api::core_v1::*;
 
 use super::annotations::validate_annotation_changes;
-use super::inspect::{MIRROR_ANNOTATION, has_pod_level_resources, is_sidecar, qos_class};
+use super::inspect::{has_pod_level_resources, is_mirror, is_sidecar, qos_class};
 use crate::checks::same_tree;
 use crate::prelude::*;
 
@@ -167,10 +167,6 @@ fn validate_placement_narrowed(new: PodSpec<'_>, old: PodSpec<'_>, errors: &mut 
             "only additions to a term are allowed",
         );
     }
-}
-
-fn is_mirror(pod: Pod<'_>) -> bool {
-    pod.metadata().annotations().contains_key(MIRROR_ANNOTATION)
 }
 
 pub(super) fn validate_ephemeral_containers(new: Pod<'_>, old: Pod<'_>, errors: &mut FieldErrors) {

@@ -47,6 +47,17 @@ pub(super) fn validate_volumes<'a>(
     valid
 }
 
+/// False for the usual volumes, which are thus spared a search for each of twenty rare sources.
+pub(super) fn may_have_disk(volume: Volume<'_>) -> bool {
+    let is_usual = |field| {
+        matches!(
+            field,
+            "name" | "configMap" | "emptyDir" | "persistentVolumeClaim" | "projected" | "secret"
+        )
+    };
+    !volume.tree().fields().keys().all(is_usual)
+}
+
 fn validate_source(volume: Volume<'_>, pod_name: Option<&str>, errors: &mut FieldErrors) {
     let mut source = Union::default();
     if let Some(directory) = source.member(volume.empty_dir(), errors)
@@ -63,12 +74,14 @@ fn validate_source(volume: Volume<'_>, pod_name: Option<&str>, errors: &mut Fiel
         errors.require(secret.secret_name());
         validate_keys(secret.cast(), errors);
     }
-    validate_disk(
-        volume.volume_source(),
-        Owner::Pod(&volume.name()),
-        &mut source,
-        errors,
-    );
+    if may_have_disk(volume) {
+        validate_disk(
+            volume.volume_source(),
+            Owner::Pod(&volume.name()),
+            &mut source,
+            errors,
+        );
+    }
     if let Some(claim) = source.member(volume.persistent_volume_claim(), errors) {
         errors.require(claim.claim_name());
     }

@@ -7,7 +7,7 @@ use pintle_api::core_v1::*;
 use super::annotations::{APP_ARMOR_PREFIX, SECCOMP_POD, SECCOMP_PREFIX, profile_of};
 use super::inspect::containers;
 use super::scheduling::pod_affinity_terms;
-use super::volumes::projected_paths;
+use super::volumes::{may_have_disk, projected_paths};
 use crate::checks::warn_of_ip;
 use crate::core::claims::warn_of_claim_spec;
 use crate::core::disks::warn_of_disk;
@@ -27,7 +27,15 @@ pub(crate) fn warn_of_name(metadata: ObjectMeta<'_>, warnings: &mut Vec<String>)
     }
 }
 
-fn warn_of_app_armor(template: PodTemplateSpec<'_>, warnings: &mut Vec<String>) {
+/// Warns of each AppArmor annotation that says what no field does.
+fn warn_of_app_armor(
+    template: PodTemplateSpec<'_>,
+    features: Features,
+    warnings: &mut Vec<String>,
+) {
+    if !features.has(Gate::AppArmorFields) {
+        return;
+    }
     let of_pod = template
         .spec()
         .security_context()
@@ -50,15 +58,29 @@ fn warn_of_app_armor(template: PodTemplateSpec<'_>, warnings: &mut Vec<String>) 
     }
 }
 
+/// Unlike a template's, a Windows pod's AppArmor annotations are passed over.
+pub(super) fn warn_of_pod_app_armor(pod: Pod<'_>, features: Features, warnings: &mut Vec<String>) {
+    if pod.spec().os().name() != "windows" {
+        warn_of_app_armor(pod.cast(), features, warnings);
+    }
+}
+
+pub(super) fn warn_of_pod(pod: Pod<'_>, features: Features, warnings: &mut Vec<String>) {
+    warn_of_pod_app_armor(pod, features, warnings);
+    warn_of_pod_or_template(pod.cast(), warnings);
+}
+
 pub(crate) fn warn_of_template(
-    pod: PodTemplateSpec<'_>,
+    template: PodTemplateSpec<'_>,
     features: Features,
     warnings: &mut Vec<String>,
 ) {
+    warn_of_app_armor(template, features, warnings);
+    warn_of_pod_or_template(template, warnings);
+}
+
+fn warn_of_pod_or_template(pod: PodTemplateSpec<'_>, warnings: &mut Vec<String>) {
     let spec = pod.spec();
-    if features.has(Gate::AppArmorFields) {
-        warn_of_app_armor(pod, warnings);
-    }
     warn_of_annotations(pod, warnings);
     warn_of_scheduling(spec, warnings);
     spec.volumes()
@@ -168,7 +190,9 @@ fn warn_of_scheduling(spec: PodSpec<'_>, warnings: &mut Vec<String>) {
 }
 
 fn warn_of_volume(volume: Volume<'_>, warnings: &mut Vec<String>) {
-    warn_of_disk(volume.volume_source(), warnings);
+    if may_have_disk(volume) {
+        warn_of_disk(volume.volume_source(), warnings);
+    }
     if let Some(template) = volume.ephemeral().volume_claim_template().present() {
         warn_of_claim_spec(template.spec(), warnings);
     }
@@ -229,7 +253,7 @@ fn warn_of_container(container: Container<'_>, warnings: &mut Vec<String>) {
     }
 }
 
-fn warn_of_ports(spec: PodSpec<'_>, warnings: &mut Vec<String>) {
+fn warn_of_ports<'a>(spec: PodSpec<'a>, warnings: &mut Vec<String>) {
     let ports = containers(spec).flat_map(Container::ports);
     for port in ports
         .clone()
@@ -245,12 +269,7 @@ fn warn_of_ports(spec: PodSpec<'_>, warnings: &mut Vec<String>) {
     }) {
         warnings.push(format!("{}: duplicate port name {:?}; services and probes that use the name get the first port", port.field_path(), port.name()));
     }
-    let key = |port: &ContainerPort<'_>| {
-        (
-            port.container_port().get(),
-            Str::from(port.protocol().get()),
-        )
-    };
+    let key = |port: &ContainerPort<'a>| (port.container_port().get(), port.protocol().get());
     if repeats(ports.clone(), key).next().is_none() {
         return;
     }

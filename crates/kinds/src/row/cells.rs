@@ -44,8 +44,13 @@ pub(crate) fn first_few(
 ) -> String {
     let mut items = items.into_iter();
     let first = join(items.by_ref().take(shown), separator);
-    match items.count() {
+    and_more(first, items.count())
+}
+
+/// The text of the first items, and how many more there are.
+pub(crate) fn and_more(first: String, more: usize) -> String {
+    match more {
         0 => first,
-        more => format!("{first} + {more} more..."),
+        _ => format!("{first} + {more} more..."),
     }
 }

@@ -7,22 +7,12 @@ use pintle_schema::Schema;
 use pintle_value::{FieldErrors, NULL, Str, Value, names};
 
 use super::{
-    Behaviour, Column, Context, Deletion, Hooks, Listing, Row, Settings, Version, When, cells,
+    Behaviour, Column, Context, Deletion, Hooks, Inspect, Listing, Row, Settings, Version, When,
+    cells,
 };
 use crate::checks::{Rule, same_tree};
 use crate::release::{GatedFields, drop_gated};
-use crate::{Dependents, Features, Subresource};
-
-const ALL_VERBS: &[&str] = &[
-    "create",
-    "delete",
-    "deletecollection",
-    "get",
-    "list",
-    "patch",
-    "update",
-    "watch",
-];
+use crate::{Dependents, Features, Resource, Subresource};
 
 type WarnWith<T> = for<'a> fn(
     <T as Family>::View<'a>,
@@ -76,7 +66,7 @@ impl<T: Type + 'static> Kind<T> {
         let listing = Listing {
             plural,
             prefix: plural,
-            verbs: ALL_VERBS,
+            verbs: Resource::ALL_VERBS,
             stored: Some(version),
             ..Listing::default()
         };
@@ -476,19 +466,24 @@ impl<T: Type + 'static> Kind<T> {
 
     /// Warnings that depend on the stored object, which is the second argument.
     pub(crate) fn warn_with(self, warn: WarnWith<T>) -> Self {
-        self.with(|kind| {
-            kind.hooks
-                .warn
-                .push(Box::new(move |new, old, settings, warnings| {
-                    warn(
-                        View::new(new),
-                        old.map(View::new),
-                        settings.features,
-                        warnings,
-                    )
-                }))
-        })
+        self.with(|kind| kind.hooks.warn.push(untyped::<T>(warn)))
     }
+
+    /// The same for an object that is refused, which gets none of the other warnings.
+    pub(crate) fn warn_of_invalid(self, warn: WarnWith<T>) -> Self {
+        self.with(|kind| kind.hooks.warn_of_invalid.push(untyped::<T>(warn)))
+    }
+}
+
+fn untyped<T: Type + 'static>(warn: WarnWith<T>) -> Inspect<Vec<String>> {
+    Box::new(move |new, old, settings, warnings| {
+        warn(
+            View::new(new),
+            old.map(View::new),
+            settings.features,
+            warnings,
+        )
+    })
 }
 
 /// Field selectors and tables.

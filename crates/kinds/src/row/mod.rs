@@ -53,6 +53,7 @@ struct Hooks {
     validate: Vec<Inspect<FieldErrors>>,
     validate_change: Vec<Inspect<FieldErrors>>,
     warn: Vec<Inspect<Vec<String>>>,
+    warn_of_invalid: Vec<Inspect<Vec<String>>>,
 }
 
 struct Column {

@@ -7,7 +7,7 @@ use pintle_request::Notes;
 use pintle_schema::Schema;
 use pintle_value::{FieldErrors, Status, Str, Value, value};
 
-use super::{Behaviour, Context, Hooks};
+use super::{Behaviour, Context, Hooks, Inspect};
 use crate::meta::{validate_finalizer_domains, validate_metadata};
 use crate::{ColumnDefinition, Rules, Write};
 
@@ -39,6 +39,26 @@ impl Behaviour {
         let mut object = object.clone();
         object.set("apiVersion", self.served.api_version);
         Cow::Owned(self.step(object, self.hub.api_version))
+    }
+
+    fn give_warnings(
+        &self,
+        hooks: &[Inspect<Vec<String>>],
+        write: Write<'_>,
+        object: &Value,
+        notes: &Notes,
+    ) {
+        let mut warnings = Vec::new();
+        for warn in hooks {
+            let old = write.old.map(|old| self.in_hub(old));
+            warn(
+                &self.in_hub(object),
+                old.as_deref(),
+                &self.settings,
+                &mut warnings,
+            );
+        }
+        warnings.into_iter().for_each(|warning| notes.warn(warning));
     }
 
     fn has_name_column(&self) -> bool {
@@ -130,20 +150,15 @@ impl Rules for Behaviour {
     }
 
     fn warn(&self, write: Write<'_>, object: &Value, notes: &Notes) {
-        let mut warnings = Vec::new();
-        for warn in self
-            .hooks(write.subresource)
-            .iter()
-            .flat_map(|hooks| &hooks.warn)
-        {
-            warn(
-                &self.in_hub(object),
-                write.old.map(|old| self.in_hub(old)).as_deref(),
-                &self.settings,
-                &mut warnings,
-            );
+        if let Some(hooks) = self.hooks(write.subresource) {
+            self.give_warnings(&hooks.warn, write, object, notes);
         }
-        warnings.into_iter().for_each(|warning| notes.warn(warning));
+    }
+
+    fn warn_of_invalid(&self, write: Write<'_>, object: &Value, notes: &Notes) {
+        if let Some(hooks) = self.hooks(write.subresource) {
+            self.give_warnings(&hooks.warn_of_invalid, write, object, notes);
+        }
     }
 
     fn canonicalize(&self, object: &mut Value) {
