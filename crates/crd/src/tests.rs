@@ -120,6 +120,32 @@ fn faulty_definitions_are_refused() {
 }
 
 #[test]
+fn a_faulty_pattern_is_reported_wherever_it_is() {
+    let schema = "{type: string, pattern: '(', not: {pattern: '('}}";
+    assert_mentions(
+        &write(&definitions(), None, crd(schema)).faults,
+        &["[spec].pattern: Invalid", "[spec].not.pattern: Invalid"],
+    );
+}
+
+#[test]
+fn a_new_finalizer_without_a_domain_gets_a_warning() {
+    let mut object = widget("a");
+    object
+        .metadata_mut()
+        .set("finalizers", value!(["orphan", "a.b/c", "bare"]));
+    let resource = widgets("{type: string}");
+    assert_mentions(
+        &write(&resource, None, object.clone()).warnings,
+        &["\"bare\""],
+    );
+    assert_mentions(
+        &write(&resource, Some(&object), object.clone()).warnings,
+        &[],
+    );
+}
+
+#[test]
 fn faulty_objects_are_refused() {
     for (schema, spec, expected) in [
         (

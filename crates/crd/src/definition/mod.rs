@@ -40,16 +40,7 @@ pub fn definitions() -> Resource {
         is_custom: false,
         short_names: vec!["crd".into(), "crds".into()],
         categories: vec!["api-extensions".into()],
-        verbs: &[
-            "create",
-            "delete",
-            "deletecollection",
-            "get",
-            "list",
-            "patch",
-            "update",
-            "watch",
-        ],
+        verbs: Resource::ALL_VERBS,
         subresources: vec![Subresource {
             name: "status",
             verbs: &["get", "patch", "update"],

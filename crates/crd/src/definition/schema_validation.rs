@@ -1,9 +1,10 @@
 //! Checks that a schema is structural, uses only supported keywords, and has valid defaults.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use pintle_kinds::meta::validate_metadata;
-use pintle_value::{ErrorKind, FieldErrors, Value, go_regex, names, value};
+use pintle_value::go_regex::{self, RegexError};
+use pintle_value::{ErrorKind, FieldErrors, Value, names, value};
 
 use super::rule_validation::validate_rules;
 use crate::structural::{Node, Pass, Place, is_resource_field};
@@ -76,7 +77,7 @@ pub(super) fn validate_schema(
     }
     Walk {
         errors,
-        patterns: HashSet::new(),
+        patterns: HashMap::new(),
     }
     .node(schema, Level::Root, at);
     if errors.len() == before {
@@ -97,8 +98,8 @@ enum Level {
 
 struct Walk<'a, 'e> {
     errors: &'e mut FieldErrors,
-    /// Those that have been compiled already.
-    patterns: HashSet<&'a str>,
+    /// Those that have been compiled already, each with its fault if it has one.
+    patterns: HashMap<&'a str, Option<RegexError>>,
 }
 
 impl<'a> Walk<'a, '_> {
@@ -182,10 +183,11 @@ impl<'a> Walk<'a, '_> {
             self.errors
                 .invalid(at.field(PRESERVE), false, "must be true or undefined");
         }
-        if let Some(pattern) = schema["pattern"]
-            .as_str()
-            .filter(|pattern| self.patterns.insert(pattern))
-            && let Err(error) = go_regex::compile(pattern)
+        if let Some(pattern) = schema["pattern"].as_str()
+            && let Some(error) = self
+                .patterns
+                .entry(pattern)
+                .or_insert_with(|| go_regex::compile(pattern).err())
         {
             self.errors.invalid(
                 at.field("pattern"),

@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, OnceLock};
 
-use pintle_kinds::meta::validate_metadata;
+use pintle_kinds::meta::{finalizer_domain, validate_metadata};
 use pintle_kinds::{ColumnDefinition, Rules, Write};
 use pintle_request::Notes;
 use pintle_schema::{DecodeError, Schema};
@@ -240,9 +240,7 @@ impl Rules for CustomRules {
                 .old
                 .is_some_and(|old| old.finalizers().any(|held| held == *name))
         };
-        let is_bare = |name: &&str| {
-            !name.contains('/') && !matches!(*name, "orphan" | "foregroundDeletion" | "kubernetes")
-        };
+        let is_bare = |name: &&str| finalizer_domain(name).is_err();
         for name in object.finalizers().filter(is_bare).filter(is_new) {
             notes.warn(format!("metadata.finalizers: {name:?}: prefer a domain-qualified finalizer name, such as example.com/name, to avoid conflicts"));
         }
