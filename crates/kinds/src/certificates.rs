@@ -171,10 +171,8 @@ fn validate_spec(request: Request<'_>, errors: &mut FieldErrors) {
 }
 
 fn validate_status(request: Request<'_>, errors: &mut FieldErrors) {
-    let (conditions, certificate) = (
-        request.status().conditions(),
-        request.status().certificate(),
-    );
+    let conditions = request.status().conditions();
+    let certificate = request.status().certificate();
     errors.unique(conditions.iter().map(|condition| condition.r#type()));
     for condition in conditions {
         errors.require(condition.r#type());

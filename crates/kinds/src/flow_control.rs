@@ -191,14 +191,9 @@ fn validate_conditions(status: FlowSchemaStatus<'_>, errors: &mut FieldErrors) {
 
 fn validate_schema(schema: FlowSchema<'_>, errors: &mut FieldErrors) {
     let spec = schema.spec();
-    errors.within(
-        spec.matching_precedence(),
-        if schema.metadata().name() == "exempt" {
-            1
-        } else {
-            2
-        }..=10_000,
-    );
+    let is_exempt = schema.metadata().name() == "exempt";
+    let first = if is_exempt { 1 } else { 2 };
+    errors.within(spec.matching_precedence(), first..=10_000);
     if let Some(method) = spec.distinguisher_method().present() {
         errors.one_of(method.r#type(), &["ByNamespace", "ByUser"]);
     }
@@ -259,7 +254,10 @@ fn url_pattern(path: &str) -> Verdict {
     let is_valid = path.starts_with('/')
         && !path.contains("//")
         && !path.strip_suffix("/*").unwrap_or(path).contains([' ', '*']);
-    is_valid.then_some(()).ok_or("must start with a slash, have no space or double slash, and have a wildcard only as a final '/*'")
+    is_valid.then_some(()).ok_or(
+        "must start with a slash, have no space or double slash, and have a wildcard only as a \
+         final '/*'",
+    )
 }
 
 fn validate_subject(subject: Subject<'_>, errors: &mut FieldErrors) {
@@ -291,11 +289,9 @@ fn validate_subject(subject: Subject<'_>, errors: &mut FieldErrors) {
 }
 
 fn validate_level(level: Level<'_>, errors: &mut FieldErrors) {
-    let (kind, exempt, limited) = (
-        level.spec().r#type(),
-        level.spec().exempt(),
-        level.spec().limited(),
-    );
+    let kind = level.spec().r#type();
+    let exempt = level.spec().exempt();
+    let limited = level.spec().limited();
     errors.refuse_if(
         (level.metadata().name() == "exempt") != (kind == "Exempt"),
         kind,

@@ -25,10 +25,8 @@ pub fn validate_metadata(
     name_rule: Rule,
     errors: &mut FieldErrors,
 ) {
-    let (new, stored) = (
-        metadata_of(object),
-        old.map_or_else(View::absent, metadata_of),
-    );
+    let new = metadata_of(object);
+    let stored = old.map_or_else(View::absent, metadata_of);
     if old.is_some() {
         validate_change(new, stored, errors);
     } else {
@@ -89,7 +87,13 @@ fn validate_change(new: ObjectMeta<'_>, old: ObjectMeta<'_>, errors: &mut FieldE
             .filter(|finalizer| !known.contains(finalizer))
             .collect();
         if !added.is_empty() {
-            errors.forbidden(new.finalizers(), format_args!("no new finalizers can be added if the object is being deleted, found new finalizers {added:?}"));
+            errors.forbidden(
+                new.finalizers(),
+                format_args!(
+                    "no new finalizers can be added if the object is being deleted, found new \
+                     finalizers {added:?}"
+                ),
+            );
         }
     }
     errors.refuse_if(

@@ -4,6 +4,7 @@ use pintle_api::node_v1::RuntimeClass;
 use pintle_api::policy_v1::PodDisruptionBudget;
 use pintle_api::scheduling_v1::PriorityClass;
 
+use pintle_request::Notes;
 use pintle_value::{GroupResource, Status};
 
 use crate::meta::validate_conditions;
@@ -86,31 +87,65 @@ fn priority_classes() -> Row {
         .short_names(&["pc"])
         .defaults(|mut class| class.preemption_policy().default_to("PreemptLowerPriority"))
         .deletion(Deletion {
-            check: |class, _, _| match SYSTEM_PRIORITY_CLASSES.iter().any(|(name, _)| *name == class.name()) {
-                true => Err(Status::forbidden(GroupResource::new("scheduling.k8s.io", "priorityclasses"), class.name(), "this is a system priority class and cannot be deleted")),
-                false => Ok(()),
-            },
+            check: keep_system_classes,
             ..Deletion::PLAIN
-        }).generation_of(&[])
-        .validate(|class, errors| errors.required_one_of(class.preemption_policy(), &["PreemptLowerPriority", "Never"]))
-        .validate_create(|class, errors| {
-            let name = class.metadata().name();
-            if !name.starts_with("system-") && class.value().get() > HIGHEST_USER_PRIORITY {
-                errors.forbidden(class.value(), format_args!("maximum allowed value of a user defined priority is {HIGHEST_USER_PRIORITY}"));
-            }
-            if name.starts_with("system-") && (class.global_default().get() || !SYSTEM_PRIORITY_CLASSES.contains(&(name.get(), class.value().get()))) {
-                errors.forbidden(name, "priority class names with the 'system-' prefix are reserved for system use only");
-            }
         })
+        .generation_of(&[])
+        .validate(|class, errors| {
+            errors.required_one_of(
+                class.preemption_policy(),
+                &["PreemptLowerPriority", "Never"],
+            )
+        })
+        .validate_create(validate_priority)
         .validate_update(|new, old, errors| {
             errors.frozen(new.value(), old.value());
             errors.immutable(new.preemption_policy(), old.preemption_policy());
         })
         .integer("Value", |class| class.value().get().into())
-        .boolean("Global-Default", |class| class.global_default().get().into())
+        .boolean("Global-Default", |class| {
+            class.global_default().get().into()
+        })
         .age()
-        .column("PreemptionPolicy", |class| class.preemption_policy().get().into())
+        .column("PreemptionPolicy", |class| {
+            class.preemption_policy().get().into()
+        })
         .row()
+}
+
+fn keep_system_classes(class: &Value, _: &Value, _: &Notes) -> Result<(), Status> {
+    if SYSTEM_PRIORITY_CLASSES
+        .iter()
+        .all(|(name, _)| *name != class.name())
+    {
+        return Ok(());
+    }
+    Err(Status::forbidden(
+        GroupResource::new("scheduling.k8s.io", "priorityclasses"),
+        class.name(),
+        "this is a system priority class and cannot be deleted",
+    ))
+}
+
+fn validate_priority(class: PriorityClass<'_>, errors: &mut FieldErrors) {
+    let (name, value) = (class.metadata().name(), class.value());
+    if name.starts_with("system-") {
+        if class.global_default().get()
+            || !SYSTEM_PRIORITY_CLASSES.contains(&(name.get(), value.get()))
+        {
+            errors.forbidden(
+                name,
+                "priority class names with the 'system-' prefix are reserved for system use only",
+            );
+        }
+    } else if value.get() > HIGHEST_USER_PRIORITY {
+        errors.forbidden(
+            value,
+            format_args!(
+                "maximum allowed value of a user defined priority is {HIGHEST_USER_PRIORITY}"
+            ),
+        );
+    }
 }
 
 fn runtime_classes() -> Row {

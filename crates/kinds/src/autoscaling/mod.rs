@@ -66,7 +66,8 @@ fn autoscalers() -> Kind<HorizontalPodAutoscaler<'static>> {
 }
 
 fn cpu_metric(utilization: i64) -> Value {
-    value!({"type": "Resource", "resource": {"name": "cpu", "target": {"type": "Utilization", "averageUtilization": utilization}}})
+    let target = value!({"type": "Utilization", "averageUtilization": utilization});
+    value!({"type": "Resource", "resource": {"name": "cpu", "target": target}})
 }
 
 fn default(mut autoscaler: HorizontalPodAutoscalerMut<'_>) {
@@ -120,7 +121,11 @@ fn validate(
             .iter()
             .any(|metric| matches!(metric.r#type().get(), "Object" | "External"))
     {
-        errors.forbidden(spec.metrics(), "must specify at least one Object or External metric to support scaling to zero replicas");
+        errors.forbidden(
+            spec.metrics(),
+            "must specify at least one Object or External metric to support scaling to zero \
+             replicas",
+        );
     }
     for rules in [spec.behavior().scale_up(), spec.behavior().scale_down()]
         .into_iter()

@@ -24,10 +24,8 @@ fn progress(metric: MetricSpec<'_>, status: MetricStatus<'_>) -> String {
         return "<unknown type>".to_owned();
     };
     let source = ResourceMetricSource::new(&metric.tree()[field]);
-    let (target, current) = (
-        source.target(),
-        ResourceMetricStatus::new(&status.tree()[field]).current(),
-    );
+    let target = source.target();
+    let current = ResourceMetricStatus::new(&status.tree()[field]).current();
     let amount = |amount: Amount<'_>| amount.tree().as_str().unwrap_or("<unknown>").to_owned();
     let percent = |percent: Int<'_>, missing: &str| {
         percent

@@ -104,10 +104,8 @@ pub(super) fn drop_annotations(autoscaler: &mut Value) {
 
 fn to_v1(mut autoscaler: Value) -> Value {
     let source = autoscaler.clone();
-    let (spec, status) = (
-        HorizontalPodAutoscaler::new(&source).spec(),
-        HorizontalPodAutoscaler::new(&source).status(),
-    );
+    let spec = HorizontalPodAutoscaler::new(&source).spec();
+    let status = HorizontalPodAutoscaler::new(&source).status();
     let cpu_target = |metric: MetricSpec<'_>| {
         metric
             .resource()
@@ -304,7 +302,8 @@ fn to_v2(mut autoscaler: Value) -> Value {
         .as_i64()
         .filter(|_| current.is_empty())
     {
-        current.push(value!({"type": "Resource", "resource": {"name": "cpu", "current": {"averageUtilization": used}}}));
+        let resource = value!({"name": "cpu", "current": {"averageUtilization": used}});
+        current.push(value!({"type": "Resource", "resource": resource}));
     }
     drop_annotations(&mut autoscaler);
     autoscaler.at("spec").set("metrics", metrics);

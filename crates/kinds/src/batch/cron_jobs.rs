@@ -20,12 +20,27 @@ pub(super) fn row() -> Row {
         .defaults(default)
         .prepare(|mut job, old, context| {
             let features = context.settings.features;
-            drop_gated(job.spec().job_template().tree_mut(), old.map_or(&Value::Null, |old| old.spec().job_template().tree()), GATED, features);
-            drop_gated_in_spec(job.spec().job_template().spec().template().spec(), old.map(|old| template(old).spec()), features);
+            drop_gated(
+                job.spec().job_template().tree_mut(),
+                old.map_or(&Value::Null, |old| old.spec().job_template().tree()),
+                GATED,
+                features,
+            );
+            drop_gated_in_spec(
+                job.spec().job_template().spec().template().spec(),
+                old.map(|old| template(old).spec()),
+                features,
+            );
         })
         .generation()
         .validate_with(validate)
-        .validate_create(|job, errors| errors.refuse_if(job.metadata().name().len() > MAX_NAME, job.metadata().name(), "must be no more than 52 characters"))
+        .validate_create(|job, errors| {
+            errors.refuse_if(
+                job.metadata().name().len() > MAX_NAME,
+                job.metadata().name(),
+                "must be no more than 52 characters",
+            )
+        })
         .warn_with(|job, old, features, warnings| {
             if old.is_none() {
                 warn_of_name(job.metadata(), warnings);
@@ -34,19 +49,44 @@ pub(super) fn row() -> Row {
                 warn_of_template(template(job), features, warnings);
             }
             if job.spec().schedule().contains("TZ") {
-                warnings.push("spec.schedule: TZ and CRON_TZ are not supported; use the timeZone field instead".to_owned());
+                warnings.push(
+                    "spec.schedule: TZ and CRON_TZ are not supported; use the timeZone field \
+                     instead"
+                        .to_owned(),
+                );
             }
         })
         .status()
         .column("Schedule", |job| job.spec().schedule().into())
         .column("Timezone", |job| cells::or_none(job.spec().time_zone()))
-        .boolean("Suspend", |job| if job.spec().suspend().get() { "True" } else { "False" }.into())
+        .boolean("Suspend", |job| {
+            if job.spec().suspend().get() {
+                "True"
+            } else {
+                "False"
+            }
+            .into()
+        })
         .integer("Active", |job| job.status().active().len().into())
-        .column("Last Schedule", |job| cells::or_none(job.status().last_schedule_time().present().map(cells::since).unwrap_or_default()))
+        .column("Last Schedule", |job| {
+            cells::or_none(
+                job.status()
+                    .last_schedule_time()
+                    .present()
+                    .map(cells::since)
+                    .unwrap_or_default(),
+            )
+        })
         .age()
-        .wide("Containers", |job| container_cell(template(job).spec(), Container::name))
-        .wide("Images", |job| container_cell(template(job).spec(), Container::image))
-        .wide("Selector", |job| selector_cell(job.spec().job_template().spec().selector()))
+        .wide("Containers", |job| {
+            container_cell(template(job).spec(), Container::name)
+        })
+        .wide("Images", |job| {
+            container_cell(template(job).spec(), Container::image)
+        })
+        .wide("Selector", |job| {
+            selector_cell(job.spec().job_template().spec().selector())
+        })
         .row()
 }
 

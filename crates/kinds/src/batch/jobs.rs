@@ -34,8 +34,7 @@ pub(super) fn row() -> Row {
         .validate_create(validate_host_names)
         .validate_create(|job, errors| validate_generated_selector(job, true, errors))
         .validate_update(validate_update)
-.warn(|job, warnings| { if is_indexed(job.spec()) && job.spec().completions().get() > MANY_INDEXES && job.spec().parallelism().get() > MANY_INDEXES / 10 {
- warnings.push("spec: with this many completions and this much parallelism, completedIndexes may outgrow the Job if many indexes fail".to_owned()); } })
+        .warn(warn_of_many_indexes)
         .status()
         .validate(job_status::validate)
         .validate_update_with(job_status::validate_progress)
@@ -246,9 +245,26 @@ fn undo_placement(mut template: PodTemplateSpecMut<'_>, old: JobSpec<'_>) {
     crate::pod::restore_node_affinity(spec, old);
 }
 
+fn warn_of_many_indexes(job: Job<'_>, warnings: &mut Vec<String>) {
+    let spec = job.spec();
+    if is_indexed(spec)
+        && spec.completions().get() > MANY_INDEXES
+        && spec.parallelism().get() > MANY_INDEXES / 10
+    {
+        warnings.push(
+            "spec: with this many completions and this much parallelism, completedIndexes may \
+             outgrow the Job if many indexes fail"
+                .to_owned(),
+        );
+    }
+}
+
 fn warn_of_orphans(_: &Value, options: &Value, notes: &Notes) -> Result<(), Status> {
     if options["propagationPolicy"].is_null() && options["orphanDependents"].is_null() {
-        notes.warn("child pods are preserved by default when jobs are deleted; set propagationPolicy to Background to remove them, or to Orphan to keep them");
+        notes.warn(
+            "child pods are preserved by default when jobs are deleted; set propagationPolicy to \
+             Background to remove them, or to Orphan to keep them",
+        );
     }
     Ok(())
 }

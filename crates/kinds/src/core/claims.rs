@@ -164,10 +164,8 @@ pub(crate) fn validate_claim_spec(spec: PersistentVolumeClaimSpec<'_>, errors: &
     errors.check_filled(spec.storage_class_name(), names::dns_subdomain);
     errors.check_filled(spec.volume_attributes_class_name(), names::dns_subdomain);
     errors.optional_one_of(spec.volume_mode(), &["Block", "Filesystem"]);
-    let (source, reference) = (
-        spec.data_source().cast::<TypedObjectReference<'_>>(),
-        spec.data_source_ref(),
-    );
+    let source = spec.data_source().cast::<TypedObjectReference<'_>>();
+    let reference = spec.data_source_ref();
     for source in [source, reference].into_iter().filter_map(View::present) {
         errors.require(source.name());
         errors.require(source.kind());
@@ -231,7 +229,11 @@ fn validate_update(
             .copy_from(old.volume_attributes_class_name());
     }
     if !same(spec.view(), old) {
-        errors.forbidden(new, "spec is immutable after creation except resources.requests and volumeAttributesClassName for bound claims");
+        errors.forbidden(
+            new,
+            "spec is immutable after creation except resources.requests and \
+             volumeAttributesClassName for bound claims",
+        );
     }
     let may_shrink = settings.features.has(Gate::RecoverVolumeExpansionFailure)
         && size.get() > stored.status().capacity().at("storage").get();
@@ -282,7 +284,10 @@ fn validate_status(claim: PersistentVolumeClaim<'_>, errors: &mut FieldErrors) {
 
 pub(super) fn warn_of_class_annotation(metadata: ObjectMeta<'_>, warnings: &mut Vec<String>) {
     if metadata.annotations().contains_key(CLASS_ANNOTATION) {
-        warnings.push(format!("metadata.annotations[{CLASS_ANNOTATION}]: deprecated since v1.8; use \"storageClassName\" attribute instead"));
+        warnings.push(format!(
+            "metadata.annotations[{CLASS_ANNOTATION}]: deprecated since v1.8; use \
+             \"storageClassName\" attribute instead"
+        ));
     }
 }
 

@@ -229,7 +229,12 @@ fn validate_block_devices(
                 Owner::PersistentVolume(name) => (device.target_portal().into(), name),
             };
             if name.len() + 1 + device.target_portal().len() > 64 {
-                errors.invalid(at, name, "the volume's name and targetPortal may have 63 characters together when initiatorName is set");
+                errors.invalid(
+                    at,
+                    name,
+                    "the volume's name and targetPortal may have 63 characters together when \
+                     initiatorName is set",
+                );
             }
         }
     }

@@ -193,10 +193,8 @@ fn convert(mut event: Value, api_version: &str) -> Value {
 
 /// `reporter` is what the request's version calls the reporting component.
 fn validate(event: Event<'_>, reporter: &str, errors: &mut FieldErrors) {
-    let (own, about) = (
-        event.metadata().namespace(),
-        event.involved_object().namespace(),
-    );
+    let own = event.metadata().namespace();
+    let about = event.involved_object().namespace();
     errors.check_at("namespace", &own, names::dns_subdomain);
     let is_misplaced = match (about.is_empty(), event.event_time().is_set()) {
         (true, is_new_style) => !(own == "default" || is_new_style && own == "kube-system"),

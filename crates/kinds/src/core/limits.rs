@@ -33,10 +33,8 @@ pub(super) fn row() -> Row {
 
 fn default_item(mut item: LimitRangeItemMut<'_>) {
     if item.view().r#type() == "Container" {
-        let (max, min) = (
-            Value::from(item.view().max()),
-            Value::from(item.view().min()),
-        );
+        let max = Value::from(item.view().max());
+        let min = Value::from(item.view().min());
         fill_in(item.default(), &max);
         let limits = Value::from(item.view().default());
         fill_in(item.default_request(), &limits);

@@ -10,6 +10,7 @@ mod namespaces;
 mod nodes;
 mod quotas;
 pub(crate) mod service_families;
+pub(crate) mod service_table;
 mod service_updates;
 pub(crate) mod services;
 #[cfg(test)]
@@ -45,14 +46,31 @@ fn service_accounts() -> Row {
     Kind::<ServiceAccount>::namespaced("serviceaccounts")
         .short_names(&["sa"])
         .returns_deleted()
-        .prepare(|mut account, _, _| account.secrets().each().for_each(|mut secret| secret.tree_mut().fields_mut().retain(|field, _| field == "name")))
+        .prepare(|mut account, _, _| {
+            account.secrets().each().for_each(|mut secret| {
+                secret
+                    .tree_mut()
+                    .fields_mut()
+                    .retain(|field, _| field == "name")
+            })
+        })
         .warn_with(|account, old, _, warnings| {
             const ENFORCE: &str = "kubernetes.io/enforce-mountable-secrets";
-            if account.tree().annotation(ENFORCE).is_some() && old.is_none_or(|old| old.tree().annotation(ENFORCE).is_none()) {
-                warnings.push(format!("metadata.annotations[{ENFORCE}]: deprecated in v1.32+; use separate namespaces to isolate secrets"));
+            if account.tree().annotation(ENFORCE).is_some()
+                && old.is_none_or(|old| old.tree().annotation(ENFORCE).is_none())
+            {
+                warnings.push(format!(
+                    "metadata.annotations[{ENFORCE}]: deprecated in v1.32+; use separate \
+                     namespaces to isolate secrets"
+                ));
             }
         })
-        .exchanges("token", &["create"], "authentication.k8s.io/v1", "TokenRequest")
+        .exchanges(
+            "token",
+            &["create"],
+            "authentication.k8s.io/v1",
+            "TokenRequest",
+        )
         .column("Secrets", |account| account.secrets().len().into())
         .age()
         .row()

@@ -76,10 +76,8 @@ pub(super) fn row() -> Row {
 
 fn default(mut node: NodeMut<'_>) {
     // Old controllers know only the single range, so it wins where the two disagree.
-    let (single, first) = (
-        node.view().spec().pod_cidr(),
-        node.view().spec().pod_cidrs().at(0),
-    );
+    let single = node.view().spec().pod_cidr();
+    let first = node.view().spec().pod_cidrs().at(0);
     if single != first {
         let range = Value::from(if single.is_set() { single } else { first });
         if single.is_set() {

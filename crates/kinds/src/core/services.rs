@@ -1,14 +1,12 @@
 //! Services. The server allocates their addresses and node ports before they are validated.
 
-use std::collections::BTreeSet;
-
 use pintle_api::core_v1::*;
 use pintle_value::ip;
 
-use super::service_updates;
+use super::{service_table, service_updates};
 use crate::checks::{PORTS, PROTOCOLS, one_of_each_family, routable_ip, warn_of_cidr, warn_of_ip};
 use crate::prelude::*;
-use crate::selectors::{labels_text, validate_labels};
+use crate::selectors::validate_labels;
 
 const SOURCE_RANGES: &str = "service.beta.kubernetes.io/load-balancer-source-ranges";
 const TOPOLOGY_MODE: &str = "service.kubernetes.io/topology-mode";
@@ -16,7 +14,7 @@ const TOPOLOGY_HINTS: &str = "service.kubernetes.io/topology-aware-hints";
 const TRAFFIC_POLICIES: &[&str] = &["Cluster", "Local"];
 
 pub(super) fn row() -> Row {
-    Kind::<Service>::namespaced("services")
+    let services = Kind::<Service>::namespaced("services")
         .short_names(&["svc"])
         .categories(&["all"])
         .stored_under("services/specs")
@@ -54,32 +52,8 @@ pub(super) fn row() -> Row {
         .selectable("spec.clusterIP", |service| {
             service.spec().cluster_ip().get().into()
         })
-        .selectable("spec.type", |service| service.spec().r#type().get().into())
-        .column("Type", |service| service.spec().r#type().into())
-        .column("Cluster-IP", |service| {
-            cells::or_none(service.spec().cluster_ip())
-        })
-        .column("External-IP", external_addresses)
-        .column("Port(s)", |service| {
-            let text = |port: ServicePort<'_>| {
-                format!(
-                    "{}/{}",
-                    cells::join(
-                        [port.port().get()]
-                            .into_iter()
-                            .chain(port.node_port().opt()),
-                        ":"
-                    ),
-                    port.protocol()
-                )
-            };
-            cells::or_none(cells::join(service.spec().ports().iter().map(text), ","))
-        })
-        .age()
-        .wide("Selector", |service| {
-            cells::or_none(labels_text(service.spec().selector()))
-        })
-        .row()
+        .selectable("spec.type", |service| service.spec().r#type().get().into());
+    service_table::with_columns(services).row()
 }
 
 /// Whether the Service has no cluster IP by choice.
@@ -146,10 +120,8 @@ fn default(mut service: ServiceMut<'_>, features: Features) {
 
 fn validate(service: Service<'_>, settings: &Settings, errors: &mut FieldErrors) {
     let (spec, annotations) = (service.spec(), service.metadata().annotations());
-    let (mode, hints) = (
-        annotations.at(TOPOLOGY_MODE),
-        annotations.at(TOPOLOGY_HINTS),
-    );
+    let mode = annotations.at(TOPOLOGY_MODE);
+    let hints = annotations.at(TOPOLOGY_HINTS);
     errors.refuse_if(
         mode.is_set() && hints.is_set() && mode != hints,
         mode,
@@ -321,10 +293,8 @@ fn validate_load_balancer(service: Service<'_>, errors: &mut FieldErrors) {
 }
 
 fn validate_traffic(spec: ServiceSpec<'_>, features: Features, errors: &mut FieldErrors) {
-    let (external, health_port) = (
-        spec.external_traffic_policy(),
-        spec.health_check_node_port(),
-    );
+    let external = spec.external_traffic_policy();
+    let health_port = spec.health_check_node_port();
     if is_external(spec) {
         errors.required_one_of(external, TRAFFIC_POLICIES);
     } else {
@@ -344,15 +314,11 @@ fn validate_traffic(spec: ServiceSpec<'_>, features: Features, errors: &mut Fiel
         errors.within(health_port, PORTS);
     }
     errors.optional_one_of(spec.internal_traffic_policy(), TRAFFIC_POLICIES);
-    let distributions = ["PreferClose", "PreferSameZone", "PreferSameNode"];
-    errors.optional_one_of(
-        spec.traffic_distribution(),
-        &distributions[..if features.has(Gate::PreferSameTrafficDistribution) {
-            3
-        } else {
-            1
-        }],
-    );
+    let distributions: &[&str] = match features.has(Gate::PreferSameTrafficDistribution) {
+        true => &["PreferClose", "PreferSameZone", "PreferSameNode"],
+        false => &["PreferClose"],
+    };
+    errors.optional_one_of(spec.traffic_distribution(), distributions);
 }
 
 /// Checks where a Service or an Ingress says that its load balancer is.
@@ -444,28 +410,4 @@ fn warn(service: Service<'_>, warnings: &mut Vec<String>) {
     spec.load_balancer_source_ranges()
         .iter()
         .for_each(|range| warn_of_cidr(range, warnings));
-}
-
-/// A load balancer's addresses, sorted.
-pub(crate) fn balancer_addresses(status: LoadBalancerStatus<'_>) -> BTreeSet<&str> {
-    status
-        .ingress()
-        .iter()
-        .filter_map(|ingress| ingress.ip().opt().or(ingress.hostname().opt()))
-        .collect()
-}
-
-fn external_addresses(service: Service<'_>) -> Value {
-    let (spec, balancer) = (
-        service.spec(),
-        balancer_addresses(service.status().load_balancer()),
-    );
-    match spec.r#type().get() {
-        "ExternalName" => spec.external_name().get().into(),
-        "LoadBalancer" => cells::or(
-            cells::join(balancer.into_iter().chain(spec.external_ips().texts()), ","),
-            "<pending>",
-        ),
-        _ => cells::or_none(cells::join(spec.external_ips().texts(), ",")),
-    }
 }

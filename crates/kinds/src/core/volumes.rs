@@ -130,10 +130,8 @@ fn record_phase(
     let old = old.map_or_else(View::absent, PersistentVolume::status);
     let mut status = volume.status();
     status.phase().default_if_zero("Pending");
-    let (has_changed, time) = (
-        status.view().phase() != old.phase(),
-        status.view().last_phase_transition_time(),
-    );
+    let has_changed = status.view().phase() != old.phase();
+    let time = status.view().last_phase_transition_time();
     if !context.has(Gate::PersistentVolumeLastPhaseTransitionTime) || !has_changed && !time.is_set()
     {
         status
@@ -303,9 +301,16 @@ fn warn(volume: PersistentVolume<'_>, warnings: &mut Vec<String>) {
         warnings,
     );
     if spec.persistent_volume_reclaim_policy() == "Recycle" {
-        warnings.push("spec.persistentVolumeReclaimPolicy: Recycle is deprecated; use dynamic provisioning instead".to_owned());
+        warnings.push(
+            "spec.persistentVolumeReclaimPolicy: Recycle is deprecated; use dynamic provisioning \
+             instead"
+                .to_owned(),
+        );
     }
     if volume.metadata().annotations().contains_key(MOUNT_OPTIONS) {
-        warnings.push(format!("metadata.annotations[{MOUNT_OPTIONS}]: deprecated since v1.31; use \"mountOptions\" attribute instead"));
+        warnings.push(format!(
+            "metadata.annotations[{MOUNT_OPTIONS}]: deprecated since v1.31; use \"mountOptions\" \
+             attribute instead"
+        ));
     }
 }

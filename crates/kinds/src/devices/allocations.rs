@@ -60,10 +60,8 @@ pub(super) fn drop_deallocated_devices(
     _: &Context<'_>,
 ) {
     let sent = claim.tree().clone();
-    let (before, after) = (
-        old.map(allocated).unwrap_or_default(),
-        allocated(ResourceClaim::new(&sent)),
-    );
+    let before = old.map(allocated).unwrap_or_default();
+    let after = allocated(ResourceClaim::new(&sent));
     claim.status().devices().retain(|device| {
         !before.contains(&device_id(device)) || after.contains(&device_id(device))
     });

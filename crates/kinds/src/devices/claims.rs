@@ -40,10 +40,8 @@ pub(super) fn claims() -> Row {
         .prepare(allocations::drop_deallocated_devices)
         .validate_update(allocations::validate)
         .column("State", |claim| {
-            let (is_deleted, is_allocated) = (
-                claim.tree().is_terminating(),
-                claim.status().allocation().is_set(),
-            );
+            let is_deleted = claim.tree().is_terminating();
+            let is_allocated = claim.status().allocation().is_set();
             let states = [
                 ("deleted", is_deleted),
                 ("allocated", is_allocated),
@@ -198,5 +196,10 @@ pub(super) fn validate_request_name(
         .take(MAX_ITEMS)
         .any(|request| request.name() == main && has_alternative(request));
     errors.check(name, |name| name.split('/').try_for_each(names::dns_label));
-    errors.refuse_if(!is_known, name, "must be the name of a request in the claim, or that and the name of a subrequest separated by '/'");
+    errors.refuse_if(
+        !is_known,
+        name,
+        "must be the name of a request in the claim, or that and the name of a subrequest \
+         separated by '/'",
+    );
 }

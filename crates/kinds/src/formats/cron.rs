@@ -113,7 +113,8 @@ pub(crate) fn check_schedule(mut schedule: &str) -> Result<(), String> {
         {
             let Column { name, min, max, .. } = column;
             return Err(format!(
-                "the {name} {term:?} must be '*', a value from {min} to {max} or a rising range, with an optional positive step"
+                "the {name} {term:?} must be '*', a value from {min} to {max} or a rising range, \
+                 with an optional positive step"
             ));
         }
     }

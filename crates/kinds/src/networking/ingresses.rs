@@ -6,7 +6,8 @@ use pintle_value::ip;
 use pintle_value::names::Verdict;
 
 use crate::checks::{PORTS, warn_of_ip};
-use crate::core::services::{balancer_addresses, validate_balancer_address};
+use crate::core::service_table::balancer_addresses;
+use crate::core::services::validate_balancer_address;
 use crate::prelude::*;
 
 const CLASS_ANNOTATION: &str = "kubernetes.io/ingress.class";
@@ -19,22 +20,77 @@ pub(super) fn ingresses() -> Row {
         .validate(|ingress, errors| validate_spec(ingress.spec(), errors))
         .validate_create(|ingress, errors| {
             let annotation = ingress.tree().annotation(CLASS_ANNOTATION);
-            if annotation.zip(ingress.spec().ingress_class_name().opt()).is_some_and(|(annotation, field)| annotation != field) {
-                errors.invalid(format!("annotations.{CLASS_ANNOTATION}"), annotation, "must match `ingressClassName` when both are specified");
+            if annotation
+                .zip(ingress.spec().ingress_class_name().opt())
+                .is_some_and(|(annotation, field)| annotation != field)
+            {
+                errors.invalid(
+                    format!("annotations.{CLASS_ANNOTATION}"),
+                    annotation,
+                    "must match `ingressClassName` when both are specified",
+                );
             }
         })
         .warn_with(|ingress, old, _, warnings| {
-            if old.is_none() && ingress.tree().annotation(CLASS_ANNOTATION).is_some() && !ingress.spec().ingress_class_name().is_set() {
-                warnings.push(format!("annotation {CLASS_ANNOTATION:?} is deprecated, please use 'spec.ingressClassName' instead"));
+            if old.is_none()
+                && ingress.tree().annotation(CLASS_ANNOTATION).is_some()
+                && !ingress.spec().ingress_class_name().is_set()
+            {
+                warnings.push(format!(
+                    "annotation {CLASS_ANNOTATION:?} is deprecated, please use \
+                     'spec.ingressClassName' instead"
+                ));
             }
         })
         .status()
-        .validate(|ingress, errors| ingress.status().load_balancer().ingress().iter().for_each(|address| validate_balancer_address(address.cast(), errors)))
-        .warn(|ingress, warnings| ingress.status().load_balancer().ingress().iter().for_each(|address| warn_of_ip(address.ip(), warnings)))
-        .column("Class", |ingress| cells::or_none(ingress.spec().ingress_class_name()))
-        .column("Hosts", |ingress| cells::or(cells::first_few(ingress.spec().rules().iter().filter_map(|rule| rule.host().opt()), 3, ","), "*"))
-        .column("Address", |ingress| cells::join(balancer_addresses(ingress.status().load_balancer().cast()), ",").into())
-        .column("Ports", |ingress| if ingress.spec().tls().is_empty() { "80" } else { "80, 443" }.into())
+        .validate(|ingress, errors| {
+            ingress
+                .status()
+                .load_balancer()
+                .ingress()
+                .iter()
+                .for_each(|address| validate_balancer_address(address.cast(), errors))
+        })
+        .warn(|ingress, warnings| {
+            ingress
+                .status()
+                .load_balancer()
+                .ingress()
+                .iter()
+                .for_each(|address| warn_of_ip(address.ip(), warnings))
+        })
+        .column("Class", |ingress| {
+            cells::or_none(ingress.spec().ingress_class_name())
+        })
+        .column("Hosts", |ingress| {
+            cells::or(
+                cells::first_few(
+                    ingress
+                        .spec()
+                        .rules()
+                        .iter()
+                        .filter_map(|rule| rule.host().opt()),
+                    3,
+                    ",",
+                ),
+                "*",
+            )
+        })
+        .column("Address", |ingress| {
+            cells::join(
+                balancer_addresses(ingress.status().load_balancer().cast()),
+                ",",
+            )
+            .into()
+        })
+        .column("Ports", |ingress| {
+            if ingress.spec().tls().is_empty() {
+                "80"
+            } else {
+                "80, 443"
+            }
+            .into()
+        })
         .age()
         .row()
 }

@@ -168,7 +168,11 @@ fn validate_mounts(container: Container<'_>, pod: &Surroundings<'_>, errors: &mu
             if matches!(mode, "Enabled" | "IfPossible")
                 && (is_propagated || !mount.read_only().get())
             {
-                errors.forbidden(unindexed("recursiveReadOnly"), "may only be specified when readOnly is true and mountPropagation is None or not specified");
+                errors.forbidden(
+                    unindexed("recursiveReadOnly"),
+                    "may only be specified when readOnly is true and mountPropagation is None or \
+                     not specified",
+                );
             }
         }
     }

@@ -102,10 +102,8 @@ pub(crate) fn default_spec(mut spec: PodSpecMut<'_>) {
     spec.scheduler_name().default_if_zero("default-scheduler");
     spec.security_context().default_to(Value::object());
     spec.termination_grace_period_seconds().default_to(30);
-    let (account, alias) = (
-        spec.view().service_account_name(),
-        spec.view().service_account(),
-    );
+    let account = spec.view().service_account_name();
+    let alias = spec.view().service_account();
     if account != alias {
         let name = Value::from(if account.is_empty() { alias } else { account });
         spec.service_account().set(&name);

@@ -98,7 +98,12 @@ fn validate_source(source: EnvVarSource<'_>, has_value: bool, errors: &mut Field
         errors.check_required(reference.key(), names::config_key);
     }
     if source.tree().fields().len() != 1 {
-        errors.invalid(source, "", "must specify exactly one of `fieldRef`, `resourceFieldRef`, `configMapKeyRef` and `secretKeyRef`");
+        errors.invalid(
+            source,
+            "",
+            "must specify exactly one of `fieldRef`, `resourceFieldRef`, `configMapKeyRef` and \
+             `secretKeyRef`",
+        );
     } else if has_value {
         errors.invalid(source, "", "may not be specified when `value` is not empty");
     }

@@ -202,10 +202,8 @@ fn select_by_label_keys(mut pod: PodMut<'_>, context: &Context<'_>) {
         }
     };
     let extend_term = |mut term: PodAffinityTermMut<'_>| {
-        let (matched, mismatched) = (
-            term.view().match_label_keys().into(),
-            term.view().mismatch_label_keys().into(),
-        );
+        let matched = term.view().match_label_keys().into();
+        let mismatched = term.view().mismatch_label_keys().into();
         extend(term.label_selector(), matched, "In");
         extend(term.label_selector(), mismatched, "NotIn");
     };

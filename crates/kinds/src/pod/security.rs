@@ -115,7 +115,8 @@ pub(super) fn validate_container_context(
     );
     let escalates =
         context.privileged().get() || context.capabilities().add().contains("CAP_SYS_ADMIN");
-    let why = "cannot set `allowPrivilegeEscalation` to false for a container that is `privileged` or adds CAP_SYS_ADMIN";
+    let why = "cannot set `allowPrivilegeEscalation` to false for a container that is `privileged` \
+        or adds CAP_SYS_ADMIN";
     errors.refuse_if(
         escalates && context.allow_privilege_escalation().opt() == Some(false),
         context,
@@ -195,7 +196,10 @@ fn windows_user(name: &str) -> Verdict {
         && !user.chars().all(|char| char == '.' || char == ' ')
         && !user.contains(|char| "\"/\\:;|=,+*?<>@[]".contains(char))
         && !name.contains(char::is_control);
-    is_valid.then_some(()).ok_or("must be [DOMAIN\\]USER, where USER has 1 to 104 characters, not all dots or spaces, and none of \"/\\:;|=,+*?<>@[]")
+    is_valid.then_some(()).ok_or(
+        "must be [DOMAIN\\]USER, where USER has 1 to 104 characters, not all dots or spaces, and \
+         none of \"/\\:;|=,+*?<>@[]",
+    )
 }
 
 fn sysctl_name(name: &str) -> Verdict {

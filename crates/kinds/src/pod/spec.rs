@@ -69,10 +69,8 @@ pub(super) fn validate_spec(
 fn validate_resource_claims<'a>(claims: List<'a, PodResourceClaim<'a>>, errors: &mut FieldErrors) {
     for claim in claims {
         errors.check_required(claim.name(), names::dns_label);
-        let (named, templated) = (
-            claim.resource_claim_name(),
-            claim.resource_claim_template_name(),
-        );
+        let named = claim.resource_claim_name();
+        let templated = claim.resource_claim_template_name();
         errors.refuse_if(
             named.is_set() == templated.is_set(),
             claim,

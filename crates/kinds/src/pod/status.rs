@@ -132,10 +132,8 @@ pub(super) fn validate(pod: Pod<'_>, errors: &mut FieldErrors) {
 }
 
 fn validate_claim_statuses(pod: Pod<'_>, errors: &mut FieldErrors) {
-    let (statuses, claims) = (
-        pod.status().resource_claim_statuses(),
-        pod.spec().resource_claims(),
-    );
+    let statuses = pod.status().resource_claim_statuses();
+    let claims = pod.spec().resource_claims();
     let claimed: BTreeSet<&str> = claims.iter().map(|claim| claim.name().get()).collect();
     for status in statuses {
         errors.refuse_if(

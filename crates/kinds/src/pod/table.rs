@@ -12,15 +12,32 @@ pub(super) fn with_columns(pods: Kind<Pod<'static>>) -> Kind<Pod<'static>> {
         .age()
         .wide("IP", |pod| cells::or_none(pod.status().pod_ip()))
         .wide("Node", |pod| cells::or_none(pod.spec().node_name()))
-        .wide("Nominated Node", |pod| cells::or_none(pod.status().nominated_node_name()))
-        .wide("Readiness Gates", |pod| match pod.spec().readiness_gates() {
-            gates if gates.is_empty() => "<none>".into(),
-            gates => format!("{}/{}", gates.iter().filter(|gate| has_condition(pod, &gate.condition_type())).count(), gates.len()).into(),
+        .wide("Nominated Node", |pod| {
+            cells::or_none(pod.status().nominated_node_name())
         })
-        .row_conditions(|pod| {
-            let phase = pod.status().phase();
-            is_finished(pod).then(|| value!([{"type": "Completed", "status": "True", "reason": phase, "message": "The pod has finished."}])).into()
-        })
+        .wide("Readiness Gates", readiness_gates)
+        .row_conditions(|pod| is_finished(pod).then(|| completed(pod)).into())
+}
+
+fn readiness_gates(pod: Pod<'_>) -> Value {
+    let gates = pod.spec().readiness_gates();
+    if gates.is_empty() {
+        return "<none>".into();
+    }
+    let passed = gates
+        .iter()
+        .filter(|gate| has_condition(pod, &gate.condition_type()));
+    format!("{}/{}", passed.count(), gates.len()).into()
+}
+
+fn completed(pod: Pod<'_>) -> Value {
+    let phase = pod.status().phase();
+    value!([{
+        "type": "Completed",
+        "status": "True",
+        "reason": phase,
+        "message": "The pod has finished.",
+    }])
 }
 
 fn is_of_sidecar(pod: Pod<'_>, status: ContainerStatus<'_>) -> bool {
@@ -83,16 +100,12 @@ fn ready(pod: Pod<'_>) -> Value {
             .iter()
             .filter(|container| is_sidecar(*container))
             .count();
-    format!(
-        "{}/{total}",
-        sidecars.count()
-            + if is_initialized(pod) {
-                regular.count()
-            } else {
-                0
-            }
-    )
-    .into()
+    let regular = if is_initialized(pod) {
+        regular.count()
+    } else {
+        0
+    };
+    format!("{}/{total}", sidecars.count() + regular).into()
 }
 
 fn restarts(pod: Pod<'_>) -> Value {
@@ -118,10 +131,8 @@ fn restarts(pod: Pod<'_>) -> Value {
 
 /// Why a container is not running, if it says.
 fn stop_reason(status: ContainerStatus<'_>) -> Option<String> {
-    let (waiting, end) = (
-        status.state().waiting().reason(),
-        status.state().terminated(),
-    );
+    let waiting = status.state().waiting().reason();
+    let end = status.state().terminated();
     match waiting.opt().or(end.reason().opt()) {
         Some(reason) => Some(reason.to_owned()),
         None if end.signal().is_set() => Some(format!("Signal:{}", end.signal().get())),

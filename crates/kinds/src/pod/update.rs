@@ -10,8 +10,9 @@ use super::inspect::{has_pod_level_resources, is_mirror, is_sidecar, qos_class};
 use crate::checks::same_tree;
 use crate::prelude::*;
 
-const MUTABLE: &str = "pod updates may not change fields other than `spec.containers[*].image`, `spec.initContainers[*].image`, \
-    `spec.activeDeadlineSeconds`, `spec.tolerations` (only additions) and `spec.terminationGracePeriodSeconds` (only from a negative value to 1)";
+const MUTABLE: &str = "pod updates may not change fields other than `spec.containers[*].image`, \
+    `spec.initContainers[*].image`, `spec.activeDeadlineSeconds`, `spec.tolerations` (only \
+    additions) and `spec.terminationGracePeriodSeconds` (only from a negative value to 1)";
 
 type Containers<'a> = List<'a, Container<'a>>;
 

@@ -267,7 +267,12 @@ fn warn_of_ports<'a>(spec: PodSpec<'a>, warnings: &mut Vec<String>) {
     for port in repeats(ports.clone().filter(|port| port.name().is_set()), |port| {
         port.name().get()
     }) {
-        warnings.push(format!("{}: duplicate port name {:?}; services and probes that use the name get the first port", port.field_path(), port.name()));
+        warnings.push(format!(
+            "{}: duplicate port name {:?}; services and probes that use the name get the first \
+             port",
+            port.field_path(),
+            port.name()
+        ));
     }
     let key = |port: &ContainerPort<'a>| (port.container_port().get(), port.protocol().get());
     if repeats(ports.clone(), key).next().is_none() {

@@ -96,18 +96,14 @@ impl Served<'_> {
     /// How specifically `key` names this resource, if it does.
     fn rank(self, key: &str) -> Option<u8> {
         let (group, rest) = key.split_once('/').unwrap_or(("", key));
+        let maturity = if self.version.contains("beta") {
+            "beta"
+        } else {
+            "ga"
+        };
         match (group, rest.split_once('/')) {
             ("api", None) if rest == "all" => Some(0),
-            ("api", None)
-                if rest
-                    == if self.version.contains("beta") {
-                        "beta"
-                    } else {
-                        "ga"
-                    } =>
-            {
-                Some(1)
-            }
+            ("api", None) if rest == maturity => Some(1),
             _ if self.group != if group == "api" { "" } else { group } => None,
             (_, None) => (rest == self.version).then_some(2),
             (_, Some(pair)) => (pair == (self.version, self.plural)).then_some(3),

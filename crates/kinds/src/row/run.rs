@@ -109,13 +109,11 @@ impl Rules for Behaviour {
         else {
             return;
         };
-        let (old, context) = (
-            write.old.map(|old| self.in_hub(old)),
-            Context {
-                settings: &self.settings,
-                user: write.user,
-            },
-        );
+        let old = write.old.map(|old| self.in_hub(old));
+        let context = Context {
+            settings: &self.settings,
+            user: write.user,
+        };
         let prepare = |object: &mut Value| {
             hooks
                 .prepare

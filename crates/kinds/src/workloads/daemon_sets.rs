@@ -114,10 +114,8 @@ fn validate_strategy(strategy: DaemonSetUpdateStrategy<'_>, errors: &mut FieldEr
     if strategy.r#type() != "RollingUpdate" {
         return;
     }
-    let (unavailable, surge) = (
-        strategy.rolling_update().max_unavailable(),
-        strategy.rolling_update().max_surge(),
-    );
+    let unavailable = strategy.rolling_update().max_unavailable();
+    let surge = strategy.rolling_update().max_surge();
     validate_share(unavailable, 100, errors);
     validate_share(surge, 100, errors);
     match (share(unavailable), share(surge)) {

@@ -25,25 +25,52 @@ pub(super) fn row() -> Row {
         .short_names(&["sts"])
         .named(names::dns_label)
         .defaults_with(default)
-        .gated(&[(Gate::MaxUnavailableStatefulSet, &["spec.updateStrategy.rollingUpdate.maxUnavailable"])])
+        .gated(&[(
+            Gate::MaxUnavailableStatefulSet,
+            &["spec.updateStrategy.rollingUpdate.maxUnavailable"],
+        )])
         .generation()
         .validate_with(validate)
         .validate_update(validate_update)
         .warn(|set, warnings| {
-            set.spec().volume_claim_templates().iter().for_each(|claim| warn_of_claim_spec(claim.spec(), warnings));
+            set.spec()
+                .volume_claim_templates()
+                .iter()
+                .for_each(|claim| warn_of_claim_spec(claim.spec(), warnings));
             if set.spec().revision_history_limit().get() < 0 {
-                warnings.push("spec.revisionHistoryLimit: a negative value retains all historical revisions; a value >= 0 is recommended".to_owned());
+                warnings.push(
+                    "spec.revisionHistoryLimit: a negative value retains all historical revisions; \
+                     a value >= 0 is recommended"
+                        .to_owned(),
+                );
             }
         })
         .status()
         .validate_update(|new, old, errors| {
             let status = new.status();
-            validate_counts(status.replicas(), status.ready_replicas(), status.available_replicas(), [status.current_replicas(), status.updated_replicas()], errors);
+            validate_counts(
+                status.replicas(),
+                status.ready_replicas(),
+                status.available_replicas(),
+                [status.current_replicas(), status.updated_replicas()],
+                errors,
+            );
             errors.non_negative([status.observed_generation()]);
-            validate_collisions(status.collision_count(), old.status().collision_count(), errors);
+            validate_collisions(
+                status.collision_count(),
+                old.status().collision_count(),
+                errors,
+            );
         })
         .scales()
-        .column("Ready", |set| format!("{}/{}", set.status().ready_replicas().get(), set.spec().replicas().get()).into())
+        .column("Ready", |set| {
+            format!(
+                "{}/{}",
+                set.status().ready_replicas().get(),
+                set.spec().replicas().get()
+            )
+            .into()
+        })
         .age();
     with_container_columns(sets).row()
 }

@@ -1,0 +1,175 @@
+//! The typed builder of rows. This part gives a resource its names and storage.
+
+mod columns;
+mod hooks;
+mod subresources;
+
+use std::marker::PhantomData;
+
+use pintle_api::{Slot, Type};
+use pintle_value::{Value, names};
+
+use super::{Behaviour, Deletion, Hooks, Listing, Row, Settings, Version, When};
+use crate::checks::Rule;
+use crate::{Dependents, Resource};
+
+/// A row under construction, whose functions take views of `T`.
+///
+/// A rule applies to the object itself, or to the subresource that was named last before it.
+pub(crate) struct Kind<T> {
+    listing: Listing,
+    behaviour: Behaviour,
+    /// Those being added to.
+    hooks: Hooks,
+    of: PhantomData<T>,
+}
+
+fn version_of<T: Type>() -> Version {
+    Version {
+        api_version: T::API_VERSION,
+        schema: T::SCHEMA,
+    }
+}
+
+impl<T: Type + 'static> Kind<T> {
+    pub(crate) fn namespaced(plural: &'static str) -> Self {
+        let version = version_of::<T>();
+        let behaviour = Behaviour {
+            settings: Settings::default(),
+            kind: T::NAME,
+            is_namespaced: true,
+            served: version,
+            hub: version,
+            convert: None,
+            name_rule: Some(names::dns_subdomain),
+            allows_any_finalizer: false,
+            defaults: Vec::new(),
+            canonicalize: Vec::new(),
+            hooks: Vec::new(),
+            field_names: Vec::new(),
+            field_aliases: Vec::new(),
+            field_readers: Vec::new(),
+            selects_namespace: true,
+            columns: Vec::new(),
+            row_conditions: None,
+            deletion: Deletion::PLAIN,
+        };
+        let listing = Listing {
+            plural,
+            prefix: plural,
+            verbs: Resource::ALL_VERBS,
+            stored: Some(version),
+            ..Listing::default()
+        };
+        Self {
+            listing,
+            behaviour,
+            hooks: Hooks::default(),
+            of: PhantomData,
+        }
+    }
+
+    pub(crate) fn cluster(plural: &'static str) -> Self {
+        Self::namespaced(plural).with(|kind| kind.behaviour.is_namespaced = false)
+    }
+
+    fn with(mut self, change: impl FnOnce(&mut Self)) -> Self {
+        change(&mut self);
+        self
+    }
+
+    pub(crate) fn row(mut self) -> Row {
+        self.behaviour.hooks.push(self.hooks);
+        Row {
+            listing: self.listing,
+            behaviour: self.behaviour,
+        }
+    }
+
+    pub(crate) fn only(self, when: When) -> Self {
+        self.with(|kind| kind.listing.when = when)
+    }
+
+    pub(crate) fn deprecated(self, when: When, warning: &'static str) -> Self {
+        self.with(|kind| kind.listing.deprecation = Some((when, warning)))
+    }
+
+    pub(crate) fn short_names(self, names: &'static [&'static str]) -> Self {
+        self.with(|kind| kind.listing.short_names = names)
+    }
+
+    pub(crate) fn categories(self, names: &'static [&'static str]) -> Self {
+        self.with(|kind| kind.listing.categories = names)
+    }
+
+    pub(crate) fn verbs(self, verbs: &'static [&'static str]) -> Self {
+        self.with(|kind| kind.listing.verbs = verbs)
+    }
+
+    /// The resource is computed for each request, and never stored.
+    pub(crate) fn answered(self, verbs: &'static [&'static str]) -> Self {
+        self.verbs(verbs)
+            .with(|kind| (kind.listing.stored, kind.behaviour.name_rule) = (None, None))
+    }
+
+    /// Where its keys start, if not at its plural name.
+    pub(crate) fn stored_under(self, prefix: &'static str) -> Self {
+        self.with(|kind| kind.listing.prefix = prefix)
+    }
+
+    pub(crate) fn stored_as<V: Type>(self) -> Self {
+        self.with(|kind| kind.listing.stored = Some(version_of::<V>()))
+    }
+
+    pub(crate) fn stored_as_json(self) -> Self {
+        self.with(|kind| kind.listing.is_json = true)
+    }
+
+    pub(crate) fn expires(self) -> Self {
+        self.with(|kind| kind.listing.expires = true)
+    }
+
+    /// The resource has other versions, and `convert` goes between `T` and each of them.
+    pub(crate) fn converts(self, convert: fn(Value, &str) -> Value) -> Self {
+        self.with(|kind| kind.behaviour.convert = Some(convert))
+    }
+
+    /// Clients see `V`. Defaults apply to that, and all else to the object converted to `T`.
+    pub(crate) fn served_as<V: Type + 'static>(self, default: fn(Slot<'_, V>)) -> Self {
+        self.with(|kind| {
+            kind.behaviour.served = version_of::<V>();
+            kind.behaviour.defaults = vec![Box::new(move |object, _| default(Slot::new(object)))];
+        })
+    }
+
+    pub(crate) fn creates_on_update(self) -> Self {
+        self.with(|kind| kind.listing.creates_on_update = true)
+    }
+
+    /// An update must give the resourceVersion that it replaces.
+    pub(crate) fn needs_version(self) -> Self {
+        self.with(|kind| kind.listing.needs_version = true)
+    }
+
+    pub(crate) fn returns_deleted(self) -> Self {
+        self.with(|kind| kind.listing.returns_deleted_object = true)
+    }
+
+    pub(crate) fn dependents(self, dependents: Dependents) -> Self {
+        self.with(|kind| kind.listing.dependents = dependents)
+    }
+
+    pub(crate) fn deletion(self, deletion: Deletion) -> Self {
+        self.with(|kind| kind.behaviour.deletion = deletion)
+    }
+
+    /// The rule for names, if they are not DNS subdomains.
+    pub(crate) fn named(self, rule: Rule) -> Self {
+        self.with(|kind| kind.behaviour.name_rule = Some(rule))
+    }
+
+    /// A finalizer's name needs no domain.
+    pub(crate) fn any_finalizers(self) -> Self {
+        self.with(|kind| kind.behaviour.allows_any_finalizer = true)
+    }
+}

@@ -1,0 +1,130 @@
+//! A row's subresources, and what a write to each cannot change.
+
+use pintle_api::Type;
+use pintle_value::Value;
+
+use super::Kind;
+use crate::Subresource;
+use crate::row::{Context, Hooks, When};
+
+impl<T: Type + 'static> Kind<T> {
+    /// Adds a subresource that the server answers with another kind.
+    pub(crate) fn exchanges(
+        self,
+        name: &'static str,
+        verbs: &'static [&'static str],
+        api_version: &'static str,
+        kind: &'static str,
+    ) -> Self {
+        self.with(|row| {
+            row.listing.subresources.push((
+                When::Always,
+                Subresource {
+                    name,
+                    verbs,
+                    exchanges: Some((api_version, kind)),
+                },
+            ))
+        })
+    }
+
+    pub(crate) fn scales(self) -> Self {
+        self.exchanges(
+            "scale",
+            &["get", "patch", "update"],
+            "autoscaling/v1",
+            "Scale",
+        )
+    }
+
+    pub(crate) fn proxies(self, options: &'static str) -> Self {
+        self.exchanges(
+            "proxy",
+            &["create", "delete", "get", "patch", "update"],
+            "v1",
+            options,
+        )
+    }
+
+    /// Adds a subresource that takes the object itself, and starts its rules.
+    pub(crate) fn subresource(self, name: &'static str) -> Self {
+        self.subresource_with(name, &["get", "patch", "update"], When::Always)
+    }
+
+    pub(crate) fn subresource_with(
+        self,
+        name: &'static str,
+        verbs: &'static [&'static str],
+        when: When,
+    ) -> Self {
+        self.with(|kind| {
+            kind.listing.subresources.push((
+                when,
+                Subresource {
+                    name,
+                    verbs,
+                    exchanges: None,
+                },
+            ));
+            kind.behaviour.hooks.push(std::mem::replace(
+                &mut kind.hooks,
+                Hooks {
+                    subresource: name,
+                    ..Hooks::default()
+                },
+            ));
+        })
+    }
+
+    /// An update keeps the stored value of these dotted paths, and the writer never manages them.
+    pub(crate) fn keeps(self, paths: &'static [&'static str]) -> Self {
+        self.never_manages(paths).with(|kind| {
+            kind.hooks.prepare.insert(
+                0,
+                Box::new(move |new, old, _| {
+                    old.into_iter()
+                        .for_each(|old| paths.iter().for_each(|path| restore(new, old, path)))
+                }),
+            );
+        })
+    }
+
+    /// Overrides what [`Kind::keeps`] tells field management.
+    pub(crate) fn never_manages(self, paths: &'static [&'static str]) -> Self {
+        self.with(|kind| kind.hooks.reset_fields = paths)
+    }
+
+    /// Only the `status` subresource writes the status, and it cannot change the spec. Starts its rules.
+    pub(crate) fn status(self) -> Self {
+        self.status_keeping(&["spec"])
+    }
+
+    pub(crate) fn status_keeping(self, paths: &'static [&'static str]) -> Self {
+        self.keeps(&["status"])
+            .starts_without_status()
+            .subresource("status")
+            .keeps(paths)
+    }
+
+    pub(crate) fn starts_without_status(self) -> Self {
+        let clear = |new: &mut Value, old: Option<&Value>, _: &Context<'_>| {
+            if let (None, Some(status)) = (old, T::SCHEMA.child("status")) {
+                new.set("status", status.zero());
+            }
+        };
+        self.with(|kind| kind.hooks.prepare.insert(0, Box::new(clear)))
+    }
+}
+
+fn restore(new: &mut Value, old: &Value, path: &str) {
+    match path.split_once('.') {
+        Some((step, rest)) => restore(new.at(step), &old[step], rest),
+        // Field management has already recorded this write.
+        None if path == "metadata" => {
+            let managers = new["metadata"].clone();
+            new.copy_field(path, old);
+            new.at(path).copy_field("managedFields", &managers);
+        }
+        None => new.copy_field(path, old),
+    }
+}
