@@ -134,6 +134,19 @@ fn total(costs: impl IntoIterator<Item = u64>) -> u64 {
     costs.into_iter().fold(0, u64::saturating_add)
 }
 
+fn is_list_of_text(ty: &Type) -> bool {
+    matches!(ty, Type::List(item) if item.is("string") || item.is("bytes"))
+}
+
+/// Whether both are the same one of the libraries' own types, such as `url` or `quantity`.
+fn are_same_handle(a: &Type, b: &Type) -> bool {
+    match a {
+        Type::Plain("string" | "bytes" | "type") => false,
+        Type::Plain(name) => b.is(name) && !b.has_fixed_size(),
+        _ => false,
+    }
+}
+
 struct Estimator<'a> {
     root: &'a Shape,
     locals: Vec<Estimate<'a>>,
@@ -288,8 +301,8 @@ impl<'a> Estimator<'a> {
             ) => self.element(0, *list).size,
             _ => UNBOUNDED,
         };
-        let holds_text = matches!(args.first(), Some(Node { ty: Type::List(item), .. }) if item.is("string") || item.is("bytes"));
-        let compares_handles = matches!(args, [Node { ty: Type::Plain(a), .. }, b] if b.ty.is(a) && !matches!(*a, "string" | "bytes" | "type") && !b.ty.has_fixed_size());
+        let holds_text = args.first().is_some_and(|list| is_list_of_text(&list.ty));
+        let compares_handles = matches!(args, [a, b] if are_same_handle(&a.ty, &b.ty));
         let (cost, result) = match price {
             Price::Identity => {
                 return Estimate {

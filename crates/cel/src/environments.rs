@@ -45,10 +45,8 @@ fn user_info() -> Arc<Shape> {
 }
 
 fn admission_request() -> Arc<Shape> {
-    let (kind, resource) = (
-        object(&["group", "version", "kind"], []),
-        object(&["group", "version", "resource"], []),
-    );
+    let kind = object(&["group", "version", "kind"], []);
+    let resource = object(&["group", "version", "resource"], []);
     object(
         &[
             "subResource",

@@ -34,7 +34,8 @@ pub enum EvalError {
     CostLimit,
     /// The expressions together cost too much, so no further one can run.
     #[error(
-        "validation failed due to running out of cost budget, no further validation rules will be run"
+        "validation failed due to running out of cost budget, no further validation rules will be \
+         run"
     )]
     BudgetExhausted,
     /// The expressions together took too long, so no further one can run.

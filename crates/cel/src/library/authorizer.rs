@@ -66,9 +66,7 @@ pub(super) static FUNCTIONS: &[Function] = &[
         "serviceAccount",
         "authorizer.(string, string) authorizer",
         on!(_ =>
-            [Check(_), Val::Str(namespace), Val::Str(name)] => {
-                Check(AccessCheck { service_account: Some(((**namespace).into(), (**name).into())), ..AccessCheck::default() }.into())
-            },
+            [Check(_), Val::Str(namespace), Val::Str(name)] => as_account(namespace, name),
         ),
     ),
     function("path", "authorizer.(string) path_check", |args, _| {
@@ -126,10 +124,20 @@ pub(super) static FUNCTIONS: &[Function] = &[
         "error",
         "decision.() string",
         on!(_ =>
-            [Val::Decision(decision)] => Val::borrowed(decision.error.as_deref().unwrap_or_default()),
+            [Val::Decision(decision)] => {
+                Val::borrowed(decision.error.as_deref().unwrap_or_default())
+            },
         ),
     ),
 ];
+
+fn as_account<'a>(namespace: &str, name: &str) -> Val<'a> {
+    let check = AccessCheck {
+        service_account: Some((namespace.into(), name.into())),
+        ..AccessCheck::default()
+    };
+    Check(check.into())
+}
 
 fn required<'s, 'a>(args: &'s [Val<'a>], what: &str) -> Result<&'s [Val<'a>], EvalError> {
     match args {

@@ -47,9 +47,7 @@ pub(super) static FUNCTIONS: &[Function] = &[
             [Double(number)] => {
                 Uint(in_range((0.0..u64::MAX as f64).contains(number).then_some(*number as u64))?)
             },
-            [Str(text)] => {
-                Uint(text.parse().ok().filter(|_| !text.starts_with('+')).ok_or_else(|| unconvertible("uint"))?)
-            },
+            [Str(text)] => Uint(read_uint(text).ok_or_else(|| unconvertible("uint"))?),
         ),
     ),
     function(
@@ -90,6 +88,10 @@ pub(super) static FUNCTIONS: &[Function] = &[
     )
     .costs(Price::Rewrites(4)),
 ];
+
+fn read_uint(text: &str) -> Option<u64> {
+    text.parse().ok().filter(|_| !text.starts_with('+'))
+}
 
 /// A number too large to hold is an error, though infinity may be spelt out.
 fn read_double(text: &str) -> Option<f64> {

@@ -9,68 +9,167 @@ use crate::eval::Val::{self, Bool, Double, Duration, Int, List, Uint};
 use crate::eval::{self, Context, EvalError, Outcome, failure};
 
 const EXTREME: &str = "list<T>.() T | int uint double bool duration timestamp string bytes";
+const IS_SORTED: &str = "list<T>.() bool | int uint double bool duration timestamp string bytes";
+const SORT: &str = "list<T>.() list<T> | int uint double bool duration timestamp string bytes";
 const SETS: &str = "(list<A>, list<A>) bool";
 
 pub(super) static FUNCTIONS: &[Function] = &[
-    function("isSorted", "list<T>.() bool | int uint double bool duration timestamp string bytes", on!(_ =>
-        [List(list)] => Bool(is_sorted(list)?),
-    )).costs(Price::Items),
-    function("min", EXTREME, on!(_ =>
-        [List(list)] => extreme(list, Ordering::Less)?,
-    )).costs(Price::Items),
-    function("max", EXTREME, on!(_ =>
-        [List(list)] => extreme(list, Ordering::Greater)?,
-    )).costs(Price::Items),
-    function("sum", "list<int>.() int", on!(_ =>
-        [List(list)] => sum(list, Int(0))?,
-    )).costs(Price::Items),
-    function("sum", "list<uint>.() uint", on!(_ =>
-        [List(list)] => sum(list, Uint(0))?,
-    )).costs(Price::Items),
-    function("sum", "list<double>.() double", on!(_ =>
-        [List(list)] => sum(list, Double(0.0))?,
-    )).costs(Price::Items),
-    function("sum", "list<duration>.() duration", on!(_ =>
-        [List(list)] => sum(list, Duration(0))?,
-    )).costs(Price::Items),
-    function("indexOf", "list<A>.(A) int", on!(context =>
-        [List(list), item] => position(list, item, 0..list.len(), context)?,
-    )).costs(Price::Items),
-    function("lastIndexOf", "list<A>.(A) int", on!(context =>
-        [List(list), item] => position(list, item, (0..list.len()).rev(), context)?,
-    )).costs(Price::Items),
-    function("sets.contains", SETS, on!(context =>
-        [List(a), List(b)] => Bool(!has_one(b, a, false, context)?))).costs(Price::Pairs(1,
-    )),
-    function("sets.intersects", SETS, on!(context =>
-        [List(a), List(b)] => Bool(has_one(a, b, true, context)?))).costs(Price::Pairs(1,
-    )),
-    function("sets.equivalent", SETS, on!(context =>
-        [List(a), List(b)] => Bool(!has_one(a, b, false, context)? && !has_one(b, a, false, context)?),
-    )).costs(Price::Pairs(2)),
-    function("lists.range", "(int) list<int>", on!(context =>
-        [Int(count)] => {
-            context.charge(u64::try_from(*count).unwrap_or(0)).map(|()| Val::list((0..*count).map(Int)))?
-        },
-    )).stored_only(),
-    function("reverse", "list<A>.() list<A>", on!(_ =>
-        [List(list)] => Val::list(list.to_vec()?.into_iter().rev()),
-    )).costs(Price::Items).stored_only(),
-    function("slice", "list<A>.(int, int) list<A>", on!(_ =>
-        [List(list), Int(start), Int(end)] => slice(list, *start, *end)?,
-    )).costs(Price::Items).stored_only(),
-    function("distinct", "list<A>.() list<A>", on!(context =>
-        [List(list)] => distinct(list, context)?,
-    )).costs(Price::Items).stored_only(),
-    function("sort", "list<T>.() list<T> | int uint double bool duration timestamp string bytes", on!(_ =>
-        [List(list)] => {
-            sort_by_keys(list.to_vec()?.into_iter().map(|item| (item.clone(), item)).collect())?
-        },
-    )).costs(Price::Items).stored_only(),
-    function("flatten", "list<list<A>>.() list<A>; list<dyn>.(int) list<dyn>", on!(context =>
-        [List(list)] => Val::list(flatten(list, 1, context)?),
-        [List(list), Int(depth @ 0..)] => Val::list(flatten(list, *depth, context)?),
-    )).stored_only(),
+    function(
+        "isSorted",
+        IS_SORTED,
+        on!(_ =>
+            [List(list)] => Bool(is_sorted(list)?),
+        ),
+    )
+    .costs(Price::Items),
+    function(
+        "min",
+        EXTREME,
+        on!(_ =>
+            [List(list)] => extreme(list, Ordering::Less)?,
+        ),
+    )
+    .costs(Price::Items),
+    function(
+        "max",
+        EXTREME,
+        on!(_ =>
+            [List(list)] => extreme(list, Ordering::Greater)?,
+        ),
+    )
+    .costs(Price::Items),
+    function(
+        "sum",
+        "list<int>.() int",
+        on!(_ =>
+            [List(list)] => sum(list, Int(0))?,
+        ),
+    )
+    .costs(Price::Items),
+    function(
+        "sum",
+        "list<uint>.() uint",
+        on!(_ =>
+            [List(list)] => sum(list, Uint(0))?,
+        ),
+    )
+    .costs(Price::Items),
+    function(
+        "sum",
+        "list<double>.() double",
+        on!(_ =>
+            [List(list)] => sum(list, Double(0.0))?,
+        ),
+    )
+    .costs(Price::Items),
+    function(
+        "sum",
+        "list<duration>.() duration",
+        on!(_ =>
+            [List(list)] => sum(list, Duration(0))?,
+        ),
+    )
+    .costs(Price::Items),
+    function(
+        "indexOf",
+        "list<A>.(A) int",
+        on!(context =>
+            [List(list), item] => position(list, item, 0..list.len(), context)?,
+        ),
+    )
+    .costs(Price::Items),
+    function(
+        "lastIndexOf",
+        "list<A>.(A) int",
+        on!(context =>
+            [List(list), item] => position(list, item, (0..list.len()).rev(), context)?,
+        ),
+    )
+    .costs(Price::Items),
+    function(
+        "sets.contains",
+        SETS,
+        on!(context =>
+            [List(a), List(b)] => Bool(!has_one(b, a, false, context)?),
+        ),
+    )
+    .costs(Price::Pairs(1)),
+    function(
+        "sets.intersects",
+        SETS,
+        on!(context =>
+            [List(a), List(b)] => Bool(has_one(a, b, true, context)?),
+        ),
+    )
+    .costs(Price::Pairs(1)),
+    function(
+        "sets.equivalent",
+        SETS,
+        on!(context =>
+            [List(a), List(b)] => {
+                Bool(!has_one(a, b, false, context)? && !has_one(b, a, false, context)?)
+            },
+        ),
+    )
+    .costs(Price::Pairs(2)),
+    function(
+        "lists.range",
+        "(int) list<int>",
+        on!(context =>
+            [Int(count)] => {
+                context.charge(u64::try_from(*count).unwrap_or(0))?;
+                Val::list((0..*count).map(Int))
+            },
+        ),
+    )
+    .stored_only(),
+    function(
+        "reverse",
+        "list<A>.() list<A>",
+        on!(_ =>
+            [List(list)] => Val::list(list.to_vec()?.into_iter().rev()),
+        ),
+    )
+    .costs(Price::Items)
+    .stored_only(),
+    function(
+        "slice",
+        "list<A>.(int, int) list<A>",
+        on!(_ =>
+            [List(list), Int(start), Int(end)] => slice(list, *start, *end)?,
+        ),
+    )
+    .costs(Price::Items)
+    .stored_only(),
+    function(
+        "distinct",
+        "list<A>.() list<A>",
+        on!(context =>
+            [List(list)] => distinct(list, context)?,
+        ),
+    )
+    .costs(Price::Items)
+    .stored_only(),
+    function(
+        "sort",
+        SORT,
+        on!(_ =>
+            [List(list)] => {
+                sort_by_keys(list.to_vec()?.into_iter().map(|item| (item.clone(), item)).collect())?
+            },
+        ),
+    )
+    .costs(Price::Items)
+    .stored_only(),
+    function(
+        "flatten",
+        "list<list<A>>.() list<A>; list<dyn>.(int) list<dyn>",
+        on!(context =>
+            [List(list)] => Val::list(flatten(list, 1, context)?),
+            [List(list), Int(depth @ 0..)] => Val::list(flatten(list, *depth, context)?),
+        ),
+    )
+    .stored_only(),
 ];
 
 fn is_sorted(list: &eval::List<'_>) -> Result<bool, EvalError> {

@@ -19,13 +19,16 @@ macro_rules! named_formats {
         static FORMATS: &[NamedFormat] = &[$(NamedFormat { name: $name, check: $check }),+];
 
         pub(super) static FUNCTIONS: &[Function] = &[
-            $(function(concat!("format.", $name), "() format", |_, _| Ok(named($name).unwrap_or(Val::Null))),)+
+            $(function(concat!("format.", $name), "() format", |_, _| {
+                Ok(named($name).unwrap_or(Val::Null))
+            }),)+
             function("format.named", "(string) optional<format>", on!(_ =>
                 [Str(name)] => Val::optional(named(name)),
             )),
             function("validate", "format.(string) optional<list<string>>", on!(_ =>
                 [Format(format), Str(text)] => {
-                    Val::optional((format.check)(text).err().map(|why| Val::list([Val::borrowed(why)])))
+                    let fault = (format.check)(text).err();
+                    Val::optional(fault.map(|why| Val::list([Val::borrowed(why)])))
                 },
             )).costs(Price::NamedFormat),
         ];
@@ -42,7 +45,9 @@ named_formats! {
     "dns1123SubdomainPrefix" => |text| name_prefix(text, names::dns_subdomain),
     "dns1035LabelPrefix" => |text| name_prefix(text, names::dns1035_label),
     "uri" => |text| Url::parse_request(text).map(drop),
-    "uuid" => |text| formats::is_uuid(text, None).then_some(()).ok_or("does not match the UUID format"),
+    "uuid" => |text| {
+        formats::is_uuid(text, None).then_some(()).ok_or("does not match the UUID format")
+    },
     "byte" => |text| formats::is_base64(text).then_some(()).ok_or("invalid base64"),
     "date" => |text| formats::date(text).map(drop).ok_or("invalid date"),
     "datetime" => |text| formats::date_time(text).map(drop).ok_or("invalid datetime"),

@@ -7,8 +7,10 @@ use crate::cost::Price;
 use crate::eval::Val::{self, Bool, Bytes, Double, Duration, Int, List, Map, Str, Uint};
 use crate::eval::{EvalError, failure};
 
-const ORDERED: &str = "(T, T) bool | bool string bytes duration timestamp; (int, T) bool | int uint double; \
-    (uint, T) bool | int uint double; (double, T) bool | int uint double";
+const ORDERED: &str = "(T, T) bool | bool string bytes duration timestamp; \
+    (int, T) bool | int uint double; \
+    (uint, T) bool | int uint double; \
+    (double, T) bool | int uint double";
 
 pub(super) static FUNCTIONS: &[Function] = &[
     function(
@@ -114,7 +116,8 @@ pub(super) static FUNCTIONS: &[Function] = &[
     ),
     function(
         "size",
-        "(T) int | string bytes; T.() int | string bytes; (list<A>) int; list<A>.() int; (map<A, B>) int; map<A, B>.() int",
+        "(T) int | string bytes; T.() int | string bytes; \
+         (list<A>) int; list<A>.() int; (map<A, B>) int; map<A, B>.() int",
         on!(context =>
             [Str(text)] => {
                 context.work(text.len() as u64 / 64).map(|()| Val::count(text.chars().count()))?

@@ -83,14 +83,10 @@ impl Amount {
             .split_once('.')
             .map_or(0, |(_, fraction)| fraction.len());
         // What a one in the last written place stands for.
-        let unit = quantity::Quantity::parse(&format!(
-            "{}1{suffix}",
-            if decimals == 0 {
-                String::new()
-            } else {
-                format!("0.{}", "0".repeat(decimals - 1))
-            }
-        ));
+        let unit = quantity::Quantity::parse(&match decimals {
+            0 => format!("1{suffix}"),
+            _ => format!("0.{}1{suffix}", "0".repeat(decimals - 1)),
+        });
         let in_whole_units = if suffix.ends_with('i') {
             decimals == 0
         } else {

@@ -7,83 +7,164 @@ use crate::cost::{Price, reading};
 use crate::eval::Val::{self, Bool, Int, List, Pattern, Str};
 use crate::eval::{self, Context, EvalError, Outcome, failure};
 
+const PARTS: &str = "string.(string) list<string>; string.(string, int) list<string>";
+const REPLACE: &str = "string.(string, string) string; string.(string, string, int) string";
 const SEARCH: &str = "string.(string) int; string.(string, int) int";
 
 pub(super) static FUNCTIONS: &[Function] = &[
-    function("contains", "string.(string) bool", on!(_ =>
-        [Str(text), Str(part)] => Bool(text.contains(&**part)),
-    )).costs(Price::Substring),
-    function("startsWith", "string.(string) bool", on!(_ =>
-        [Str(text), Str(part)] => Bool(text.starts_with(&**part)))).costs(Price::Reads(1,
-    )),
-    function("endsWith", "string.(string) bool", on!(_ =>
-        [Str(text), Str(part)] => Bool(text.ends_with(&**part)))).costs(Price::Reads(1,
-    )),
+    function(
+        "contains",
+        "string.(string) bool",
+        on!(_ =>
+            [Str(text), Str(part)] => Bool(text.contains(&**part)),
+        ),
+    )
+    .costs(Price::Substring),
+    function(
+        "startsWith",
+        "string.(string) bool",
+        on!(_ =>
+            [Str(text), Str(part)] => Bool(text.starts_with(&**part)),
+        ),
+    )
+    .costs(Price::Reads(1)),
+    function(
+        "endsWith",
+        "string.(string) bool",
+        on!(_ =>
+            [Str(text), Str(part)] => Bool(text.ends_with(&**part)),
+        ),
+    )
+    .costs(Price::Reads(1)),
     function("matches", "string.(string) bool", matches).costs(Price::Pattern),
     function("matches", "(string, string) bool", matches).costs(Price::UnestimatedPattern),
-    function("find", "string.(string) string", on!(context =>
-        [Str(text), pattern] => {
-            with_pattern(pattern, context, |regex| Val::text(regex.find(text).map_or("", |found| found.as_str())))?
-        },
-    )).costs(Price::Pattern),
-    function("findAll", "string.(string) list<string>; string.(string, int) list<string>", on!(context =>
-        [Str(text), pattern] => find_all(text, pattern, -1, context)?,
-        [Str(text), pattern, Int(most)] => find_all(text, pattern, *most, context)?,
-    )).costs(Price::Pattern),
-    function("charAt", "string.(int) string", on!(context =>
-        [Str(text), Int(at)] => {
-            context.work(reading(text.len() as u64))?;
-            Val::text(split_at(text, *at)?.1.chars().take(1).collect::<String>())
-        },
-    )),
-    function("indexOf", SEARCH, on!(_ =>
-        [Str(text), Str(part)] => position(text, text.find(&**part)),
-        [Str(text), Str(part), Int(from)] if is_trivial(text, part, *from) => {
-            Int(if part.is_empty() { *from } else { -1 })
-        },
-        [Str(text), Str(part), Int(from)] => {
-            let (before, after) = split_at(text, *from)?;
-            position(text, after.find(&**part).map(|at| before.len() + at))
-        },
-    )).costs(Price::Reads(0)),
-    function("lastIndexOf", SEARCH, on!(_ =>
-        [Str(text), Str(part)] => position(text, text.rfind(&**part)),
-        [Str(text), Str(part), Int(until)] if is_trivial(text, part, *until) => {
-            Int(if part.is_empty() { *until } else { -1 })
-        },
-        [Str(text), Str(part), Int(until)] => {
-            let end = text.floor_char_boundary(split_at(text, *until)?.0.len() + part.len());
-            position(text, text.split_at(end).0.rfind(&**part))
-        },
-    )).costs(Price::Reads(0)),
-    function("lowerAscii", "string.() string", on!(_ =>
-        [Str(text)] => Val::text(text.to_ascii_lowercase()))).costs(Price::Rewrites(1,
-    )),
-    function("upperAscii", "string.() string", on!(_ =>
-        [Str(text)] => Val::text(text.to_ascii_uppercase()))).costs(Price::Rewrites(1,
-    )),
-    function("trim", "string.() string", on!(_ =>
-        [Str(text)] => Val::text(text.trim()))).costs(Price::Rewrites(1,
-    )),
-    function("substring", "string.(int) string; string.(int, int) string", on!(_ =>
-        [Str(text), Int(start)] => Val::text(split_at(text, *start)?.1),
-        [Str(text), Int(start), Int(end)] => Val::text(split_at(split_at(text, *end)?.0, *start)?.1),
-    )).costs(Price::Rewrites(1)),
-    function("replace", "string.(string, string) string; string.(string, string, int) string", on!(context =>
-        [Str(text), Str(old), Str(new)] => replace(text, old, new, -1, context)?,
-        [Str(text), Str(old), Str(new), Int(most)] => replace(text, old, new, *most, context)?,
-    )).costs(Price::Replace),
-    function("split", "string.(string) list<string>; string.(string, int) list<string>", on!(_ =>
-        [Str(text), Str(separator)] => split(text, separator, -1),
-        [Str(text), Str(separator), Int(most)] => split(text, separator, *most),
-    )).costs(Price::Split),
-    function("join", "list<string>.() string; list<string>.(string) string", on!(context =>
-        [List(parts)] => join(parts, "", context)?,
-        [List(parts), Str(separator)] => join(parts, separator, context)?,
-    )).costs(Price::Join),
-    function("strings.quote", "(string) string", on!(_ =>
-        [Str(text)] => Val::text(quote(text)))).costs(Price::Rewrites(2,
-    )),
+    function(
+        "find",
+        "string.(string) string",
+        on!(context =>
+            [Str(text), pattern] => find(text, pattern, context)?,
+        ),
+    )
+    .costs(Price::Pattern),
+    function(
+        "findAll",
+        PARTS,
+        on!(context =>
+            [Str(text), pattern] => find_all(text, pattern, -1, context)?,
+            [Str(text), pattern, Int(most)] => find_all(text, pattern, *most, context)?,
+        ),
+    )
+    .costs(Price::Pattern),
+    function(
+        "charAt",
+        "string.(int) string",
+        on!(context =>
+            [Str(text), Int(at)] => {
+                context.work(reading(text.len() as u64))?;
+                Val::text(split_at(text, *at)?.1.chars().take(1).collect::<String>())
+            },
+        ),
+    ),
+    function(
+        "indexOf",
+        SEARCH,
+        on!(_ =>
+            [Str(text), Str(part)] => position(text, text.find(&**part)),
+            [Str(text), Str(part), Int(from)] if is_trivial(text, part, *from) => {
+                Int(if part.is_empty() { *from } else { -1 })
+            },
+            [Str(text), Str(part), Int(from)] => {
+                let (before, after) = split_at(text, *from)?;
+                position(text, after.find(&**part).map(|at| before.len() + at))
+            },
+        ),
+    )
+    .costs(Price::Reads(0)),
+    function(
+        "lastIndexOf",
+        SEARCH,
+        on!(_ =>
+            [Str(text), Str(part)] => position(text, text.rfind(&**part)),
+            [Str(text), Str(part), Int(until)] if is_trivial(text, part, *until) => {
+                Int(if part.is_empty() { *until } else { -1 })
+            },
+            [Str(text), Str(part), Int(until)] => {
+                let end = text.floor_char_boundary(split_at(text, *until)?.0.len() + part.len());
+                position(text, text.split_at(end).0.rfind(&**part))
+            },
+        ),
+    )
+    .costs(Price::Reads(0)),
+    function(
+        "lowerAscii",
+        "string.() string",
+        on!(_ =>
+            [Str(text)] => Val::text(text.to_ascii_lowercase()),
+        ),
+    )
+    .costs(Price::Rewrites(1)),
+    function(
+        "upperAscii",
+        "string.() string",
+        on!(_ =>
+            [Str(text)] => Val::text(text.to_ascii_uppercase()),
+        ),
+    )
+    .costs(Price::Rewrites(1)),
+    function(
+        "trim",
+        "string.() string",
+        on!(_ =>
+            [Str(text)] => Val::text(text.trim()),
+        ),
+    )
+    .costs(Price::Rewrites(1)),
+    function(
+        "substring",
+        "string.(int) string; string.(int, int) string",
+        on!(_ =>
+            [Str(text), Int(start)] => Val::text(split_at(text, *start)?.1),
+            [Str(text), Int(start), Int(end)] => {
+                Val::text(split_at(split_at(text, *end)?.0, *start)?.1)
+            },
+        ),
+    )
+    .costs(Price::Rewrites(1)),
+    function(
+        "replace",
+        REPLACE,
+        on!(context =>
+            [Str(text), Str(old), Str(new)] => replace(text, old, new, -1, context)?,
+            [Str(text), Str(old), Str(new), Int(most)] => replace(text, old, new, *most, context)?,
+        ),
+    )
+    .costs(Price::Replace),
+    function(
+        "split",
+        PARTS,
+        on!(_ =>
+            [Str(text), Str(separator)] => split(text, separator, -1),
+            [Str(text), Str(separator), Int(most)] => split(text, separator, *most),
+        ),
+    )
+    .costs(Price::Split),
+    function(
+        "join",
+        "list<string>.() string; list<string>.(string) string",
+        on!(context =>
+            [List(parts)] => join(parts, "", context)?,
+            [List(parts), Str(separator)] => join(parts, separator, context)?,
+        ),
+    )
+    .costs(Price::Join),
+    function(
+        "strings.quote",
+        "(string) string",
+        on!(_ =>
+            [Str(text)] => Val::text(quote(text)),
+        ),
+    )
+    .costs(Price::Rewrites(2)),
 ];
 
 fn matches<'a>(args: &[Val<'a>], context: &Context<'a>) -> Outcome<'a> {
@@ -113,6 +194,12 @@ fn with_pattern<'a>(
         Str(text) => Ok(apply(&*context.pattern(text)?)),
         _ => Err(EvalError::NoOverload),
     }
+}
+
+fn find<'a>(text: &str, pattern: &Val<'a>, context: &Context<'a>) -> Outcome<'a> {
+    with_pattern(pattern, context, |regex| {
+        Val::text(regex.find(text).map_or("", |found| found.as_str()))
+    })
 }
 
 fn find_all<'a>(text: &str, pattern: &Val<'a>, most: i64, context: &Context<'a>) -> Outcome<'a> {

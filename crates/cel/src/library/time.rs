@@ -29,7 +29,9 @@ pub(super) static FUNCTIONS: &[Function] = &[
         "(T) timestamp | timestamp string int",
         on!(_ =>
             [time @ Timestamp(..)] => time.clone(),
-            [Str(text)] => timestamp(nanos(Time::parse(text).map_err(failure)?), written_offset(text))?,
+            [Str(text)] => {
+                timestamp(nanos(Time::parse(text).map_err(failure)?), written_offset(text))?
+            },
             [Int(seconds)] => timestamp(i128::from(*seconds) * i128::from(SECOND), 0)?,
         ),
     ),
@@ -37,7 +39,8 @@ pub(super) static FUNCTIONS: &[Function] = &[
         "+",
         "(timestamp, duration) timestamp; (duration, timestamp) timestamp",
         on!(_ =>
-            [Timestamp(time, offset), Duration(span)] | [Duration(span), Timestamp(time, offset)] => {
+            [Timestamp(time, offset), Duration(span)]
+            | [Duration(span), Timestamp(time, offset)] => {
                 timestamp(nanos(*time) + i128::from(*span), *offset)?
             },
         ),
@@ -103,11 +106,9 @@ fn timestamp<'a>(nanos: i128, offset: i64) -> Outcome<'a> {
 
 /// RFC 3339 in the zone that it was written in, with as much of a fraction as it takes.
 pub(super) fn timestamp_text(time: Time, offset: i64) -> String {
-    let (local, fraction, minutes) = (
-        time.add_seconds(offset).to_rfc3339(),
-        format!(".{:09}", time.nanos()),
-        offset.abs() / 60,
-    );
+    let local = time.add_seconds(offset).to_rfc3339();
+    let fraction = format!(".{:09}", time.nanos());
+    let minutes = offset.abs() / 60;
     let zone = if offset == 0 {
         "Z".into()
     } else {

@@ -10,29 +10,66 @@ use crate::eval::Val::{self, Bool, Str};
 use crate::eval::{Map, Outcome, failure};
 
 pub(super) static FUNCTIONS: &[Function] = &[
-    function("url", "(string) url", on!(_ =>
-        [Str(text)] => {
-            Val::Url(Url::parse_request(text).map_err(|why| failure(format_args!("URL parse error: {why}")))?.into())
-        },
-    )).costs(Price::Reads(0)),
-    function("isURL", "(string) bool", on!(_ =>
-        [Str(text)] => Bool(Url::parse_request(text).is_ok()),
-    )),
-    function("getScheme", "url.() string", on!(_ => [Val::Url(url)] => Val::text(&*url.scheme))),
-    function("getHost", "url.() string", on!(_ => [Val::Url(url)] => Val::text(&*url.host))),
-    function("getHostname", "url.() string", on!(_ =>
-        [Val::Url(url)] => Val::text(split_port(&url.host).0.trim_matches(['[', ']'])),
-    )),
-    function("getPort", "url.() string", on!(_ =>
-        [Val::Url(url)] => Val::text(split_port(&url.host).1),
-    )),
-    function("getEscapedPath", "url.() string", on!(_ =>
-        [Val::Url(url)] => Val::text(escaped(&url.path)),
-    )),
-    function("getQuery", "url.() map<string, list<string>>", on!(_ =>
-        [Val::Url(url)] => query(&url.query)?,
-    )),
+    function(
+        "url",
+        "(string) url",
+        on!(_ =>
+            [Str(text)] => url(text)?,
+        ),
+    )
+    .costs(Price::Reads(0)),
+    function(
+        "isURL",
+        "(string) bool",
+        on!(_ =>
+            [Str(text)] => Bool(Url::parse_request(text).is_ok()),
+        ),
+    ),
+    function(
+        "getScheme",
+        "url.() string",
+        on!(_ => [Val::Url(url)] => Val::text(&*url.scheme)),
+    ),
+    function(
+        "getHost",
+        "url.() string",
+        on!(_ => [Val::Url(url)] => Val::text(&*url.host)),
+    ),
+    function(
+        "getHostname",
+        "url.() string",
+        on!(_ =>
+            [Val::Url(url)] => Val::text(split_port(&url.host).0.trim_matches(['[', ']'])),
+        ),
+    ),
+    function(
+        "getPort",
+        "url.() string",
+        on!(_ =>
+            [Val::Url(url)] => Val::text(split_port(&url.host).1),
+        ),
+    ),
+    function(
+        "getEscapedPath",
+        "url.() string",
+        on!(_ =>
+            [Val::Url(url)] => Val::text(escaped(&url.path)),
+        ),
+    ),
+    function(
+        "getQuery",
+        "url.() map<string, list<string>>",
+        on!(_ =>
+            [Val::Url(url)] => query(&url.query)?,
+        ),
+    ),
 ];
+
+fn url<'a>(text: &str) -> Outcome<'a> {
+    let url =
+        Url::parse_request(text).map_err(|why| failure(format_args!("URL parse error: {why}")))?;
+    Ok(Val::Url(url.into()))
+}
 
 const ESCAPED_IN_PATHS: &AsciiSet = &NON_ALPHANUMERIC
     .remove(b'-')
@@ -152,7 +189,10 @@ fn is_made_of(text: &str, punctuation: &str) -> bool {
 }
 
 fn has_valid_escapes(text: &str) -> bool {
-    text.split('%').skip(1).all(|after| matches!(after.as_bytes(), [a, b, ..] if a.is_ascii_hexdigit() && b.is_ascii_hexdigit()))
+    let is_hex = |digits: &[u8]| digits.iter().all(u8::is_ascii_hexdigit);
+    text.split('%')
+        .skip(1)
+        .all(|after| after.as_bytes().get(..2).is_some_and(is_hex))
 }
 
 fn split_port(host: &str) -> (&str, &str) {

@@ -24,10 +24,8 @@ pub fn is_established(crd: &Value) -> bool {
 
 /// Sets a condition in a status. Its time changes only when its truth does.
 pub fn set_condition(status: &mut Value, kind: &str, holds: bool, reason: &str, message: &str) {
-    let (truth, earlier) = (
-        if holds { "True" } else { "False" },
-        condition(status, kind),
-    );
+    let truth = if holds { "True" } else { "False" };
+    let earlier = condition(status, kind);
     let since = if earlier["status"] == truth {
         earlier["lastTransitionTime"].clone()
     } else {

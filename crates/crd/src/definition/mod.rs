@@ -1,7 +1,7 @@
 //! The CustomResourceDefinition kind itself.
 
 pub(crate) mod conditions;
-mod rule_validation;
+mod presentation;
 mod schema_validation;
 mod stored_form;
 mod validation;

@@ -7,35 +7,21 @@ use base64::prelude::BASE64_STANDARD;
 use pintle_value::{FieldErrors, Value, names};
 
 use super::conditions::{APPROVAL_ANNOTATION, Approval, approval, is_established};
+use super::presentation::validate_presentation;
 use super::schema_validation::validate_schema;
-use crate::structural::{Node, Place, Type};
+use crate::structural::Place;
 
-const COLUMN_TYPES: &[&str] = &["boolean", "date", "integer", "number", "string"];
-const COLUMN_FORMATS: &[&str] = &[
-    "byte",
-    "date",
-    "date-time",
-    "double",
-    "float",
-    "int32",
-    "int64",
-    "password",
-];
-const MAX_SELECTABLE_FIELDS: usize = 8;
 const SPEC: Place<'static> = Place::Field(&Place::Root, "spec");
 const STATUS: Place<'static> = Place::Field(&Place::Root, "status");
 
 pub(super) fn validate(crd: &Value, old: Option<&Value>, errors: &mut FieldErrors) {
     let spec = &crd["spec"];
-    if crd.name()
-        != format!(
-            "{}.{}",
-            spec["names"]["plural"].text(),
-            spec["group"].text()
-        )
-        && old.is_none()
-        && !crd.name().is_empty()
-    {
+    let expected = format!(
+        "{}.{}",
+        spec["names"]["plural"].text(),
+        spec["group"].text()
+    );
+    if old.is_none() && !crd.name().is_empty() && crd.name() != expected {
         errors.invalid(
             "metadata.name",
             crd.name(),
@@ -259,110 +245,6 @@ fn validate_deprecation(version: &Value, at: Place<'_>, errors: &mut FieldErrors
     }
 }
 
-/// The scale subresource, columns and selectable fields of a version, or of all versions.
-fn validate_presentation(holder: &Value, schema: &Value, at: Place<'_>, errors: &mut FieldErrors) {
-    if let Some(scale) = holder["subresources"].get("scale") {
-        let subresources = at.field("subresources");
-        let at = subresources.field("scale");
-        for (field, roots) in [
-            ("specReplicasPath", &[".spec."][..]),
-            ("statusReplicasPath", &[".status."]),
-            ("labelSelectorPath", &[".spec.", ".status."]),
-        ] {
-            match scale[field].text() {
-                "" if field == "labelSelectorPath" => {}
-                "" => errors.required(at.field(field), ""),
-                path if roots.iter().any(|root| path.starts_with(root)) => {}
-                path => errors.invalid(
-                    at.field(field),
-                    path,
-                    format_args!(
-                        "must be a JSON path that starts with {}",
-                        roots.join(" or ")
-                    ),
-                ),
-            }
-        }
-    }
-    for (index, column) in holder["additionalPrinterColumns"]
-        .items()
-        .iter()
-        .enumerate()
-    {
-        validate_column(
-            column,
-            at.field("additionalPrinterColumns").index(index),
-            errors,
-        );
-    }
-    if let fields @ [_, ..] = holder["selectableFields"].items() {
-        validate_selectable_fields(
-            fields,
-            &Node::root(schema),
-            at.field("selectableFields"),
-            errors,
-        );
-    }
-}
-
-fn validate_column(column: &Value, at: Place<'_>, errors: &mut FieldErrors) {
-    for missing in ["name", "type", "JSONPath"]
-        .into_iter()
-        .filter(|field| column[*field].is_zero())
-    {
-        errors.required(at.field(missing), "");
-    }
-    for (field, choices) in [("type", COLUMN_TYPES), ("format", COLUMN_FORMATS)] {
-        if !column[field].is_zero() && !choices.contains(&column[field].text()) {
-            errors.invalid(
-                at.field(field),
-                column[field].clone(),
-                format_args!("must be one of {}", choices.join(",")),
-            );
-        }
-    }
-    if !column["JSONPath"].is_zero() && !column["JSONPath"].text().starts_with('.') {
-        errors.invalid(
-            at.field("JSONPath"),
-            column["JSONPath"].clone(),
-            "must be a JSON path that starts with a dot",
-        );
-    }
-}
-
-fn validate_selectable_fields(
-    fields: &[Value],
-    root: &Node,
-    list: Place<'_>,
-    errors: &mut FieldErrors,
-) {
-    let mut seen = HashSet::new();
-    for (index, field) in fields.iter().enumerate() {
-        let (path, item) = (field["jsonPath"].text(), list.index(index));
-        let at = item.field("jsonPath");
-        match root.resolve(path) {
-            _ if path.is_empty() => errors.required(at, ""),
-            _ if path.contains('[') => errors.invalid(at, path, "may not use brackets"),
-            Err(why) => errors.invalid(at, path, format_args!("is an invalid path: {why}")),
-            Ok(_) if path.split('.').nth(1) == Some("metadata") => {
-                errors.invalid(at, path, "must not point to fields in metadata")
-            }
-            Ok((node, _)) if !matches!(node.ty, Type::String | Type::Boolean | Type::Integer) => {
-                errors.invalid(
-                    at,
-                    path,
-                    "must point to a field of type string, boolean or integer",
-                );
-            }
-            Ok(_) if !seen.insert(path) => errors.duplicate(at, path),
-            Ok(_) => {}
-        }
-    }
-    if seen.len() > MAX_SELECTABLE_FIELDS {
-        errors.too_many(list, seen.len(), MAX_SELECTABLE_FIELDS);
-    }
-}
-
 fn validate_conversion(spec: &Value, old: Option<&Value>, errors: &mut FieldErrors) {
     let (conversion, at) = (&spec["conversion"], SPEC.field("conversion"));
     require_one_of(
@@ -405,10 +287,8 @@ fn validate_conversion(spec: &Value, old: Option<&Value>, errors: &mut FieldErro
             "must hold certificates in PEM form",
         );
     }
-    let (reviews, list) = (
-        &conversion["conversionReviewVersions"],
-        at.field("conversionReviewVersions"),
-    );
+    let reviews = &conversion["conversionReviewVersions"];
+    let list = at.field("conversionReviewVersions");
     let mut seen = HashSet::new();
     for (index, review) in reviews.texts().enumerate() {
         let verdict = if seen.insert(review) {
@@ -437,11 +317,9 @@ fn has_broken_bundle(spec: &Value) -> bool {
 }
 
 fn validate_stored_versions(crd: &Value, errors: &mut FieldErrors) {
-    let (stored, versions, at) = (
-        &crd["status"]["storedVersions"],
-        crd["spec"]["versions"].items(),
-        STATUS.field("storedVersions"),
-    );
+    let stored = &crd["status"]["storedVersions"];
+    let versions = crd["spec"]["versions"].items();
+    let at = STATUS.field("storedVersions");
     if stored.is_zero() {
         return errors.invalid(at, stored.clone(), "must have at least one stored version");
     }
@@ -459,7 +337,12 @@ fn validate_stored_versions(crd: &Value, errors: &mut FieldErrors) {
         .enumerate()
         .filter(|(_, name)| !versions.iter().any(|version| version["name"] == *name))
     {
-        errors.invalid(at.index(index), name, "must appear in spec.versions until its objects are migrated and it is removed from status.storedVersions");
+        errors.invalid(
+            at.index(index),
+            name,
+            "must appear in spec.versions until its objects are migrated and it is removed from \
+             status.storedVersions",
+        );
     }
 }
 
@@ -470,7 +353,8 @@ fn validate_approval(crd: &Value, old: Option<&Value>, errors: &mut FieldErrors)
             .key(APPROVAL_ANNOTATION)
             .path()
     };
-    let rule = "a group under k8s.io or kubernetes.io needs this annotation, with the URL of its approval or a reason that starts with \"unapproved\"";
+    let rule = "a group under k8s.io or kubernetes.io needs this annotation, with the URL of its \
+        approval or a reason that starts with \"unapproved\"";
     match approval(crd) {
         state if old.is_some_and(|old| approval(old) == state) => {}
         Some(Approval::Missing) => errors.required(at(), rule),

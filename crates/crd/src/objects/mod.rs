@@ -102,10 +102,8 @@ impl Definition {
     }
 
     fn resource(self: &Arc<Self>, index: usize) -> Resource {
-        let (spec, names) = (
-            &self.outline["spec"],
-            &self.outline["status"]["acceptedNames"],
-        );
+        let spec = &self.outline["spec"];
+        let names = &self.outline["status"]["acceptedNames"];
         let (version, name) = (&spec["versions"][index], |field: &str| {
             Str::from(names[field].text())
         });
@@ -193,10 +191,8 @@ impl Definition {
 
     fn compiled(&self, index: usize) -> &Compiled {
         self.compiled[index].get_or_init(|| {
-            let (crd, anything) = (
-                self.load(),
-                value!({"type": "object", "x-kubernetes-preserve-unknown-fields": true}),
-            );
+            let crd = self.load();
+            let anything = value!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
             let root = Node::root(
                 crd["spec"]["versions"][index]["schema"]
                     .get("openAPIV3Schema")

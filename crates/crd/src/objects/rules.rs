@@ -242,7 +242,10 @@ impl Rules for CustomRules {
         };
         let is_bare = |name: &&str| finalizer_domain(name).is_err();
         for name in object.finalizers().filter(is_bare).filter(is_new) {
-            notes.warn(format!("metadata.finalizers: {name:?}: prefer a domain-qualified finalizer name, such as example.com/name, to avoid conflicts"));
+            notes.warn(format!(
+                "metadata.finalizers: {name:?}: prefer a domain-qualified finalizer name, such as \
+                 example.com/name, to avoid conflicts"
+            ));
         }
     }
 

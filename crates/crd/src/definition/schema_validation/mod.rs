@@ -1,13 +1,17 @@
 //! Checks that a schema is structural, uses only supported keywords, and has valid defaults.
 
-use std::collections::{HashMap, HashSet};
+mod defaults;
+mod lists;
+mod rules;
 
-use pintle_kinds::meta::validate_metadata;
+use std::collections::HashMap;
+
 use pintle_value::go_regex::{self, RegexError};
-use pintle_value::{ErrorKind, FieldErrors, Value, names, value};
+use pintle_value::{FieldErrors, Value, value};
 
-use super::rule_validation::validate_rules;
-use crate::structural::{Node, Pass, Place, is_resource_field};
+use self::defaults::validate_defaults;
+use self::rules::validate_rules;
+use crate::structural::{Node, Place, is_resource_field};
 
 const TYPES: &[&str] = &["array", "boolean", "integer", "number", "object", "string"];
 const UNSUPPORTED: &[&str] = &[
@@ -311,99 +315,6 @@ impl<'a> Walk<'a, '_> {
         }
     }
 
-    fn list_type(&mut self, schema: &Value, at: Place<'_>) {
-        let (list_type, items, items_at) = (
-            schema[LIST_TYPE].text(),
-            &schema["items"],
-            at.field("items"),
-        );
-        if schema.get(LIST_KEYS).is_some() && list_type != "map" {
-            let kind = if list_type.is_empty() {
-                ErrorKind::Required
-            } else {
-                ErrorKind::Invalid
-            };
-            self.errors.add(
-                kind,
-                at.field(LIST_TYPE),
-                schema.get(LIST_TYPE).cloned(),
-                "must be map if x-kubernetes-list-map-keys is non-empty",
-            );
-        }
-        if matches!(list_type, "set" | "map") && items["nullable"].is_true() {
-            self.errors.forbidden(
-                items_at.field("nullable"),
-                "the items of a set or map list cannot be nullable",
-            );
-        }
-        let granular = match (list_type, items["type"].text()) {
-            ("map", _) => return self.list_keys(schema, at),
-            ("set", "object") if items[MAP_TYPE] != "atomic" => MAP_TYPE,
-            ("set", "array")
-                if items[LIST_TYPE]
-                    .as_str()
-                    .is_some_and(|inner| inner != "atomic") =>
-            {
-                LIST_TYPE
-            }
-            _ => return,
-        };
-        self.errors.invalid(
-            items_at.field(granular),
-            items[granular].clone(),
-            "must be atomic as item of a list with x-kubernetes-list-type=set",
-        );
-    }
-
-    fn list_keys(&mut self, schema: &Value, at: Place<'_>) {
-        let (keys, items, items_at) = (&schema[LIST_KEYS], &schema["items"], at.field("items"));
-        if keys.is_zero() {
-            self.errors.required(
-                at.field(LIST_KEYS),
-                "must not be empty if x-kubernetes-list-type is map",
-            );
-        }
-        self.require_type(
-            items,
-            "object",
-            "if the array's x-kubernetes-list-type is map",
-            items_at,
-        );
-        let (mut seen, properties) = (HashSet::new(), items_at.field("properties"));
-        for key in keys.texts() {
-            let Some(property) = items["properties"].get(key).filter(|_| seen.insert(key)) else {
-                self.errors.invalid(
-                    at.field(LIST_KEYS),
-                    keys.clone(),
-                    "entries must be distinct names of item properties",
-                );
-                continue;
-            };
-            let at = properties.key(key);
-            if matches!(property["type"].text(), "array" | "object") {
-                self.errors.invalid(
-                    at.field("type"),
-                    property["type"].clone(),
-                    "a key of a map list must be a scalar",
-                );
-            }
-            if property.get("default").is_none()
-                && !items["required"].texts().any(|required| required == key)
-            {
-                self.errors.required(
-                    at.field("default"),
-                    "a key of a map list must have a default or be a required property",
-                );
-            }
-            if property["nullable"].is_true() {
-                self.errors.forbidden(
-                    at.field("nullable"),
-                    "a key of a map list cannot be nullable",
-                );
-            }
-        }
-    }
-
     /// `outer` is the schema that the branches add to. Kubernetes insists that it declares all they mention only at the root.
     fn branches(
         &mut self,
@@ -489,99 +400,5 @@ impl<'a> Walk<'a, '_> {
                 at.field("items"),
             );
         }
-    }
-}
-
-/// A default for one field of an embedded resource's metadata must be valid metadata.
-fn validate_metadata_defaults(resource: &Node, at: Place<'_>, errors: &mut FieldErrors) {
-    for (name, field) in resource
-        .property("metadata")
-        .iter()
-        .flat_map(|metadata| &metadata.properties)
-    {
-        let Some(default) = field.default.as_deref() else {
-            continue;
-        };
-        let (mut object, mut faults) = (
-            value!({"metadata": {"name": "unnamed"}}),
-            FieldErrors::new(),
-        );
-        object.metadata_mut().set(name, default.clone());
-        validate_metadata(
-            &object,
-            None,
-            !object.namespace().is_empty(),
-            names::path_segment,
-            &mut faults,
-        );
-        if !faults.is_empty() {
-            let path = at
-                .path()
-                .child("properties")
-                .key("metadata")
-                .child("properties")
-                .key(name)
-                .child("default");
-            errors.invalid(
-                path,
-                default.clone(),
-                format_args!("must result in valid metadata: {faults}"),
-            );
-        }
-    }
-}
-
-fn validate_defaults(
-    schema: &Value,
-    node: &Node,
-    in_metadata: bool,
-    at: Place<'_>,
-    errors: &mut FieldErrors,
-) {
-    if let Some(default) = &node.default {
-        let (at, before, mut unknown) = (at.field("default"), errors.len(), Vec::new());
-        let mut written = schema["default"].expanded().into_owned();
-        match node.prune(&mut written, Place::Root, &mut unknown) {
-            Err(error) => errors.invalid(at, written, error),
-            // Unknown fields of embedded metadata are dropped when the default is used.
-            Ok(()) if !in_metadata && unknown.iter().any(|path| !path.contains("metadata.")) => {
-                errors.invalid(
-                    at,
-                    written,
-                    format_args!("must not have unknown fields: {}", unknown.join(", ")),
-                );
-            }
-            Ok(()) => node.validate(default, None, at, errors),
-        }
-        for old in [None, Some(&**default)] {
-            if errors.len() == before {
-                node.run_rules(default, old, Pass::Binding, at, errors);
-            }
-        }
-    }
-    if !node.holds.defaults {
-        return;
-    }
-    if node.is_resource {
-        validate_metadata_defaults(node, at, errors);
-    }
-    for (name, property) in &node.properties {
-        let in_metadata = in_metadata || (node.is_resource && is_resource_field(name));
-        validate_defaults(
-            &schema["properties"][name.as_str()],
-            property,
-            in_metadata,
-            at.field("properties").key(name),
-            errors,
-        );
-    }
-    if let Some(items) = &node.items {
-        validate_defaults(
-            &schema["items"],
-            &items.node,
-            in_metadata,
-            at.field("items"),
-            errors,
-        );
     }
 }

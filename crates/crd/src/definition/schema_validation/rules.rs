@@ -72,7 +72,8 @@ fn over_budget(what: &str, cost: u64, limit: u64) -> String {
         format!("{:.2}", cost as f64 / limit as f64)
     };
     format!(
-        "{what} exceeds budget by factor of {factor}x: simplify, or bound the arrays, maps and strings with maxItems, maxProperties and maxLength"
+        "{what} exceeds budget by factor of {factor}x: simplify, or bound the arrays, maps and \
+         strings with maxItems, maxProperties and maxLength"
     )
 }
 
@@ -184,7 +185,8 @@ impl Walk<'_> {
             return;
         };
         if condition.reads("oldSelf") && !scope.has_old_self {
-            let why = "oldSelf cannot be used on the uncorrelatable portion of the schema: every list above it must be of type map";
+            let why = "oldSelf cannot be used on the uncorrelatable portion of the schema: every \
+                list above it must be of type map";
             self.errors
                 .invalid(at.field("rule"), rule.source["rule"].clone(), why);
         }
