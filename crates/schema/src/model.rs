@@ -4,7 +4,9 @@ use std::fmt;
 use std::ops::Deref;
 use std::sync::Arc;
 
-use pintle_value::{Map, Str, Value, same_bytes};
+use pintle_value::{Map, Str, Value};
+
+use crate::NameEntry;
 
 /// A reference to part of a schema: a static for built-in types, shared for custom ones.
 pub enum Link<T: ?Sized + 'static> {
@@ -233,32 +235,6 @@ pub enum Presence {
     NonEmptyDelimited,
 }
 
-/// One field in a struct's index of names.
-#[derive(Clone, Copy, Debug)]
-pub struct NameEntry {
-    position: u32,
-    /// Tells most names apart without reading them.
-    fingerprint: u32,
-}
-
-impl NameEntry {
-    /// The entry of the field at `position`.
-    pub const fn new(position: u32, name: &str) -> NameEntry {
-        NameEntry {
-            position,
-            fingerprint: fingerprint(name.as_bytes()),
-        }
-    }
-}
-
-#[inline]
-const fn fingerprint(name: &[u8]) -> u32 {
-    match name {
-        [first, .., last] => u32::from_le_bytes([name.len() as u8, *first, *last, 0]),
-        _ => 0,
-    }
-}
-
 impl Wire {
     #[inline]
     pub(crate) fn number(&self) -> u32 {
@@ -346,58 +322,6 @@ impl Struct {
         }
     }
 
-    /// A field by name.
-    pub fn field(&self, name: &str) -> Option<&Field> {
-        let (fields, by_name) = (&*self.fields, &*self.by_name);
-        let found = match by_name.len() {
-            ..=64 => find_name(fields, by_name, name.as_bytes())?,
-            _ => by_name
-                .binary_search_by(|entry| fields[entry.position as usize].name.as_str().cmp(name))
-                .ok()?,
-        };
-        Some(&fields[by_name[found].position as usize])
-    }
-
-    /// The fields with their positions, ordered by name as a [`Map`] is.
-    #[inline]
-    pub fn sorted(&self) -> impl Iterator<Item = (usize, &Field)> + Clone {
-        let fields = &*self.fields;
-        self.by_name
-            .iter()
-            .map(move |entry| (entry.position as usize, &fields[entry.position as usize]))
-    }
-
-    /// Pairs each entry of an object with its declared field, if it has one, and that field's position.
-    #[inline]
-    pub fn matching<'a, 'v>(
-        &'a self,
-        map: &'v Map,
-    ) -> impl Iterator<Item = (&'v (Str, Value), Option<(usize, &'a Field)>)> {
-        // Both sides are sorted, so each search starts after the last match.
-        let (fields, mut rest) = (&*self.fields, &*self.by_name);
-        map.entries().iter().map(move |entry| {
-            let found = find_name(fields, rest, entry.0.as_bytes()).map(|at| {
-                let position = rest[at].position as usize;
-                rest = &rest[at + 1..];
-                (position, &fields[position])
-            });
-            (entry, found)
-        })
-    }
-
-    /// Puts a built-in object's values at the positions of their fields. Returns a bit for each.
-    #[inline]
-    pub(crate) fn place<'v>(&self, map: &'v Map, values: &mut [&'v Value]) -> u64 {
-        let mut present = 0;
-        for ((_, value), found) in self.matching(map) {
-            if let Some((position @ ..64, _)) = found {
-                values[position] = value;
-                present |= 1 << position;
-            }
-        }
-        present
-    }
-
     #[inline]
     fn is_always_written(&self, position: usize) -> bool {
         position < 64 && self.always_written >> position & 1 == 1
@@ -414,15 +338,6 @@ impl Struct {
             )
         })
     }
-}
-
-#[inline(always)]
-fn find_name(fields: &[Field], entries: &[NameEntry], name: &[u8]) -> Option<usize> {
-    let wanted = fingerprint(name);
-    entries.iter().position(|entry| {
-        entry.fingerprint == wanted
-            && same_bytes(fields[entry.position as usize].name.as_bytes(), name)
-    })
 }
 
 impl Field {

@@ -17,9 +17,6 @@ pub(crate) const BASE64: GeneralPurpose = GeneralPurpose::new(
     GeneralPurposeConfig::new().with_decode_allow_trailing_bits(true),
 );
 
-/// Seconds from the epoch back to Go's zero time, the first instant of the year 1.
-pub(crate) const ZERO_TIME: i64 = -62_135_596_800;
-
 /// How many unknown fields are reported.
 const MAX_UNKNOWN: usize = 100;
 
@@ -263,7 +260,7 @@ pub(crate) fn canonical_quantity(text: &str) -> Result<Value, DecodeError> {
 /// The normal form of an instant.
 pub(crate) fn time(instant: Time, shape: &Shape) -> Value {
     match shape {
-        _ if instant.unix() == ZERO_TIME && instant.nanos() == 0 => Value::Null,
+        _ if instant == Time::ZERO => Value::Null,
         Shape::MicroTime => instant.to_rfc3339_micro().into(),
         _ => instant.to_rfc3339().into(),
     }

@@ -1,13 +1,14 @@
 //! From stored protobuf straight to JSON.
 
 use pintle_value::json;
+use pintle_value::time::Time;
 
 use super::decode::{Decoder, Source};
 use super::repeats::Repeats;
 use super::scan::{self, Spans, with_room_for};
 use super::wire::{Reader, varint_value};
 use crate::json::{Style, close, positions};
-use crate::normalize::ZERO_TIME;
+
 use crate::{DecodeError, Field, List, Schema, Shape, Struct};
 
 type Outcome = Result<(), DecodeError>;
@@ -184,7 +185,7 @@ impl<'a> Transcoder<'a> {
             }
             Shape::Time
                 if let Some(instant) =
-                    scan::instant(bytes)?.filter(|instant| instant.unix() != ZERO_TIME) =>
+                    scan::instant(bytes)?.filter(|instant| instant.unix() != Time::ZERO.unix()) =>
             {
                 out.push(b'"');
                 out.extend_from_slice(&instant.to_rfc3339_bytes());

@@ -211,17 +211,31 @@ impl InFlight {
             let elapsed = began.elapsed();
             open_stream.iter().for_each(|gauge| gauge.add(-1.0));
             call.core.observer.record(&call, code, elapsed, bytes);
-            let (method, path, user, agent) = (&call.head.method, &call.head.uri.path(), &call.user.name, call.header(USER_AGENT));
-            if open_stream.is_none() && elapsed > SLOW {
+            let is_slow = open_stream.is_none() && elapsed > SLOW;
+            if is_slow {
                 call.notes.spent("reply", answered);
-                let steps: Vec<String> = call.notes.steps().iter().map(|(step, time)| format!("{step}={}ms", time.as_millis())).collect();
-                let (audit_id, ms, steps) = (call.audit_id.as_str(), elapsed.as_millis() as u64, steps.join(" "));
-                tracing::warn!(%method, path, code, ms, audit_id, user = user.as_str(), agent, steps, "slow request");
-            } else {
-                tracing::trace!(%method, path, code, us = elapsed.as_micros() as u64, user = user.as_str(), agent, "request");
             }
+            log(&call, code, elapsed, is_slow);
         });
     }
+}
+
+fn log(call: &Call, code: u16, elapsed: Duration, is_slow: bool) {
+    let (method, path) = (&call.head.method, call.head.uri.path());
+    let (user, agent) = (call.user.name.as_str(), call.header(USER_AGENT));
+    if !is_slow {
+        let us = elapsed.as_micros() as u64;
+        return tracing::trace!(%method, path, code, us, user, agent, "request");
+    }
+    let steps: Vec<String> = call
+        .notes
+        .steps()
+        .iter()
+        .map(|(step, time)| format!("{step}={}ms", time.as_millis()))
+        .collect();
+    let (audit_id, steps) = (call.audit_id.as_str(), steps.join(" "));
+    let ms = elapsed.as_millis() as u64;
+    tracing::warn!(%method, path, code, ms, audit_id, user, agent, steps, "slow request");
 }
 
 /// A request's labels. Only names that the server serves are used, so that clients cannot invent series.

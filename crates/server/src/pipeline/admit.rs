@@ -72,7 +72,10 @@ impl Operation<'_> {
         if object.metadata()["managedFields"] != metadata["managedFields"]
             && !pintle_patch::has_valid_managers(object)
         {
-            self.notes.warn(".metadata.managedFields was made invalid by a mutating admission controller, and has been restored");
+            self.notes.warn(
+                ".metadata.managedFields was made invalid by a mutating admission controller, \
+                 and has been restored",
+            );
             object.metadata_mut().copy_field("managedFields", &metadata);
         }
         self.drop_repeated_owners(object);

@@ -1,15 +1,12 @@
 //! From a request's body to a tree in normal form, with its defaults.
 
 use http::header::CONTENT_TYPE;
-use pintle_api::Type;
-use pintle_api::meta_v1::DeleteOptions;
 use pintle_kinds::Resource;
 use pintle_schema::Schema;
 use pintle_schema::protobuf::{self, Source};
-use pintle_value::{FieldErrors, Status, Value, json, value, yaml};
+use pintle_value::{Status, Value, json, value, yaml};
 
 use super::FieldValidation;
-use super::options::{check_dry_run, refuse_options};
 use crate::call::Call;
 use crate::reply::{Media, MediaRange};
 
@@ -115,7 +112,7 @@ pub(super) fn whole_numbers(mut tree: Value) -> Value {
 }
 
 /// The media type of a request's body; without one it is JSON.
-fn media_of(call: &Call, offered: &[Media]) -> Result<Media, Status> {
+pub(super) fn media_of(call: &Call, offered: &[Media]) -> Result<Media, Status> {
     let name = MediaRange::parse(call.header(CONTENT_TYPE)).name();
     let found = offered
         .iter()
@@ -133,7 +130,12 @@ pub(super) fn unsupported_media<'a>(found: &str, offered: impl Iterator<Item = &
     Status::new(415, "UnsupportedMediaType", message)
 }
 
-fn parse(media: Media, schema: &Schema, is_custom: bool, body: &[u8]) -> Result<Draft, String> {
+pub(super) fn parse(
+    media: Media,
+    schema: &Schema,
+    is_custom: bool,
+    body: &[u8],
+) -> Result<Draft, String> {
     match media {
         Media::Json => Draft::from_json(Some(schema).filter(|_| !is_custom), body),
         Media::Yaml => Draft::from_yaml(body),
@@ -187,71 +189,4 @@ pub(crate) fn decode_bytes(
                 row.kind, row.version
             ))
         })
-}
-
-/// Reads and checks a delete's options, from its body or else from its query.
-pub(crate) async fn decode_delete_options(call: &Call) -> Result<Value, Status> {
-    let (body, query) = (call.body().await?, &call.info.query);
-    let refuse = |problem: String| {
-        Status::bad_request(format_args!("the delete options are malformed: {problem}"))
-    };
-    let mut options = if body.is_empty() {
-        let stated: pintle_value::Map = ["uid", "resourceVersion"]
-            .into_iter()
-            .filter_map(|name| Some((name, query.get(name)?)))
-            .collect();
-        let seconds = query.get("gracePeriodSeconds").map(|text| {
-            text.parse::<i64>()
-                .map_err(|_| refuse("gracePeriodSeconds must be a number".into()))
-        });
-        value!({
-            "gracePeriodSeconds": seconds.transpose()?, "orphanDependents": query.flag("orphanDependents"),
-            "preconditions": (!stated.is_empty()).then_some(stated),
-            "propagationPolicy": query.get("propagationPolicy"), "dryRun": query.all("dryRun").collect::<Value>(),
-        })
-    } else {
-        parse(
-            media_of(call, &Media::ALL)?,
-            DeleteOptions::SCHEMA,
-            false,
-            &body,
-        )
-        .map_err(refuse)?
-        .tree
-    };
-    pintle_schema::normalize(DeleteOptions::SCHEMA, &mut options)
-        .map_err(|error| refuse(error.to_string()))?;
-    if !matches!(options.kind(), "" | "DeleteOptions") {
-        return Err(refuse(format!("the body is a {}", options.kind())));
-    }
-    check_delete_options(&options)?;
-    options.set("apiVersion", "meta.k8s.io/v1");
-    options.set("kind", "DeleteOptions");
-    if !body.is_empty() {
-        call.notes.received(&options);
-    }
-    Ok(options)
-}
-
-pub(super) fn check_delete_options(options: &Value) -> Result<(), Status> {
-    let (mut errors, policy) = (FieldErrors::new(), &options["propagationPolicy"]);
-    if !policy.is_null() && !options["orphanDependents"].is_null() {
-        errors.invalid(
-            "propagationPolicy",
-            policy,
-            "orphanDependents and propagationPolicy cannot both be set",
-        );
-    }
-    if !matches!(
-        policy.as_str(),
-        None | Some("Foreground" | "Background" | "Orphan")
-    ) {
-        errors.not_supported(
-            "propagationPolicy",
-            policy,
-            &["Foreground", "Background", "Orphan"],
-        );
-    }
-    check_dry_run(&options["dryRun"], &mut errors);
-    refuse_options("DeleteOptions", &errors)
 }

@@ -8,7 +8,7 @@ use pintle_value::time::Time;
 use pintle_value::{GroupResource, Status, Value};
 
 use super::admit::Verb;
-use super::decode::check_delete_options;
+use super::delete_options::check_delete_options;
 use super::stages::encode;
 use super::update::unless_raced;
 use super::{Operation, Written};

@@ -59,7 +59,10 @@ impl<'a> Operation<'a> {
             .partition(|owner| seen.insert(owner.to_string()));
         if !repeated.is_empty() {
             let uids: Vec<&str> = repeated.iter().map(|owner| owner["uid"].text()).collect();
-            self.notes.warn(format!(".metadata.ownerReferences has repeated entries, which were dropped; their uids: {}", uids.join(", ")));
+            self.notes.warn(format!(
+                ".metadata.ownerReferences has repeated entries, which were dropped; their uids: {}",
+                uids.join(", ")
+            ));
             let distinct = Value::from_iter(distinct);
             object.metadata_mut().set("ownerReferences", distinct);
         }

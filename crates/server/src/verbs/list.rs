@@ -2,29 +2,20 @@
 
 use std::sync::Arc;
 
-use base64::Engine;
-use base64::engine::general_purpose::URL_SAFE_NO_PAD;
-use pintle_registry::{Object, Revision, Snapshot, Table};
-use pintle_value::{Status, format_str, json, value};
+use pintle_registry::{Object, Snapshot, Table};
+use pintle_value::{Status, format_str};
 
+use super::continue_token::Token;
 use super::list_options::{Freshness, ListOptions};
 use crate::call::Call;
 use crate::reply::{Item, ListMeta, Renderer, Response};
 use crate::routes::Served;
 
 pub(super) async fn list(call: &Call, renderer: Renderer) -> Result<Response, Status> {
-    let (metadata, objects) = select(
-        &renderer.served,
-        &ListOptions::read(call, &renderer.served)?,
-    )
-    .await?;
-    renderer
-        .reply_list(
-            call,
-            metadata,
-            objects.into_iter().map(Item::from).collect(),
-        )
-        .await
+    let options = ListOptions::read(call, &renderer.served)?;
+    let (metadata, objects) = select(&renderer.served, &options).await?;
+    let items = objects.into_iter().map(Item::from).collect();
+    renderer.reply_list(call, metadata, items).await
 }
 
 /// The objects of one page.
@@ -84,18 +75,12 @@ async fn page(
         "{}\0",
         last.key().strip_prefix(&scope).unwrap_or(last.key())
     );
-    Ok((
-        metadata.continued(
-            Token {
-                revision: Some(snapshot.revision()),
-                start,
-                remaining,
-            }
-            .encode(),
-            remaining,
-        ),
-        objects,
-    ))
+    let next = Token {
+        revision: Some(snapshot.revision()),
+        start,
+        remaining,
+    };
+    Ok((metadata.continued(next.encode(), remaining), objects))
 }
 
 async fn snapshot(
@@ -116,14 +101,7 @@ async fn snapshot(
             _,
         ) => {
             table.reach(*revision).await?;
-            table.snapshot_at(*revision).map_err(|_| {
-                let mut status = Status::expired(
-                    "the continue token is too old for a consistent list: start again without it, or go on with the token in this \
-                     reply, which shows the remaining objects as they are at present",
-                );
-                status.continue_token = Token { revision: None, start: start.clone(), remaining: None }.encode();
-                status
-            })
+            table.snapshot_at(*revision).map_err(|_| too_old(start))
         }
         (None, Freshness::NotOlderThan(revision)) if options.is_exact => table
             .reach(revision)
@@ -133,55 +111,16 @@ async fn snapshot(
     }
 }
 
-/// Whether a key has no empty or dot segment, apart from a leading slash.
-fn is_clean(key: &str) -> bool {
-    key.strip_prefix('/')
-        .unwrap_or(key)
-        .split('/')
-        .all(|segment| !matches!(segment, "" | "." | ".."))
-}
-
-/// Where a list goes on. It is spelt as upstream's is, so that either server can take the other's.
-struct Token {
-    /// `None` for the latest.
-    revision: Option<Revision>,
-    /// The first key to consider, without the request's namespace.
-    start: String,
-    remaining: Option<usize>,
-}
-
-impl Token {
-    const VERSION: &str = "meta.k8s.io/v1";
-
-    fn encode(&self) -> String {
-        let mut token = value!({"v": Token::VERSION, "rv": self.revision.map_or(-1, |revision| revision as i64), "start": &self.start});
-        token.set_or_remove("left", self.remaining);
-        URL_SAFE_NO_PAD.encode(json::to_vec(&token))
-    }
-
-    fn decode(text: &str) -> Result<Token, Status> {
-        let token = URL_SAFE_NO_PAD
-            .decode(text)
-            .ok()
-            .and_then(|bytes| json::parse(&bytes).ok())
-            .unwrap_or_default();
-        match (
-            token["v"].text(),
-            token["rv"].as_i64(),
-            token["start"].text(),
-        ) {
-            (Token::VERSION, Some(revision), start) if revision != 0 && is_clean(start) => {
-                Ok(Token {
-                    revision: revision.try_into().ok(),
-                    start: start.trim_start_matches('/').into(),
-                    remaining: token["left"]
-                        .as_i64()
-                        .and_then(|count| count.try_into().ok()),
-                })
-            }
-            _ => Err(Status::bad_request(
-                "invalid continue token: it is not one that a list gave",
-            )),
-        }
-    }
+fn too_old(start: &str) -> Status {
+    let mut status = Status::expired(
+        "the continue token is too old for a consistent list: start again without it, or go on \
+         with the token in this reply, which shows the remaining objects as they are at present",
+    );
+    let token = Token {
+        revision: None,
+        start: start.into(),
+        remaining: None,
+    };
+    status.continue_token = token.encode();
+    status
 }

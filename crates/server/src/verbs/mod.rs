@@ -1,5 +1,6 @@
 //! The ordinary verbs, which serve every stored resource.
 
+mod continue_token;
 mod late_selection;
 mod list;
 mod list_options;

@@ -62,11 +62,6 @@ impl Quantity {
         Self::scaled(value.into(), 0, format)
     }
 
-    /// An amount given in thousandths.
-    pub fn from_milli(value: i64, format: Format) -> Self {
-        Self::scaled(value.into(), -3, format)
-    }
-
     fn scaled(mut mantissa: i128, mut exponent: i64, format: Format) -> Self {
         if mantissa == 0 {
             return Self {

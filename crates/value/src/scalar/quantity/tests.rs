@@ -76,8 +76,8 @@ fn order_sums_and_text_agree_with_integers() {
         let format =
             [Format::DecimalSi, Format::BinarySi, Format::DecimalExponent][random.usize(0..3)];
         let (left, right) = (
-            Quantity::from_milli(a, format),
-            Quantity::from_milli(b, format),
+            Quantity::scaled(a.into(), -3, format),
+            Quantity::scaled(b.into(), -3, format),
         );
         assert_eq!(left.cmp(&right), a.cmp(&b));
         assert_eq!((left + right).milli_value(), a + b);

@@ -1,7 +1,11 @@
 //! Timestamps, and durations as Go and kubectl write them.
 
+mod duration;
+
 use std::fmt;
 use std::time::{SystemTime, UNIX_EPOCH};
+
+pub use duration::{human_duration, parse_duration};
 
 use crate::Str;
 
@@ -243,98 +247,6 @@ fn read_time(text: &str) -> Option<(Time, usize)> {
     ))
 }
 
-/// Reads a Go duration such as `1h30m` or `-1.5s`, in nanoseconds.
-pub fn parse_duration(text: &str) -> Result<i64, TimeError> {
-    read_duration(text).ok_or(TimeError::Duration)
-}
-
-fn read_duration(text: &str) -> Option<i64> {
-    let mut rest = text.strip_prefix(['-', '+']).unwrap_or(text);
-    if rest == "0" {
-        return Some(0);
-    }
-    let mut total = 0i128;
-    loop {
-        let numeric = |c: char| c == '.' || c.is_ascii_digit();
-        let (number, tail) = rest.split_at(rest.find(|c| !numeric(c))?);
-        let (unit, tail) = tail.split_at(tail.find(numeric).unwrap_or(tail.len()));
-        let unit = i128::from(match unit {
-            "ns" => 1,
-            "us" | "\u{b5}s" | "\u{3bc}s" => 1000,
-            "ms" => 1_000_000,
-            "s" => SECOND,
-            "m" => 60 * SECOND,
-            "h" => 3600 * SECOND,
-            _ => return None,
-        });
-        let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
-        if whole.len() + fraction.len() == 0 || fraction.contains('.') {
-            return None;
-        }
-        let value = |digits: &str| {
-            if digits.is_empty() {
-                Some(0)
-            } else {
-                digits.parse::<u64>().ok().map(i128::from)
-            }
-        };
-        let fraction = fraction.get(..18).unwrap_or(fraction);
-        total = total.checked_add(
-            value(whole)? * unit + value(fraction)? * unit / 10i128.pow(fraction.len() as u32),
-        )?;
-        rest = tail;
-        if rest.is_empty() {
-            return (if text.starts_with('-') { -total } else { total })
-                .try_into()
-                .ok();
-        }
-    }
-}
-
-/// Writes nanoseconds as Go writes a duration: `1h0m0s`, `1.5s`, `20ms`.
-pub fn format_duration(nanos: i64) -> String {
-    fn decimal(value: u64, places: usize) -> String {
-        let unit = 10u64.pow(places as u32);
-        let text = format!("{}.{:0places$}", value / unit, value % unit);
-        text.trim_end_matches('0').trim_end_matches('.').to_owned()
-    }
-    let sign = if nanos < 0 { "-" } else { "" };
-    let size = nanos.unsigned_abs();
-    let minute = 60 * SECOND as u64;
-    let (minutes, seconds) = (size / minute, decimal(size % minute, 9));
-    match size {
-        0 => "0s".to_owned(),
-        1..1000 => format!("{sign}{size}ns"),
-        1000..1_000_000 => format!("{sign}{}\u{b5}s", decimal(size, 3)),
-        1_000_000..1_000_000_000 => format!("{sign}{}ms", decimal(size, 6)),
-        _ if minutes == 0 => format!("{sign}{seconds}s"),
-        _ if minutes < 60 => format!("{sign}{minutes}m{seconds}s"),
-        _ => format!("{sign}{}h{}m{seconds}s", minutes / 60, minutes % 60),
-    }
-}
-
-/// Writes seconds as the AGE column does: `90s`, `5m30s`, `3h`, `2d4h`.
-pub fn human_duration(seconds: i64) -> String {
-    let pair = |large: i64, unit: char, small: i64, small_unit: char| match small {
-        0 => format!("{large}{unit}"),
-        _ => format!("{large}{unit}{small}{small_unit}"),
-    };
-    let (minutes, hours, days) = (seconds / 60, seconds / 3600, seconds / DAY_SECONDS);
-    match seconds {
-        // A second of disagreement between clocks is tolerated.
-        ..-1 => "<invalid>".to_owned(),
-        -1..120 => format!("{}s", seconds.max(0)),
-        _ if minutes < 10 => pair(minutes, 'm', seconds % 60, 's'),
-        _ if hours < 3 => format!("{minutes}m"),
-        _ if hours < 8 => pair(hours, 'h', minutes % 60, 'm'),
-        _ if days < 2 => format!("{hours}h"),
-        _ if days < 8 => pair(days, 'd', hours % 24, 'h'),
-        _ if days < 2 * 365 => format!("{days}d"),
-        _ if days < 8 * 365 => pair(days / 365, 'y', days % 365, 'd'),
-        _ => format!("{}y", days / 365),
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -369,7 +281,7 @@ mod tests {
     }
 
     #[test]
-    fn times_and_durations_survive_a_round_trip() {
+    fn times_survive_a_round_trip() {
         let mut random = fastrand::Rng::with_seed(1);
         for _ in 0..5000 {
             let time = Time::from_unix(
@@ -377,48 +289,6 @@ mod tests {
                 random.u32(..1_000_000) * 1000,
             );
             assert_eq!(Time::parse_micro(&time.to_rfc3339_micro()), Ok(time));
-            let nanos = random.i64(..) >> random.u32(0..63);
-            assert_eq!(parse_duration(&format_duration(nanos)), Ok(nanos));
         }
-    }
-
-    #[test]
-    fn durations() {
-        for (text, expected) in [
-            ("0", Some("0s")),
-            ("1.5h", Some("1h30m0s")),
-            ("-.5s", Some("-500ms")),
-            ("90s", Some("1m30s")),
-            ("", None),
-            ("5", None),
-            ("1d", None),
-            (".s", None),
-            ("3000000h", None),
-        ] {
-            assert_eq!(
-                parse_duration(text).ok().map(format_duration).as_deref(),
-                expected,
-                "{text}"
-            );
-        }
-        let ages = [
-            -5, -1, 119, 330, 7200, 11_000, 100_000, 200_000, 9_000_000, 70_000_000,
-        ]
-        .map(human_duration);
-        assert_eq!(
-            ages,
-            [
-                "<invalid>",
-                "0s",
-                "119s",
-                "5m30s",
-                "120m",
-                "3h3m",
-                "27h",
-                "2d7h",
-                "104d",
-                "2y80d"
-            ]
-        );
     }
 }
