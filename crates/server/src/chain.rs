@@ -122,7 +122,8 @@ async fn answer(call: &Arc<Call>) -> Response {
         let mut response = dispatch(call).await?;
         // A long list does its work as it is sent.
         if response.body().whole().is_none() && !call.info.is_long_running() {
-            response.body_mut().when_done(move |_| drop(permit));
+            let sent = response.body_mut().done_within(timeout);
+            call.core.spawn(sent.map(move |()| drop(permit)));
         }
         Ok(response)
     });

@@ -3,16 +3,18 @@
 use std::io::{Read, Write};
 use std::pin::Pin;
 use std::task::{Context, Poll};
+use std::time::Duration;
 
 use bytes::{Buf, Bytes};
 use flate2::Compression;
 use flate2::bufread::GzDecoder;
 use flate2::write::GzEncoder;
-use futures_util::{Stream, StreamExt};
+use futures_util::{FutureExt, Stream, StreamExt};
 use http_body::{Frame, SizeHint};
 use http_body_util::combinators::UnsyncBoxBody;
 use http_body_util::{BodyExt, StreamBody};
 use pintle_value::Status;
+use tokio::sync::oneshot;
 
 use super::Rope;
 use super::pieces::PIECE_BYTES;
@@ -84,6 +86,14 @@ impl Body {
     /// Calls `done` with the number of bytes sent, once all have been or the client has gone.
     pub fn when_done(&mut self, done: impl FnOnce(usize) + Send + 'static) {
         self.when_done.push(Box::new(done));
+    }
+
+    /// Ends when [`Body::when_done`] would call, or after `limit`: an HTTP/2 client can stop reading
+    /// one stream and keep its connection alive.
+    pub fn done_within(&mut self, limit: Duration) -> impl Future<Output = ()> + use<> {
+        let (done, ended) = oneshot::channel::<()>();
+        self.when_done(move |_| drop(done));
+        tokio::time::timeout(limit, ended).map(drop)
     }
 }
 
@@ -187,4 +197,31 @@ pub(super) fn gzip(
         };
         Some(compressed.map(Rope::from).map_err(Status::internal))
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn is_done_when_dropped_or_late() {
+        let mut body = Body::from(Bytes::from_static(b"unread"));
+        body.done_within(Duration::ZERO).await;
+        let mut done = std::pin::pin!(body.done_within(Duration::from_secs(3600)));
+        assert_eq!(done.as_mut().now_or_never(), None);
+        drop(body);
+        assert_eq!(done.now_or_never(), Some(()));
+    }
+
+    #[tokio::test]
+    async fn unzips_what_it_zipped() {
+        let text: Vec<u8> = (0..3 * PIECE_BYTES).map(|at| (at % 251) as u8).collect();
+        let pieces = text.chunks(100_000).map(|piece| Ok(piece.to_vec().into()));
+        let zipped: Vec<u8> = gzip(pieces)
+            .flat_map(|piece| piece.unwrap().into_vec())
+            .collect();
+        assert!(zipped.len() < text.len() / 10);
+        let unzipped = Body::unzipped(zipped.into()).collect().await.unwrap();
+        assert_eq!(unzipped.to_bytes(), text);
+    }
 }
