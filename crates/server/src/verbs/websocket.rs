@@ -57,11 +57,12 @@ impl Handshake {
         {
             headers.insert(SEC_WEBSOCKET_PROTOCOL, protocol);
         }
-        call.core.spawn(async move {
+        // Tracked, so that a shutdown waits for its close frame.
+        call.core.spawn(call.core.tasks.track_future(async move {
             if let Err(error) = pump(self.upgrade, stream, is_protobuf).await {
                 tracing::debug!("a watch over WebSocket ended: {error}");
             }
-        });
+        }));
         response
     }
 }
