@@ -105,7 +105,7 @@ impl Normalizer {
             | (Shape::Any, _) => Ok(None),
             (_, Value::Null) => Ok(Some(schema.zero()).filter(|zero| !zero.is_null())),
             (Shape::Struct(declared), _) if declared.is_choice => self.choice(declared, value),
-            (Shape::Struct(declared), Value::Object(map)) => self.fields(declared, map),
+            (Shape::Struct(declared), Value::Object(map)) => self.once(declared, map),
             (Shape::List(list), Value::Array(items)) => self.items(&list.items, items),
             (Shape::Dict(dict), Value::Object(map)) => self.entries(&dict.values, map),
             (Shape::Raw(_), _) => Ok(Some(Value::Raw(json::to_string(value).into()))),
@@ -140,6 +140,20 @@ impl Normalizer {
             }
             None => Ok(Some(Value::Null)),
         }
+    }
+
+    /// A write brings its object into normal form several times, and need not look twice at what has not changed.
+    fn once(&mut self, declared: &Struct, map: &Map) -> Outcome {
+        // A built-in type is a static, so its address stands for it alone.
+        let token = (!declared.name.is_empty()).then(|| std::ptr::from_ref(declared).addr());
+        if token.is_some_and(|token| map.is_marked(token)) {
+            return Ok(None);
+        }
+        let normal = self.fields(declared, map)?;
+        if let Some(token) = token {
+            normal.as_ref().map_or(map, Value::fields).mark(token);
+        }
+        Ok(normal)
     }
 
     fn fields(&mut self, declared: &Struct, map: &Map) -> Outcome {

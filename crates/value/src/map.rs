@@ -3,6 +3,8 @@
 use std::cmp::Ordering;
 use std::fmt;
 use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 
 use crate::{Str, Value};
 
@@ -13,11 +15,31 @@ const PRINTED: usize = 24;
 #[derive(Clone, Default)]
 pub struct Map(Option<Arc<Fields>>);
 
-#[derive(Clone, Default)]
+#[derive(Default)]
 struct Fields {
     entries: Vec<(Str, Value)>,
     /// The [`print`] of each of the first keys, and then zeros. Eight are compared at once.
     prints: [u8; PRINTED],
+    /// Has the [`bit`] of every print. Rules mostly ask for fields that are absent, and for a literal
+    /// key that takes one test, with no call.
+    bits: u64,
+    /// See [`Map::mark`]. Zero is none.
+    mark: AtomicUsize,
+}
+
+impl Clone for Fields {
+    fn clone(&self) -> Fields {
+        Fields {
+            entries: self.entries.clone(),
+            mark: AtomicUsize::new(0),
+            ..*self
+        }
+    }
+}
+
+#[inline(always)]
+fn bit(print: u8) -> u64 {
+    1 << (print % 64)
 }
 
 /// A byte that tells most keys apart. It is never zero.
@@ -34,26 +56,42 @@ fn print(key: &str) -> u8 {
 impl Fields {
     fn reprint(&mut self) {
         self.prints = [0; PRINTED];
+        self.bits = if self.entries.len() > PRINTED {
+            u64::MAX
+        } else {
+            0
+        };
         for (slot, (key, _)) in self.prints.iter_mut().zip(&self.entries) {
             *slot = print(key);
+            self.bits |= bit(*slot);
         }
     }
 
     fn insert(&mut self, at: usize, key: &str) {
         self.entries.insert(at, (key.into(), Value::Null));
+        self.bits |= bit(print(key));
         if at < PRINTED {
             self.prints.copy_within(at..PRINTED - 1, at + 1);
             self.prints[at] = print(key);
         }
     }
 
-    #[inline(never)]
+    #[inline(always)]
     fn position(&self, key: &str) -> Option<usize> {
+        let print = print(key);
+        if self.bits & bit(print) == 0 {
+            return None;
+        }
+        self.find(key, print)
+    }
+
+    #[inline(never)]
+    fn find(&self, key: &str, print: u8) -> Option<usize> {
         const ONES: u64 = u64::MAX / 0xff;
         if self.entries.len() > PRINTED {
             return self.search(key).ok();
         }
-        let wanted = ONES * u64::from(print(key));
+        let wanted = ONES * u64::from(print);
         for (word, prints) in self.prints.as_chunks().0.iter().enumerate() {
             // Marks each byte that is equal, and perhaps some after it.
             let difference = u64::from_le_bytes(*prints) ^ wanted;
@@ -111,7 +149,7 @@ impl Map {
         Map((!entries.is_empty()).then(|| {
             let mut fields = Fields {
                 entries,
-                prints: [0; PRINTED],
+                ..Fields::default()
             };
             fields.reprint();
             Arc::new(fields)
@@ -131,7 +169,25 @@ impl Map {
     }
 
     fn fields_mut(&mut self) -> &mut Fields {
-        Arc::make_mut(self.0.get_or_insert_default())
+        let fields = Arc::make_mut(self.0.get_or_insert_default());
+        *fields.mark.get_mut() = 0;
+        fields
+    }
+
+    /// Notes that it has passed the check that `token` stands for, until it is next borrowed for changing.
+    #[inline]
+    pub fn mark(&self, token: usize) {
+        if let Some(fields) = &self.0 {
+            fields.mark.store(token, Relaxed);
+        }
+    }
+
+    /// Whether `token`, which is not zero, is its mark.
+    #[inline]
+    pub fn is_marked(&self, token: usize) -> bool {
+        self.0
+            .as_ref()
+            .is_some_and(|fields| fields.mark.load(Relaxed) == token)
     }
 
     /// The number of fields.
@@ -213,10 +269,7 @@ impl Map {
 
     /// The fields for changing, in key order.
     pub fn iter_mut(&mut self) -> impl Iterator<Item = (&str, &mut Value)> {
-        let entries = self
-            .0
-            .as_mut()
-            .map(|shared| Arc::make_mut(shared).entries.iter_mut());
+        let entries = (!self.is_empty()).then(|| &mut self.fields_mut().entries);
         entries
             .into_iter()
             .flatten()
@@ -307,6 +360,28 @@ mod tests {
     use std::collections::BTreeMap;
 
     use super::*;
+
+    #[test]
+    fn any_change_forgets_the_mark_but_not_a_clones() {
+        let changes: [fn(&mut Map); 6] = [
+            |map| map.insert("b", 1),
+            |map| drop(map.remove("a")),
+            |map| *map.get_mut("a").unwrap() = Value::Null,
+            |map| map.retain(|_, _| true),
+            |map| map.iter_mut().for_each(drop),
+            |map| map.extend([("b", 1)]),
+        ];
+        for (change, is_shared) in changes
+            .iter()
+            .flat_map(|change| [(change, false), (change, true)])
+        {
+            let mut map = Map::from_iter([("a", 1)]);
+            map.mark(7);
+            let other = is_shared.then(|| map.clone());
+            change(&mut map);
+            assert!(!map.is_marked(7) && other.is_none_or(|other| other.is_marked(7)));
+        }
+    }
 
     #[test]
     fn agrees_with_a_sorted_map_at_every_size() {
