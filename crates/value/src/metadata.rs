@@ -1,5 +1,6 @@
 //! The fields that every object has, whatever its kind. Missing ones read as empty.
 
+use crate::time::Time;
 use crate::{Map, Value};
 
 impl Value {
@@ -21,6 +22,26 @@ impl Value {
     /// `metadata`, for changing.
     pub fn metadata_mut(&mut self) -> &mut Value {
         self.at("metadata")
+    }
+
+    /// Puts a condition into a status, in place of any of its type. Its `lastTransitionTime` is the
+    /// present, unless its status stays the same.
+    pub fn set_condition(&mut self, mut condition: Value) {
+        let conditions = self.at("conditions").items_mut();
+        let known = conditions
+            .iter_mut()
+            .find(|known| known["type"] == condition["type"]);
+        let since = match &known {
+            Some(known) if known["status"] == condition["status"] => {
+                known["lastTransitionTime"].clone()
+            }
+            _ => Time::now().to_rfc3339().into(),
+        };
+        condition.set("lastTransitionTime", since);
+        match known {
+            Some(known) => *known = condition,
+            None => conditions.push(condition),
+        }
     }
 
     /// `metadata.name`.

@@ -116,6 +116,7 @@ fn bind(pod: &mut Value, binding: &Value) -> Result<(), Status> {
             .fields_mut()
             .extend(binding.annotations().iter());
     }
-    super::set_condition(pod, value!({"type": "PodScheduled", "status": "True"}));
+    pod.at("status")
+        .set_condition(value!({"type": "PodScheduled", "status": "True"}));
     Ok(())
 }

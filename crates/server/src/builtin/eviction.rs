@@ -13,7 +13,6 @@ use pintle_value::selector::LabelSelector;
 use pintle_value::time::Time;
 use pintle_value::{GroupResource, Status, Value, value};
 
-use super::set_condition;
 use crate::call::Call;
 use crate::pipeline::{Operation, Verb, WriteOptions, check_preconditions, decode_bytes};
 use crate::reply::Response;
@@ -126,7 +125,7 @@ async fn remove(
         });
         let mark = |pod: &mut Value| {
             check_preconditions(operation.resource(), pod, &options["preconditions"])
-                .map(|()| set_condition(pod, condition.clone()))
+                .map(|()| pod.at("status").set_condition(condition.clone()))
         };
         let marked = pods.modify(operation.namespace, name, mark).await?;
         if let Some(version) = options.at("preconditions").get_mut("resourceVersion") {
@@ -232,15 +231,12 @@ fn spend(budget: &mut Value, pod: &str) -> Result<(), Status> {
         .at("disruptedPods")
         .set(pod, Time::now().to_rfc3339());
     if allowed == 1 {
-        set_condition(
-            budget,
-            value!({
-                "type": "DisruptionAllowed",
-                "status": "False",
-                "reason": "InsufficientPods",
-                "observedGeneration": observed,
-            }),
-        );
+        budget.at("status").set_condition(value!({
+            "type": "DisruptionAllowed",
+            "status": "False",
+            "reason": "InsufficientPods",
+            "observedGeneration": observed,
+        }));
     }
     Ok(())
 }

@@ -11,8 +11,8 @@ use std::sync::Arc;
 
 use pintle_flags::flag_groups;
 use pintle_kinds::{Catalog, Gate, KindOptions, Resource};
-use pintle_value::time::Time;
-use pintle_value::{Status, Value, value};
+
+use pintle_value::Status;
 use services::ServiceOptions;
 
 use crate::call::Call;
@@ -87,24 +87,4 @@ fn created(call: &Call) -> Response {
         201,
         &Status::new(201, "", "").to_value(),
     )
-}
-
-/// Sets a condition in an object's status. Its time changes only with its status.
-pub(crate) fn set_condition(object: &mut Value, mut condition: Value) {
-    let conditions = object.at("status").at("conditions").items_mut();
-    let position = conditions
-        .iter()
-        .position(|known| known["type"] == condition["type"]);
-    let unchanged = position
-        .map(|at| &conditions[at])
-        .filter(|known| known["status"] == condition["status"]);
-    let since = unchanged.map_or_else(
-        || value!(Time::now().to_rfc3339()),
-        |known| known["lastTransitionTime"].clone(),
-    );
-    condition.set("lastTransitionTime", since);
-    match position {
-        Some(at) => conditions[at] = condition,
-        None => conditions.push(condition),
-    }
 }

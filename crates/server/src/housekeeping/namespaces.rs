@@ -9,7 +9,6 @@ use pintle_store::{Error, Write};
 use pintle_value::{Status, Value, value};
 
 use super::{CONCURRENCY, delete, edit, is_terminating, metadata_of};
-use crate::builtin::set_condition;
 use crate::core::Core;
 use crate::pipeline::{self, Hooks, Operation};
 
@@ -220,5 +219,5 @@ fn report_remainder(
         };
     let condition =
         value!({"type": condition_type, "status": status, "reason": reason, "message": message});
-    set_condition(namespace, condition);
+    namespace.at("status").set_condition(condition);
 }

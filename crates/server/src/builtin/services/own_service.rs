@@ -10,7 +10,6 @@ use pintle_value::{Status, Value, value};
 use super::allocator::Allocator;
 use super::ledger::{Owner, address_object};
 use super::pool::Item;
-use crate::builtin::set_condition;
 use crate::core::Core;
 use crate::pipeline;
 use crate::setup::Setup;
@@ -94,15 +93,12 @@ pub(super) async fn install(setup: &mut Setup, allocator: &Arc<Allocator>) -> Re
             .map(ToString::to_string)
             .collect();
         let mut cidr = value!({"metadata": {"name": NAME}, "spec": {"cidrs": &ranges}});
-        set_condition(
-            &mut cidr,
-            value!({
-                "type": "Ready",
-                "status": "True",
-                "reason": "",
-                "message": "Kubernetes default Service CIDR is ready",
-            }),
-        );
+        cidr.at("status").set_condition(value!({
+            "type": "Ready",
+            "status": "True",
+            "reason": "",
+            "message": "Kubernetes default Service CIDR is ready",
+        }));
         if cidrs.stored("", NAME).is_some() {
             setup.before_ready(extend_default_cidr(cidrs.clone(), ranges));
         }
