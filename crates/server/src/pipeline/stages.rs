@@ -134,6 +134,8 @@ impl<'a> Operation<'a> {
         if errors.is_empty() {
             rules.warn(write, object, self.notes);
             rules.canonicalize(object);
+        } else {
+            rules.warn_of_invalid(write, object, self.notes);
         }
         self.notes.spent("validation", began);
         if errors.is_empty() {
