@@ -1,7 +1,6 @@
 //! What a CRD's status should say: which names it gets, and whether it is served.
 
 use pintle_cel::Url;
-use pintle_value::time::Time;
 use pintle_value::{Value, value};
 
 /// Keeps a deleted CRD until its objects are gone.
@@ -22,30 +21,11 @@ pub fn is_established(crd: &Value) -> bool {
     condition(&crd["status"], "Established")["status"] == "True"
 }
 
-/// Sets a condition in a status. Its time changes only when its truth does.
+/// [`Value::set_condition`] for one that has a reason and a message.
 pub fn set_condition(status: &mut Value, kind: &str, holds: bool, reason: &str, message: &str) {
     let truth = if holds { "True" } else { "False" };
-    let earlier = condition(status, kind);
-    let since = if earlier["status"] == truth {
-        earlier["lastTransitionTime"].clone()
-    } else {
-        Time::now().to_rfc3339().into()
-    };
-    let updated = value!({
-        "type": kind,
-        "status": truth,
-        "lastTransitionTime": since,
-        "reason": reason,
-        "message": message,
-    });
-    let conditions = status.at("conditions").items_mut();
-    match conditions
-        .iter_mut()
-        .find(|condition| condition["type"] == kind)
-    {
-        Some(condition) => *condition = updated,
-        None => conditions.push(updated),
-    }
+    let condition = value!({"type": kind, "status": truth, "reason": reason, "message": message});
+    status.set_condition(condition);
 }
 
 #[derive(PartialEq)]
