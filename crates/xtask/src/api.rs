@@ -1,8 +1,5 @@
 //! The requests that the benchmarks make, as a user whom RBAC has to look up.
 
-use std::time::{Duration, Instant};
-
-use futures_util::{StreamExt, TryStreamExt};
 use http::Request;
 use http_body_util::BodyExt;
 use pintle_net::{Body, Client, ClientOptions, Endpoint, Trust};
@@ -11,7 +8,6 @@ use pintle_value::{Value, json, value};
 use crate::{Outcome, objects};
 
 pub(crate) const TOKENS: &str = "admin,admin,1,system:masters\nuser,user,2\n";
-pub(crate) const IN_FLIGHT: usize = 64;
 pub(crate) const JSON: &str = "application/json";
 pub(crate) const PROTOBUF: &str = "application/vnd.kubernetes.protobuf";
 pub(crate) const PODS: &str = "/api/v1/namespaces/default/pods";
@@ -164,38 +160,4 @@ impl Api {
             .resource_version()
             .into())
     }
-}
-
-/// The times that some requests took, in order of length.
-pub(crate) struct Latencies(Vec<Duration>);
-
-impl Latencies {
-    pub fn new(mut times: Vec<Duration>) -> Latencies {
-        times.sort();
-        Latencies(times)
-    }
-
-    pub fn p99_ms(&self) -> f64 {
-        self.0
-            .get(self.0.len() * 99 / 100)
-            .map_or(0.0, |time| time.as_secs_f64() * 1e3)
-    }
-}
-
-/// Makes a request for each number, with `in_flight` under way at once.
-pub(crate) async fn drive(
-    numbers: std::ops::Range<usize>,
-    in_flight: usize,
-    request: impl AsyncFn(usize) -> Outcome,
-) -> Outcome<Latencies> {
-    let timed = async |number| {
-        let began = Instant::now();
-        request(number).await.map(|()| began.elapsed())
-    };
-    futures_util::stream::iter(numbers)
-        .map(&timed)
-        .buffer_unordered(in_flight)
-        .try_collect()
-        .await
-        .map(Latencies::new)
 }

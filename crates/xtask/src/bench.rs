@@ -2,7 +2,8 @@
 
 use std::time::{Duration, Instant};
 
-use crate::api::{IN_FLIGHT, JSON, PODS, PROTOBUF, drive};
+use crate::api::{JSON, PODS, PROTOBUF};
+use crate::load::{IN_FLIGHT, drive};
 use crate::server::{Programs, Server};
 use crate::{Options, Outcome, chart};
 

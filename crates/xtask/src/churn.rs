@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use crate::api::{IN_FLIGHT, drive};
+use crate::load::{IN_FLIGHT, drive};
 use crate::server::{Programs, Server};
 use crate::{Options, Outcome};
 

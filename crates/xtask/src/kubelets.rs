@@ -10,7 +10,8 @@ use tokio::sync::{Mutex, mpsc};
 use tokio::time::{Instant, interval_at};
 
 use crate::Outcome;
-use crate::api::{Api, Latencies, PROTOBUF};
+use crate::api::{Api, PROTOBUF};
+use crate::load::Latencies;
 use crate::server::Server;
 
 const LEASE_INTERVAL: Duration = Duration::from_secs(10);

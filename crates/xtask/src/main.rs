@@ -6,6 +6,7 @@ mod chart;
 mod churn;
 mod dist;
 mod kubelets;
+mod load;
 mod micro;
 mod objects;
 mod scale;

@@ -1,15 +1,32 @@
 //! pintle alone, at Kubernetes' published limits.
 
+use std::time::Duration;
+
 use pintle_value::Value;
 
-use crate::api::{IN_FLIGHT, JSON, PODS, PROTOBUF, drive};
+use crate::api::{JSON, PODS, PROTOBUF};
 use crate::kubelets::{Kubelets, pods_of};
+use crate::load::{IN_FLIGHT, drive, pace};
 use crate::server::{Programs, Server};
 use crate::{Options, Outcome};
 
 /// How many pods each checkpoint writes and reads.
 const SAMPLE: usize = 10_000;
 const LISTS: usize = 500;
+/// The time between writes, and between gets, under a steady load.
+const STEADY: Duration = Duration::from_millis(1);
+const COLUMNS: [&str; 10] = [
+    "Pods",
+    "Memory, MiB",
+    "Write and event, CPU µs",
+    "Page of 500, CPU ms",
+    "A node's pods, CPU ms",
+    "Write p99, ms",
+    "Get p99, ms",
+    "Lease p99, ms",
+    "Write p99 flat out, ms",
+    "Lease p99 flat out, ms",
+];
 
 pub(crate) async fn run(options: &Options) -> Outcome {
     let mut server = Server::new(Programs::Pintle(options.program()?))?;
@@ -24,8 +41,9 @@ pub(crate) async fn run(options: &Options) -> Outcome {
 
 async fn fill(server: &Server, kubelets: &Kubelets, nodes: usize, pods: usize) -> Outcome {
     println!(
-        "| Pods | Memory, MiB | Write and event, CPU µs | Page of 500, CPU ms | A node's pods, CPU ms \
-         | Write p99, ms | Get p99, ms | Lease p99, ms |\n|--:|--:|--:|--:|--:|--:|--:|--:|"
+        "| {} |\n|{}",
+        COLUMNS.join(" | "),
+        "--:|".repeat(COLUMNS.len())
     );
     let (api, mut stored) = (server.api(), 0);
     let on_the_way = [SAMPLE, 100_000].into_iter().filter(|goal| *goal < pods);
@@ -44,17 +62,21 @@ async fn fill(server: &Server, kubelets: &Kubelets, nodes: usize, pods: usize) -
 async fn checkpoint(server: &Server, kubelets: &Kubelets, pods: usize) -> Outcome {
     let (api, sample) = (server.api(), SAMPLE.min(pods));
     let spread = |number: usize| number * (pods / sample);
-    kubelets.take_renewals().await;
-    let write = async |number| api.report_pod(spread(number), pods).await;
-    let (write_cost, writes) = server
-        .cost(sample, drive(0..sample, IN_FLIGHT, write))
-        .await?;
-    let leases = kubelets.take_renewals().await;
     let get = async |number| {
         api.get(&format!("{PODS}/pod-{}", spread(number)), JSON)
             .await
     };
-    let gets = drive(0..sample, IN_FLIGHT, get).await?;
+    // Each round reports another number of restarts, so that every patch is a change.
+    let write = async |number| api.report_pod(spread(number), pods).await;
+    let write_again = async |number| api.report_pod(spread(number), pods + 1).await;
+
+    kubelets.take_renewals().await;
+    let (writes, gets) =
+        tokio::try_join!(pace(0..sample, STEADY, write), pace(0..sample, STEADY, get))?;
+    let leases = kubelets.take_renewals().await;
+    let flat_out = drive(0..sample, IN_FLIGHT, write_again);
+    let (write_cost, busy_writes) = server.cost(sample, flat_out).await?;
+    let busy_leases = kubelets.take_renewals().await;
 
     let first_page = api
         .read("GET", "/api/v1/pods?limit=500", &Value::Null)
@@ -67,11 +89,12 @@ async fn checkpoint(server: &Server, kubelets: &Kubelets, pods: usize) -> Outcom
     let page_cost = list_cost(format!("/api/v1/pods?limit=500&continue={token}")).await?;
     let node_cost = list_cost(pods_of(0)).await?;
 
-    let [writes, gets, leases] = [writes, gets, leases].map(|times| times.p99_ms());
     let (memory, write_cost) = (server.memory_mib(), write_cost * 1e3);
+    let p99s = [writes, gets, leases, busy_writes, busy_leases]
+        .map(|times| format!("{:.1}", times.p99_ms()));
     println!(
-        "| {pods} | {memory:.0} | {write_cost:.0} | {page_cost:.1} | {node_cost:.1} \
-         | {writes:.1} | {gets:.1} | {leases:.1} |"
+        "| {pods} | {memory:.0} | {write_cost:.0} | {page_cost:.1} | {node_cost:.1} | {} |",
+        p99s.join(" | ")
     );
     Ok(())
 }
