@@ -160,9 +160,8 @@ impl Quantity {
     }
 
     fn binary_form(self) -> Option<(i128, &'static str)> {
-        let mut count = self
-            .in_units(0)
-            .filter(|count| count.unsigned_abs() >= 1024)?;
+        let count = self.in_units(0).filter(|_| self.format == Format::BinarySi);
+        let mut count = count.filter(|count| count.unsigned_abs() >= 1024)?;
         let mut suffix = "";
         for larger in &BINARY_SUFFIXES[1..] {
             if count % 1024 != 0 {
@@ -185,9 +184,7 @@ impl FromStr for Quantity {
 
 impl fmt::Display for Quantity {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if self.format == Format::BinarySi
-            && let Some((count, suffix)) = self.binary_form()
-        {
+        if let Some((count, suffix)) = self.binary_form() {
             return write!(out, "{count}{suffix}");
         }
         let zeros = self.exponent.rem_euclid(3);
