@@ -32,5 +32,10 @@ pub use serving::{TlsOptions, server_config};
          starts far faster than aws-lc"
 )]
 pub fn crypto_provider() -> rustls::crypto::CryptoProvider {
-    rustls::crypto::ring::default_provider()
+    use rustls::crypto::ring::{default_provider, kx_group};
+    rustls::crypto::CryptoProvider {
+        // Cheapest first: P-384 would add milliseconds to each connection that this side opens.
+        kx_groups: vec![kx_group::X25519, kx_group::SECP256R1, kx_group::SECP384R1],
+        ..default_provider()
+    }
 }

@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
+use pintle_registry::Table;
 use pintle_value::selector::LabelSelector;
 use pintle_value::{Status, Value};
 
@@ -16,7 +17,7 @@ pub(super) async fn aggregate(core: &Arc<Core>) -> Result<(), Status> {
     let Some(table) = core.registry.find(pintle_auth::RBAC_GROUP, "clusterroles") else {
         return Ok(());
     };
-    let stored = table.list("")?;
+    let stored = concerned(&table)?;
     let mut roles = stored.clone();
     for at in (0..PASSES)
         .flat_map(|_| 0..stored.len())
@@ -50,12 +51,29 @@ pub(super) async fn aggregate(core: &Arc<Core>) -> Result<(), Status> {
         .collect()
 }
 
-fn selected_rules(aggregate: &Value, roles: &[Value]) -> Value {
-    let selectors = aggregate["aggregationRule"]["clusterRoleSelectors"]
-        .items()
+/// The roles that aggregate, and those that they select. Most do neither, and are not decoded.
+fn concerned(table: &Table) -> Result<Vec<Value>, Status> {
+    let snapshot = table.snapshot();
+    let rules: Vec<Value> = snapshot
         .iter()
-        .filter_map(|selector| LabelSelector::from_value(selector).ok());
-    let selected = selectors.flat_map(|selector| {
+        .map(|role| table.decode_field(role, &["aggregationRule"]))
+        .collect::<Result<_, _>>()?;
+    let all_selectors: Vec<_> = rules.iter().flat_map(selectors).collect();
+    let kept = snapshot.iter().zip(&rules).filter(|(role, rule)| {
+        let attributes = table.collection().attributes(role);
+        let selects = |selector: &LabelSelector| selector.matches(|key| attributes.label(key));
+        !rule.is_null() || all_selectors.iter().any(selects)
+    });
+    kept.map(|(role, _)| table.decode(role)).collect()
+}
+
+fn selectors(rule: &Value) -> impl Iterator<Item = LabelSelector> {
+    let stated = rule["clusterRoleSelectors"].items().iter();
+    stated.filter_map(|selector| LabelSelector::from_value(selector).ok())
+}
+
+fn selected_rules(aggregate: &Value, roles: &[Value]) -> Value {
+    let selected = selectors(&aggregate["aggregationRule"]).flat_map(|selector| {
         roles.iter().filter(move |role| {
             role.name() != aggregate.name() && selector.matches_labels(&role.metadata()["labels"])
         })
