@@ -3,8 +3,8 @@
 use std::fmt::Display;
 use std::sync::Arc;
 
-use pintle_kinds::Resource;
 use pintle_request::{Notes, User};
+use pintle_resource::Resource;
 use pintle_value::{NULL, Status, Value};
 
 /// What is being done.

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use pintle_auth::Authorization;
-use pintle_kinds::Release;
 use pintle_metrics::Metrics;
 use pintle_net::ConfigError;
 use pintle_registry::Registry;
+use pintle_release::Release;
 use pintle_request::{Access, User};
 use pintle_value::{Status, Value};
 

@@ -1,6 +1,5 @@
 //! The string formats that both schemas and expressions can name.
 
-use pintle_value::names::Verdict;
 use pintle_value::time::{Time, parse_duration};
 
 /// Reads `2001-02-03` as its first instant in UTC.
@@ -91,16 +90,4 @@ pub fn is_base64(text: &str) -> bool {
         && digits
             .bytes()
             .all(|byte| byte.is_ascii_alphanumeric() || b"+/".contains(&byte))
-}
-
-/// Applies a rule for names to the start of one, which may end in a hyphen. As in Kubernetes, the
-/// character before that hyphen goes unchecked too.
-pub fn name_prefix(prefix: &str, rule: fn(&str) -> Verdict) -> Verdict {
-    match prefix.strip_suffix('-') {
-        Some(stem) if !stem.is_empty() => {
-            let checked = &stem[..stem.floor_char_boundary(stem.len() - 1)];
-            rule(&format!("{checked}a"))
-        }
-        _ => rule(prefix),
-    }
 }

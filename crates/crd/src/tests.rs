@@ -1,5 +1,5 @@
-use pintle_kinds::{Resource, Write};
 use pintle_request::{Notes, User};
+use pintle_resource::{Resource, Write};
 use pintle_value::{FieldErrors, Value, value, yaml};
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};

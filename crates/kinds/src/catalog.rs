@@ -3,11 +3,12 @@
 use std::sync::Arc;
 
 use base64::Engine;
+use pintle_release::{Features, Release};
+use pintle_release::{RuntimeConfig, Served};
+use pintle_resource::Resource;
 use pintle_value::Str;
 
-use crate::release::{RuntimeConfig, Served};
 use crate::row::{Row, Settings};
-use crate::{Features, Release, Resource};
 
 pintle_flags::flags! {
     /// Which APIs are served, and how.

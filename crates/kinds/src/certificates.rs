@@ -1,10 +1,10 @@
 //! CertificateSigningRequests.
 
 use pintle_api::certificates_v1::*;
+use pintle_resource::checks::CONDITION_STATUSES;
 use pintle_value::names::Verdict;
 use pintle_value::time::{Time, human_duration};
 
-use crate::checks::CONDITION_STATUSES;
 use crate::formats::pem;
 use crate::prelude::*;
 

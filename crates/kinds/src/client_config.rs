@@ -1,9 +1,9 @@
 //! How the server reaches a webhook.
 
 use pintle_api::admissionregistration_v1::WebhookClientConfig;
+use pintle_resource::checks::PORTS;
 use pintle_value::names::Verdict;
 
-use crate::checks::PORTS;
 use crate::prelude::*;
 
 /// Checks the `clientConfig` of a webhook, whose path is `at`.

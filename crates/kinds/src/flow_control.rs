@@ -2,9 +2,9 @@
 
 use pintle_api::flowcontrol_v1::*;
 use pintle_api::{Slot, Type, flowcontrol_v1beta2 as beta2, flowcontrol_v1beta3 as beta3};
+use pintle_release::Release;
 use pintle_value::names::Verdict;
 
-use crate::Release;
 use crate::prelude::*;
 
 const VERBS: &[&str] = &[

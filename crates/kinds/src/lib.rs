@@ -15,18 +15,15 @@ mod exchanged;
 mod extension;
 mod flow_control;
 mod formats;
+mod gated_fields;
 mod leases;
-pub mod meta;
 mod networking;
 mod placement;
 pub mod pod;
 mod rbac;
-mod release;
-mod resource;
 pub mod resources;
 mod reviews;
 mod row;
-mod rules;
 mod selectors;
 mod storage;
 #[cfg(test)]
@@ -36,13 +33,14 @@ mod tests;
 mod workloads;
 
 pub use catalog::{Catalog, GroupVersion, KindOptions, storage_version_hash};
-pub use checks::Checks;
 pub use client_config::validate_client_config;
 pub use formats::pem::check_certificates;
+pub use pintle_release::{Features, Gate, Release};
+pub use pintle_resource::checks::Checks;
+pub use pintle_resource::{
+    ColumnDefinition, Dependents, Encoding, Resource, Rules, Storage, Subresource, Write, meta,
+};
 pub use placement::SYSTEM_PRIORITY_CLASSES;
-pub use release::{Features, Gate, Release};
-pub use resource::{Dependents, Encoding, Resource, Storage, Subresource};
-pub use rules::{ColumnDefinition, Rules, Write};
 
 /// What nearly every file of rules uses.
 mod prelude {
@@ -50,9 +48,9 @@ mod prelude {
     pub(crate) use pintle_api::{Dict, Int, List, Text, View};
     pub(crate) use pintle_value::{FieldErrors, Map, Path, Str, Value, names, value};
 
-    pub(crate) use crate::checks::{Checks, repeats, same};
-    pub(crate) use crate::release::{Features, Gate};
     pub(crate) use crate::row::{Context, Kind, Row, Settings, When, cells};
+    pub(crate) use pintle_release::{Features, Gate};
+    pub(crate) use pintle_resource::checks::{Checks, repeats, same};
 }
 
 /// What the server's allocation of addresses and ports needs to know of Services.

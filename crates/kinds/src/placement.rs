@@ -3,16 +3,17 @@
 use pintle_api::node_v1::RuntimeClass;
 use pintle_api::policy_v1::PodDisruptionBudget;
 use pintle_api::scheduling_v1::PriorityClass;
+use pintle_resource::meta::validate_conditions;
+use pintle_resource::meta::validate_labels;
 
 use pintle_request::Notes;
 use pintle_value::{GroupResource, Status};
 
-use crate::meta::validate_conditions;
 use crate::pod::validate_toleration;
 use crate::prelude::*;
 use crate::resources::validate_as_limits;
 use crate::row::Deletion;
-use crate::selectors::{validate_labels, validate_selector, warn_of_node_label};
+use crate::selectors::{validate_selector, warn_of_node_label};
 use crate::workloads::validate_share;
 
 /// The priority classes that every cluster has, with their values.

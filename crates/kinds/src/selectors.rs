@@ -2,16 +2,10 @@
 
 use pintle_api::core_v1::{NodeSelector, NodeSelectorRequirement, NodeSelectorTerm};
 use pintle_api::meta_v1::LabelSelector;
+use pintle_resource::meta::validate_labels;
 use pintle_value::selector;
 
 use crate::prelude::*;
-
-pub(crate) fn validate_labels<'a>(labels: Dict<'a, Text<'a>>, errors: &mut FieldErrors) {
-    for (key, value) in labels.tree().fields().iter() {
-        errors.check_at(labels, key, names::qualified_name);
-        errors.check_at(labels, value.text(), names::label_value);
-    }
-}
 
 pub(crate) fn validate_selector(selector: LabelSelector<'_>, errors: &mut FieldErrors) {
     validate_labels(selector.match_labels(), errors);

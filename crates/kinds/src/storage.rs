@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use pintle_api::core_v1::{PersistentVolumeSpec, TopologySelectorTerm};
 use pintle_api::storage_v1::*;
+use pintle_release::Release;
 
-use crate::Release;
 use crate::checks::validate_driver_name;
 use crate::core::volumes::validate_source;
 use crate::pod::default_disk;
@@ -34,7 +34,7 @@ fn storage_classes() -> Row {
             class.volume_binding_mode().default_to("Immediate");
         })
         .validate(|class, errors| {
-            errors.check_required(class.provisioner(), crate::meta::annotation_key);
+            errors.check_required(class.provisioner(), pintle_resource::meta::annotation_key);
             validate_parameters(class.parameters(), errors);
             if !class.reclaim_policy().is_empty() {
                 errors.one_of(class.reclaim_policy(), &["Delete", "Retain"]);
@@ -148,7 +148,7 @@ fn attributes_classes() -> Row {
         .short_names(&["vac"])
         .returns_deleted()
         .validate(|class, errors| {
-            errors.check_required(class.driver_name(), crate::meta::annotation_key);
+            errors.check_required(class.driver_name(), pintle_resource::meta::annotation_key);
             errors.require(class.parameters());
             validate_parameters(class.parameters(), errors);
         })

@@ -2,10 +2,12 @@
 
 use std::sync::Arc;
 
+use pintle_release::Release;
 use pintle_request::{Notes, User};
+use pintle_resource::{Resource, Write};
 use pintle_value::{FieldErrors, Value, value, yaml};
 
-use crate::{Catalog, KindOptions, Release, Resource, Write};
+use crate::{Catalog, KindOptions};
 
 pub(crate) fn parse(text: &str) -> Value {
     yaml::parse(text.as_bytes()).unwrap()

@@ -1,10 +1,12 @@
 //! The catalog, and the groups that are one file each.
 
+use pintle_release::Release;
 use pintle_request::User;
+use pintle_resource::Write;
 use pintle_value::FieldErrors;
 
 use crate::testing::*;
-use crate::{Catalog, KindOptions, Release, Write};
+use crate::{Catalog, KindOptions};
 
 fn catalog(emulated_version: Release, runtime_config: &[&str]) -> Result<Catalog, String> {
     Catalog::new(&KindOptions {

@@ -1,6 +1,6 @@
 //! Definitions of custom resources.
 
-use pintle_kinds::Resource;
+use pintle_resource::Resource;
 use pintle_value::{NULL, Value, value};
 
 use crate::{Document, group_version_kind};

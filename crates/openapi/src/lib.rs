@@ -14,7 +14,7 @@ use std::collections::BTreeMap;
 use std::io::{self, Write};
 
 use pintle_descriptions::Descriptions;
-use pintle_kinds::Resource;
+use pintle_resource::Resource;
 use pintle_value::{Str, Value, json, value};
 
 /// The forms that a document can take.

@@ -1,6 +1,6 @@
 //! The paths of a resource, and what each method does there.
 
-use pintle_kinds::{Resource, Subresource};
+use pintle_resource::{Resource, Subresource};
 use pintle_value::{Value, value};
 
 use crate::builtin::capitalized;

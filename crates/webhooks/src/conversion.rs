@@ -145,7 +145,7 @@ pub(crate) fn accept(
             .set_or_remove(field, changed.clone());
     }
     let mut errors = FieldErrors::new();
-    pintle_kinds::meta::validate_metadata(
+    pintle_resource::meta::validate_metadata(
         &labelled,
         None,
         false,

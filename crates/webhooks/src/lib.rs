@@ -15,10 +15,10 @@ use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
 use pintle_admission::Plugin;
-use pintle_kinds::Resource;
 use pintle_metrics::Metrics;
 use pintle_registry::{Registry, Table};
 use pintle_request::Authorizer;
+use pintle_resource::Resource;
 use pintle_value::{Status, Value};
 
 pub use conversion::ConversionWebhook;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use pintle_admission::{Attributes, Operation};
-use pintle_kinds::Resource;
+use pintle_resource::Resource;
 use pintle_value::selector::LabelSelector;
 use pintle_value::{Status, Value};
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use pintle_admission::{Attributes, Operation};
 use pintle_cel::Evaluation;
-use pintle_kinds::Resource;
+use pintle_resource::Resource;
 use pintle_value::{Status, Value, value};
 
 use crate::Plugins;

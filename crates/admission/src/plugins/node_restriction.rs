@@ -5,8 +5,8 @@ use pintle_api::core_v1::{Node, PersistentVolume, PersistentVolumeClaim, Pod, Vo
 use pintle_api::meta_v1::ObjectMeta;
 use pintle_api::storage_v1::CSIDriver;
 use pintle_auth::pod_references;
-use pintle_kinds::Release;
 use pintle_kinds::pod::MIRROR_ANNOTATION;
+use pintle_release::Release;
 use pintle_request::Access;
 
 use super::certificates::Subject;

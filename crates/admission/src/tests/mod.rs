@@ -7,9 +7,10 @@ mod quota;
 mod restrictions;
 
 use pintle_auth::{Auth, AuthOptions, Generated};
-use pintle_kinds::{Catalog, Release};
+use pintle_kinds::Catalog;
 use pintle_metrics::Metrics;
 use pintle_registry::{Registry, Table};
+use pintle_release::Release;
 use pintle_request::{Notes, User};
 use pintle_value::{NULL, Value, yaml};
 

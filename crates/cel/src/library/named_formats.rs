@@ -6,7 +6,7 @@ use super::url::Url;
 use super::{Function, function};
 use crate::cost::Price;
 use crate::eval::Val::{self, Format, Str};
-use crate::formats::{self, name_prefix};
+use crate::formats;
 
 pub(crate) struct NamedFormat {
     pub name: &'static str,
@@ -41,9 +41,9 @@ named_formats! {
     "dns1035Label" => names::dns1035_label,
     "qualifiedName" => names::qualified_name,
     "labelValue" => names::label_value,
-    "dns1123LabelPrefix" => |text| name_prefix(text, names::dns_label),
-    "dns1123SubdomainPrefix" => |text| name_prefix(text, names::dns_subdomain),
-    "dns1035LabelPrefix" => |text| name_prefix(text, names::dns1035_label),
+    "dns1123LabelPrefix" => |text| names::name_prefix(text, names::dns_label),
+    "dns1123SubdomainPrefix" => |text| names::name_prefix(text, names::dns_subdomain),
+    "dns1035LabelPrefix" => |text| names::name_prefix(text, names::dns1035_label),
     "uri" => |text| Url::parse_request(text).map(drop),
     "uuid" => |text| {
         formats::is_uuid(text, None).then_some(()).ok_or("does not match the UUID format")

@@ -10,12 +10,12 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use pintle_api::{Type, apiextensions_v1, apiextensions_v1beta1};
-use pintle_kinds::meta::validate_metadata;
-use pintle_kinds::{
-    ColumnDefinition, Dependents, Encoding, Resource, Rules, Storage, Subresource, Write,
-    storage_version_hash,
-};
+use pintle_kinds::storage_version_hash;
 use pintle_request::Notes;
+use pintle_resource::meta::validate_metadata;
+use pintle_resource::{
+    ColumnDefinition, Dependents, Encoding, Resource, Rules, Storage, Subresource, Write,
+};
 use pintle_schema::Schema;
 use pintle_value::{FieldErrors, Status, Value, names, value};
 

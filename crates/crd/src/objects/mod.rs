@@ -6,7 +6,8 @@ mod table;
 use std::cmp::Ordering;
 use std::sync::{Arc, OnceLock};
 
-use pintle_kinds::{Dependents, Encoding, Resource, Storage, Subresource, storage_version_hash};
+use pintle_kinds::storage_version_hash;
+use pintle_resource::{Dependents, Encoding, Resource, Storage, Subresource};
 use pintle_schema::{DecodeError, Link, Schema};
 use pintle_value::{Str, Value, format_str, value};
 

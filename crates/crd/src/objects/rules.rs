@@ -2,9 +2,9 @@
 
 use std::sync::{Arc, OnceLock};
 
-use pintle_kinds::meta::{finalizer_domain, validate_metadata};
-use pintle_kinds::{ColumnDefinition, Rules, Write};
 use pintle_request::Notes;
+use pintle_resource::meta::{finalizer_domain, validate_metadata};
+use pintle_resource::{ColumnDefinition, Rules, Write};
 use pintle_schema::{DecodeError, Schema};
 use pintle_value::{ErrorKind, FieldErrors, Path, Status, Str, Value, format_str, names};
 

@@ -1,6 +1,6 @@
 //! Printer columns.
 
-use pintle_kinds::ColumnDefinition;
+use pintle_resource::ColumnDefinition;
 use pintle_value::time::{Time, human_duration};
 use pintle_value::{Value, value};
 

@@ -387,7 +387,7 @@ fn validate_embedded(resource: &Value, at: Place<'_>, errors: &mut FieldErrors) 
             named.metadata_mut().set("name", "unnamed");
         }
         let mut faults = FieldErrors::new();
-        pintle_kinds::meta::validate_metadata(
+        pintle_resource::meta::validate_metadata(
             &named,
             None,
             !named.namespace().is_empty(),

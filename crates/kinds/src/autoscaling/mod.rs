@@ -7,8 +7,8 @@ mod v1;
 
 use pintle_api::autoscaling_v1;
 use pintle_api::autoscaling_v2::*;
+use pintle_resource::meta::split_api_version;
 
-use crate::meta::split_api_version;
 use crate::prelude::*;
 use crate::resources::container_resource_name;
 

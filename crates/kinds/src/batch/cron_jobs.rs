@@ -5,9 +5,9 @@ use pintle_api::core_v1::{Container, PodTemplateSpec};
 
 use super::job_spec::{GATED, default_failure_policy, validate_job_spec};
 use crate::formats::cron::{check_schedule, check_time_zone};
+use crate::gated_fields::drop_gated;
 use crate::pod::{default_spec, drop_gated_in_spec, warn_of_name, warn_of_template};
 use crate::prelude::*;
-use crate::release::drop_gated;
 use crate::workloads::{container_cell, selector_cell};
 
 /// A Job's name is its CronJob's and eleven characters more, and must fit a label's value.

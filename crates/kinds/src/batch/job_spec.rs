@@ -1,12 +1,12 @@
 //! What a Job's spec must be, in a Job or in a CronJob.
 
 use pintle_api::batch_v1::*;
+use pintle_resource::checks::CONDITION_STATUSES;
 
-use crate::checks::CONDITION_STATUSES;
 use crate::formats::indexes;
+use crate::gated_fields::GatedFields;
 use crate::pod::validate_template;
 use crate::prelude::*;
-use crate::release::GatedFields;
 
 /// Beyond this many indexes, a status that lists the failed ones could outgrow an object.
 pub(super) const MANY_INDEXES: i64 = 100_000;

@@ -3,13 +3,13 @@
 use pintle_api::batch_v1::*;
 use pintle_api::core_v1::PodTemplateSpecMut;
 use pintle_request::Notes;
+use pintle_resource::Dependents;
 use pintle_value::Status;
 use pintle_value::selector::LabelSelector;
 use pintle_value::time::{Time, human_duration};
 
 use super::job_spec::{GATED, MANY_INDEXES, default_failure_policy, is_indexed, validate_job_spec};
 use super::job_status::{self, has_condition};
-use crate::Dependents;
 use crate::prelude::*;
 use crate::row::Deletion;
 use crate::selectors::validate_selector;

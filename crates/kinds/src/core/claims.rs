@@ -2,9 +2,9 @@
 
 use pintle_api::core_v1::*;
 
+use crate::gated_fields::GatedFields;
 use crate::pod::default_claim_spec;
 use crate::prelude::*;
-use crate::release::GatedFields;
 use crate::resources::{is_native, round_up, warn_of_fractional_bytes};
 use crate::selectors::validate_selector;
 

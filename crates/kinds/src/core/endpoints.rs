@@ -1,8 +1,9 @@
 //! Endpoints.
 
 use pintle_api::core_v1::{EndpointAddress, EndpointSubset, Endpoints};
+use pintle_resource::checks::PORTS;
 
-use crate::checks::{PORTS, PROTOCOLS, routable_ip, warn_of_ip};
+use crate::checks::{PROTOCOLS, routable_ip, warn_of_ip};
 use crate::prelude::*;
 
 pub(super) fn row() -> Row {

@@ -2,8 +2,8 @@
 
 use pintle_api::core_v1::Event;
 use pintle_api::events_v1;
+use pintle_resource::Dependents;
 
-use crate::Dependents;
 use crate::prelude::*;
 
 /// Each field whose name differs: in the core group, and in `events.k8s.io`.

@@ -1,8 +1,8 @@
 //! Namespaces.
 
 use pintle_api::core_v1::{Namespace, NamespaceMut};
+use pintle_resource::meta::finalizer_domain;
 
-use crate::meta::finalizer_domain;
 use crate::prelude::*;
 use crate::row::Deletion;
 

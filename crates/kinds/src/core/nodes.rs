@@ -6,9 +6,9 @@ use pintle_api::core_v1::{Node, NodeMut, NodeSpec};
 use pintle_value::ip;
 
 use crate::checks::{one_of_each_family, warn_of_cidr};
+use crate::gated_fields::GatedFields;
 use crate::pod::TAINT_EFFECTS;
 use crate::prelude::*;
-use crate::release::GatedFields;
 use crate::resources::{is_plainly_whole, round_up, validate_amount};
 
 const AVOID_PODS: &str = "scheduler.alpha.kubernetes.io/preferAvoidPods";

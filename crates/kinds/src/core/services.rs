@@ -1,12 +1,13 @@
 //! Services. The server allocates their addresses and node ports before they are validated.
 
 use pintle_api::core_v1::*;
+use pintle_resource::checks::PORTS;
+use pintle_resource::meta::validate_labels;
 use pintle_value::ip;
 
 use super::{service_table, service_updates};
-use crate::checks::{PORTS, PROTOCOLS, one_of_each_family, routable_ip, warn_of_cidr, warn_of_ip};
+use crate::checks::{PROTOCOLS, one_of_each_family, routable_ip, warn_of_cidr, warn_of_ip};
 use crate::prelude::*;
-use crate::selectors::validate_labels;
 
 const SOURCE_RANGES: &str = "service.beta.kubernetes.io/load-balancer-source-ranges";
 const TOPOLOGY_MODE: &str = "service.kubernetes.io/topology-mode";

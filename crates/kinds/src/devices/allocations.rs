@@ -2,12 +2,12 @@
 
 use std::collections::BTreeSet;
 
+use pintle_resource::meta::validate_conditions;
 use pintle_value::ip;
 
 use super::claims::{validate_request_name, validate_request_names};
 use super::*;
-use crate::meta::validate_conditions;
-use crate::release::GatedFields;
+use crate::gated_fields::GatedFields;
 use crate::selectors::validate_node_selector;
 
 pub(super) const GATED: &GatedFields = &[

@@ -1,10 +1,10 @@
 //! ResourceClaims and their templates.
 
 use pintle_api::Slot;
+use pintle_resource::meta::validate_embedded_meta;
 
 use super::*;
-use crate::meta::validate_embedded_meta;
-use crate::release::{GatedFields, drop_gated};
+use crate::gated_fields::{GatedFields, drop_gated};
 
 const GATED: &GatedFields = &[
     (

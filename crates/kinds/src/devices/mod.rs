@@ -114,7 +114,7 @@ fn validate_attribute_name(at: impl Into<Path> + Copy, name: &str, errors: &mut 
             (Some(domain), identifier)
         });
     for (part, limit, rule) in domain
-        .map(|domain| (domain, 63, domain_rule as crate::checks::Rule))
+        .map(|domain| (domain, 63, domain_rule as pintle_resource::checks::Rule))
         .into_iter()
         .chain([(identifier, 32, names::c_identifier as _)])
     {

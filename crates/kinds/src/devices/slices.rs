@@ -2,7 +2,7 @@
 
 use super::*;
 use crate::checks::count;
-use crate::release::GatedFields;
+use crate::gated_fields::GatedFields;
 use crate::selectors::validate_node_selector;
 
 const GATED: &GatedFields = &[

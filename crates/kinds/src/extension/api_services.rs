@@ -1,9 +1,9 @@
 //! APIServices.
 
 use pintle_api::apiregistration_v1::{APIService, APIServiceMut};
+use pintle_resource::checks::{CONDITION_STATUSES, PORTS};
 use pintle_value::time::Time;
 
-use crate::checks::{CONDITION_STATUSES, PORTS};
 use crate::prelude::*;
 
 pub(super) fn row() -> Row {

@@ -2,11 +2,11 @@
 
 use pintle_api::admissionregistration_v1::*;
 use pintle_cel::{AdmissionInputs, Env, Expect};
+use pintle_release::Release;
+use pintle_resource::meta::{split_api_version, validate_conditions};
 use pintle_value::names::Verdict;
 
 use super::matching::*;
-use crate::Release;
-use crate::meta::{split_api_version, validate_conditions};
 use crate::prelude::*;
 use crate::selectors::{selector_text, validate_selector};
 

@@ -1,12 +1,12 @@
 //! EndpointSlices.
 
 use pintle_api::discovery_v1::*;
+use pintle_resource::meta::validate_labels;
 use pintle_value::ip;
 
 use super::addresses::canonical_ip;
 use crate::checks::{PROTOCOLS, routable_ip, warn_of_ip};
 use crate::prelude::*;
-use crate::selectors::validate_labels;
 
 const MAX_HINTS: usize = 8;
 

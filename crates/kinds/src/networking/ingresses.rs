@@ -2,10 +2,11 @@
 
 use pintle_api::core_v1::TypedLocalObjectReference;
 use pintle_api::networking_v1::*;
+use pintle_resource::checks::PORTS;
 use pintle_value::ip;
 use pintle_value::names::Verdict;
 
-use crate::checks::{PORTS, warn_of_ip};
+use crate::checks::warn_of_ip;
 use crate::core::service_table::balancer_addresses;
 use crate::core::services::validate_balancer_address;
 use crate::prelude::*;

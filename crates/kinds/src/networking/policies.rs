@@ -2,9 +2,10 @@
 
 use pintle_api::Slot;
 use pintle_api::networking_v1::*;
+use pintle_resource::checks::PORTS;
 use pintle_value::ip;
 
-use crate::checks::{PORTS, PROTOCOLS, warn_of_cidr};
+use crate::checks::{PROTOCOLS, warn_of_cidr};
 use crate::prelude::*;
 use crate::selectors::validate_selector;
 use crate::workloads::selector_cell;

@@ -3,10 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use pintle_api::core_v1::*;
+use pintle_resource::checks::PORTS;
 
 use super::inspect::{containers, is_sidecar};
 use super::{environment, security};
-use crate::checks::{PORTS, PROTOCOLS, Union, descending_path, no_backsteps};
+use crate::checks::{PROTOCOLS, Union, descending_path, no_backsteps};
 use crate::prelude::*;
 use crate::resources::{check_container_resource, validate_requirements};
 

@@ -1,11 +1,11 @@
 //! Validation of environment variables, and of the downward API that volumes share with them.
 
 use pintle_api::core_v1::*;
-use pintle_cel::formats::name_prefix;
+use pintle_resource::checks::Rule;
+use pintle_resource::meta::annotation_key;
 use pintle_value::names::Verdict;
 
-use crate::checks::{Rule, count};
-use crate::meta::annotation_key;
+use crate::checks::count;
 use crate::prelude::*;
 
 const VARIABLE_FIELDS: &[&str] = &[
@@ -70,7 +70,7 @@ pub(super) fn validate_environment(
         let references = [source.config_map_ref(), source.secret_ref().cast()];
         for reference in references.into_iter().filter_map(View::present) {
             errors.check_required(reference.name(), |name| {
-                name_prefix(name, names::dns_subdomain)
+                names::name_prefix(name, names::dns_subdomain)
             });
         }
         if count(references.map(View::is_set)) != 1 {

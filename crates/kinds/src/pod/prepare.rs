@@ -6,8 +6,8 @@ use pintle_api::meta_v1::LabelSelectorMut;
 use pintle_value::time::Time;
 
 use super::inspect::{containers, qos_class};
+use crate::gated_fields::{GatedFields, drop_gated};
 use crate::prelude::*;
-use crate::release::{GatedFields, drop_gated};
 
 macro_rules! in_containers {
     ($path:literal) => {

@@ -4,11 +4,10 @@ use std::collections::BTreeSet;
 
 use pintle_api::core_v1::*;
 use pintle_api::meta_v1::LabelSelector;
+use pintle_resource::meta::validate_labels;
 
 use crate::prelude::*;
-use crate::selectors::{
-    validate_labels, validate_node_selector, validate_node_selector_term, validate_selector,
-};
+use crate::selectors::{validate_node_selector, validate_node_selector_term, validate_selector};
 
 pub(crate) const TAINT_EFFECTS: &[&str] = &["NoExecute", "NoSchedule", "PreferNoSchedule"];
 

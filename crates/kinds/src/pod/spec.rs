@@ -1,15 +1,15 @@
 //! Validation of a whole pod spec, in a pod or in a template.
 
 use pintle_api::core_v1::*;
+use pintle_resource::meta::validate_annotations;
+use pintle_resource::meta::validate_labels;
 use pintle_value::ip;
 
 use super::containers::{Surroundings, validate_containers};
 use super::inspect::container_total;
 use super::{annotations, scheduling, security, volumes};
-use crate::meta::validate_annotations;
 use crate::prelude::*;
 use crate::resources::{self, is_huge_pages, is_pod_level};
-use crate::selectors::validate_labels;
 
 /// Checks a template. Clients know the faults of its labels and annotations by paths without `metadata`.
 pub(crate) fn validate_template(

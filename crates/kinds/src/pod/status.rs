@@ -9,8 +9,8 @@ use super::annotations::validate_annotation_changes;
 use super::inspect::is_sidecar;
 use super::security::IDS;
 use crate::checks::{one_of_each_family, warn_of_ip};
+use crate::gated_fields::{GatedFields, drop_gated};
 use crate::prelude::*;
-use crate::release::{GatedFields, drop_gated};
 
 macro_rules! in_statuses {
     ($path:literal) => {

@@ -1,4 +1,5 @@
-use crate::Release;
+use pintle_release::Release;
+
 use crate::testing::*;
 
 const BASE: &str = "spec: {serviceAccountName: default, containers: [{name: a, image: 'b:1'}]}";

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use pintle_api::core_v1::*;
+use pintle_resource::meta::validate_embedded_meta;
 use pintle_value::names::Verdict;
 
 use super::containers::PULL_POLICIES;
@@ -10,7 +11,6 @@ use super::environment::{FILE_FIELDS, validate_field_ref, validate_resource_ref}
 use crate::checks::{Union, descending_path, validate_driver_name};
 use crate::core::claims::validate_claim_spec;
 use crate::core::disks::{Owner, validate_disk, validate_host_path};
-use crate::meta::validate_embedded_meta;
 use crate::prelude::*;
 
 /// Checks the volumes, and returns those that are valid.

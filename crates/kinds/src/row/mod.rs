@@ -8,15 +8,14 @@ mod run;
 use std::sync::Arc;
 
 pub(crate) use kind::Kind;
+use pintle_release::{Features, Gate, Release};
 use pintle_request::{Notes, User};
+use pintle_resource::checks::Rule;
+use pintle_resource::{Dependents, Encoding, Resource, Storage, Subresource};
 use pintle_schema::Schema;
 use pintle_value::{FieldErrors, Status, Str, Value};
 
-use crate::checks::Rule;
-use crate::{
-    Dependents, Encoding, Features, Gate, Release, Resource, Storage, Subresource,
-    storage_version_hash,
-};
+use crate::storage_version_hash;
 
 /// The server's options that rules depend on.
 #[derive(Clone, Copy, Default)]

@@ -4,12 +4,12 @@ use std::borrow::Cow;
 use std::collections::HashSet;
 
 use pintle_request::Notes;
+use pintle_resource::meta::{validate_finalizer_domains, validate_metadata};
+use pintle_resource::{ColumnDefinition, Rules, Write};
 use pintle_schema::Schema;
 use pintle_value::{FieldErrors, Status, Str, Value, value};
 
 use super::{Behaviour, Context, Hooks, Inspect};
-use crate::meta::{validate_finalizer_domains, validate_metadata};
-use crate::{ColumnDefinition, Rules, Write};
 
 impl Behaviour {
     fn hooks(&self, subresource: &str) -> Option<&Hooks> {

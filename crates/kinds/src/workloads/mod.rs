@@ -11,9 +11,9 @@ use pintle_api::apps_v1::{ControllerRevision, ReplicaSet, ReplicaSetSpec};
 use pintle_api::core_v1::{Container, PodSpec, PodTemplate, PodTemplateSpec};
 use pintle_api::meta_v1::LabelSelector;
 use pintle_api::{IntOrString, Type};
+use pintle_resource::meta::split_api_version;
 use pintle_value::selector;
 
-use crate::meta::split_api_version;
 use crate::pod::{
     default_spec, drop_gated_in_spec, validate_template, warn_of_name, warn_of_template,
 };

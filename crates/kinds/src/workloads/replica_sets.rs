@@ -1,9 +1,9 @@
 //! ReplicaSets, and ReplicationControllers, which differ from them in their selector.
 
 use pintle_api::core_v1::{ReplicationController, ReplicationControllerMut};
+use pintle_resource::Dependents;
 
 use super::*;
-use crate::Dependents;
 
 pub(super) fn replica_sets() -> Row {
     let sets = with_template(Kind::<ReplicaSet>::namespaced("replicasets"))

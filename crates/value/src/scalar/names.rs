@@ -217,6 +217,18 @@ pub fn domain_prefixed_path(text: &str) -> Verdict {
     )
 }
 
+/// Applies a rule for names to the start of one, which may end in a hyphen. As in Kubernetes, the
+/// character before that hyphen goes unchecked too.
+pub fn name_prefix(prefix: &str, rule: fn(&str) -> Verdict) -> Verdict {
+    match prefix.strip_suffix('-') {
+        Some(stem) if !stem.is_empty() => {
+            let checked = &stem[..stem.floor_char_boundary(stem.len() - 1)];
+            rule(&format!("{checked}a"))
+        }
+        _ => rule(prefix),
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -3,10 +3,11 @@
 use std::sync::Arc;
 
 use pintle_admission::{Attributes, Operation, Round};
-use pintle_kinds::{Catalog, Resource};
+use pintle_kinds::Catalog;
 use pintle_metrics::Metrics;
 use pintle_registry::{Registry, Table};
 use pintle_request::{Access, Authorizer, BoxFuture, Decision, Notes, User};
+use pintle_resource::Resource;
 use pintle_value::{NULL, Status, Value};
 
 use crate::matching::REGISTRATION;

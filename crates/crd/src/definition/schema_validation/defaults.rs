@@ -1,6 +1,6 @@
 //! Checks that a schema's defaults are values that it accepts.
 
-use pintle_kinds::meta::validate_metadata;
+use pintle_resource::meta::validate_metadata;
 use pintle_value::{FieldErrors, Value, names, value};
 
 use crate::structural::{Node, Pass, Place, is_resource_field};

@@ -1,13 +1,13 @@
 //! A row's defaults, preparation, validation and warnings.
 
 use pintle_api::{Family, Slot, Type, View};
+use pintle_release::Features;
+use pintle_resource::checks::same_tree;
 use pintle_schema::Schema;
 use pintle_value::{FieldErrors, NULL, Value};
 
 use super::Kind;
-use crate::Features;
-use crate::checks::same_tree;
-use crate::release::{GatedFields, drop_gated};
+use crate::gated_fields::{GatedFields, drop_gated};
 use crate::row::{Context, Inspect, Settings};
 
 type WarnWith<T> = for<'a> fn(

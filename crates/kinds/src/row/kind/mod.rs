@@ -7,11 +7,11 @@ mod subresources;
 use std::marker::PhantomData;
 
 use pintle_api::{Slot, Type};
+use pintle_resource::checks::Rule;
+use pintle_resource::{Dependents, Resource};
 use pintle_value::{Value, names};
 
 use super::{Behaviour, Deletion, Hooks, Listing, Row, Settings, Version, When};
-use crate::checks::Rule;
-use crate::{Dependents, Resource};
 
 /// A row under construction, whose functions take views of `T`.
 ///

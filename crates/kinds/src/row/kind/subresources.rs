@@ -1,10 +1,10 @@
 //! A row's subresources, and what a write to each cannot change.
 
 use pintle_api::Type;
+use pintle_resource::Subresource;
 use pintle_value::Value;
 
 use super::Kind;
-use crate::Subresource;
 use crate::row::{Context, Hooks, When};
 
 impl<T: Type + 'static> Kind<T> {

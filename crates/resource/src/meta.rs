@@ -2,13 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use pintle_api::meta_v1::{Condition, ManagedFieldsEntry, OwnerReference};
-use pintle_cel::formats::name_prefix;
-use pintle_value::names::Verdict;
+use pintle_api::meta_v1::{Condition, ManagedFieldsEntry, ObjectMeta, OwnerReference};
+use pintle_api::{Dict, List, Text, View};
+use pintle_value::names::{self, Verdict, name_prefix};
+use pintle_value::{FieldErrors, Value};
 
-use crate::checks::{CONDITION_STATUSES, Rule};
-use crate::prelude::*;
-use crate::selectors::validate_labels;
+use crate::checks::{CONDITION_STATUSES, Checks, Rule};
 
 const MAX_ANNOTATION_BYTES: usize = 256 << 10;
 const STANDARD_FINALIZERS: [&str; 3] = ["kubernetes", "orphan", "foregroundDeletion"];
@@ -113,11 +112,20 @@ fn validate_change(new: ObjectMeta<'_>, old: ObjectMeta<'_>, errors: &mut FieldE
 }
 
 /// Unlike a label's key, an annotation's may have capitals in its prefix.
-pub(crate) fn annotation_key(key: &str) -> Verdict {
+pub fn annotation_key(key: &str) -> Verdict {
     names::qualified_name(key).or_else(|_| names::qualified_name(&key.to_ascii_lowercase()))
 }
 
-pub(crate) fn validate_annotations<'a>(annotations: Dict<'a, Text<'a>>, errors: &mut FieldErrors) {
+/// Checks the keys and values of labels.
+pub fn validate_labels<'a>(labels: Dict<'a, Text<'a>>, errors: &mut FieldErrors) {
+    for (key, value) in labels.tree().fields().iter() {
+        errors.check_at(labels, key, names::qualified_name);
+        errors.check_at(labels, value.text(), names::label_value);
+    }
+}
+
+/// Checks the keys and the total size of annotations.
+pub fn validate_annotations<'a>(annotations: Dict<'a, Text<'a>>, errors: &mut FieldErrors) {
     annotations
         .keys()
         .for_each(|key| errors.check_at(annotations, key, annotation_key));
@@ -134,7 +142,7 @@ pub(crate) fn validate_annotations<'a>(annotations: Dict<'a, Text<'a>>, errors: 
 }
 
 /// The group and version of an `apiVersion`.
-pub(crate) fn split_api_version(api_version: &str) -> Option<(&str, &str)> {
+pub fn split_api_version(api_version: &str) -> Option<(&str, &str)> {
     Some(api_version.split_once('/').unwrap_or(("", api_version)))
         .filter(|(_, version)| !version.contains('/'))
 }
@@ -197,11 +205,8 @@ pub fn finalizer_domain(name: &str) -> Verdict {
         .ok_or("name is neither a standard finalizer name nor is it fully qualified")
 }
 
-pub(crate) fn validate_finalizer_domains(
-    object: &Value,
-    old: Option<&Value>,
-    errors: &mut FieldErrors,
-) {
+/// Checks that changed finalizers have domains.
+pub fn validate_finalizer_domains(object: &Value, old: Option<&Value>, errors: &mut FieldErrors) {
     let finalizers = metadata_of(object).finalizers();
     if old.is_none_or(|old| metadata_of(old).finalizers() != finalizers) {
         errors.check_each(finalizers, finalizer_domain);
@@ -209,7 +214,7 @@ pub(crate) fn validate_finalizer_domains(
 }
 
 /// Checks the metadata of a template for claims, which may have only labels and annotations.
-pub(crate) fn validate_embedded_meta(metadata: ObjectMeta<'_>, errors: &mut FieldErrors) {
+pub fn validate_embedded_meta(metadata: ObjectMeta<'_>, errors: &mut FieldErrors) {
     validate_labels(metadata.labels(), errors);
     validate_annotations(metadata.annotations(), errors);
     for (name, _) in metadata
@@ -234,10 +239,7 @@ fn condition_reason(reason: &str) -> Verdict {
 }
 
 /// Checks a list of the standard conditions.
-pub(crate) fn validate_conditions<'a>(
-    conditions: List<'a, Condition<'a>>,
-    errors: &mut FieldErrors,
-) {
+pub fn validate_conditions<'a>(conditions: List<'a, Condition<'a>>, errors: &mut FieldErrors) {
     errors.unique(conditions.iter().map(Condition::r#type));
     for condition in conditions {
         errors.check(condition.r#type(), names::qualified_name);

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use pintle_schema::Schema;
 use pintle_value::{GroupResource, Str};
 
-use crate::Rules;
+use crate::rules::Rules;
 
 /// One version of one resource, built-in or custom.
 #[derive(Clone)]

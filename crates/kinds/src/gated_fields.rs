@@ -2,7 +2,7 @@
 
 use pintle_value::Value;
 
-use super::{Features, Gate};
+use pintle_release::{Features, Gate};
 
 /// The fields that each gate guards. A path's steps are separated by dots, lead through every item
 /// of a list, and may offer alternatives: `containers|initContainers.resizePolicy`.

@@ -26,18 +26,21 @@ const ESSENTIAL_GROUPS: [&str; 8] = [
 
 /// A resource, as the flag names it.
 #[derive(Clone, Copy)]
-pub(crate) struct Served<'a> {
+pub struct Served<'a> {
+    /// Empty for the core group.
     pub group: &'a str,
+    /// The version.
     pub version: &'a str,
+    /// The name in URLs.
     pub plural: &'a str,
 }
 
 /// The flag's settings.
-pub(crate) struct RuntimeConfig<'a>(Vec<(&'a str, bool)>);
+pub struct RuntimeConfig<'a>(Vec<(&'a str, bool)>);
 
 impl<'a> RuntimeConfig<'a> {
     /// Reads the settings, and checks them against the resources that the release has.
-    pub(crate) fn parse(settings: &'a [String], known: &[Served<'_>]) -> Result<Self, String> {
+    pub fn parse(settings: &'a [String], known: &[Served<'_>]) -> Result<Self, String> {
         let config = Self(switches(settings).collect::<Result<_, _>>()?);
         for &(key, on) in &config.0 {
             if matches!(key, "api/all" | "api/alpha" | "api/beta")
@@ -81,7 +84,7 @@ impl<'a> RuntimeConfig<'a> {
     }
 
     /// Whether the resource is served. The most specific setting decides.
-    pub(crate) fn serves(&self, served: Served<'_>) -> bool {
+    pub fn serves(&self, served: Served<'_>) -> bool {
         let ranked = self
             .0
             .iter()

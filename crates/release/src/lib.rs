@@ -3,7 +3,6 @@
 //! Rules never ask for the release. They ask whether a [`Gate`] is on, and the table in `gates.rs`
 //! says what each release has. A row that only one release serves names that release.
 
-mod gated_fields;
 mod gates;
 mod runtime_config;
 
@@ -11,9 +10,8 @@ use std::fmt;
 
 use pintle_flags::FlagValue;
 
-pub(crate) use gated_fields::{GatedFields, drop_gated};
 pub use gates::{Features, Gate};
-pub(crate) use runtime_config::{RuntimeConfig, Served};
+pub use runtime_config::{RuntimeConfig, Served};
 
 /// A minor release of Kubernetes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
