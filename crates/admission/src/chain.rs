@@ -175,6 +175,20 @@ impl Chain {
         Ok(())
     }
 
+    /// Asks again whether the namespace takes a new object. It may have been deleted while webhooks were asked.
+    pub fn recheck_namespace(&self, request: &Attributes<'_>) -> Result<(), Status> {
+        match self
+            .steps
+            .iter()
+            .find(|(name, _)| *name == "NamespaceLifecycle")
+        {
+            Some((_, Step::Immediate(check))) => {
+                check.mutate(&self.context, request, &mut Value::Null)
+            }
+            _ => Ok(()),
+        }
+    }
+
     /// Runs the validating plugins. Call it last before the write, since it charges quotas.
     pub async fn validate(&self, request: &Attributes<'_>, object: &Value) -> Result<(), Status> {
         let context = &self.context;

@@ -27,11 +27,7 @@ impl FlagValue for bool {
     const PLACEHOLDER: &'static str = "";
 
     fn parse(text: &str) -> Result<bool, String> {
-        match text {
-            "1" | "t" | "T" | "true" | "True" | "TRUE" => Ok(true),
-            "0" | "f" | "F" | "false" | "False" | "FALSE" => Ok(false),
-            _ => Err("must be true or false".into()),
-        }
+        pintle_value::boolean::parse(text).ok_or_else(|| "must be true or false".into())
     }
 }
 

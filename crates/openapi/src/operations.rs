@@ -112,7 +112,7 @@ pub(crate) struct Operation {
     pub parameters: Vec<Value>,
     /// The request's schema; null if it has no body.
     pub body: Value,
-    pub consumes: &'static [&'static str],
+    pub consumes: Vec<&'static str>,
     pub produces: Vec<&'static str>,
     pub codes: &'static [u16],
     pub reply: Value,
@@ -179,7 +179,7 @@ impl Document {
         let mut body = value!({"required": (!operation.action.starts_with("delete"))});
         if !self.is_v3() {
             rendered.fields_mut().extend([
-                ("consumes", texts(operation.consumes)),
+                ("consumes", texts(&operation.consumes)),
                 ("produces", texts(&operation.produces)),
                 ("schemes", texts(&["https"])),
             ]);
@@ -192,7 +192,7 @@ impl Document {
                 operation.parameters.insert(0, body);
             }
         } else if !operation.body.is_null() {
-            body.set("content", content(operation.consumes, &operation.body));
+            body.set("content", content(&operation.consumes, &operation.body));
             rendered.set("requestBody", body);
         }
         rendered.set_or_remove(

@@ -1,6 +1,6 @@
 //! The paths of a resource, and what each method does there.
 
-use pintle_resource::{Resource, Subresource};
+use pintle_resource::{Media, Resource, Routing, Subresource};
 use pintle_value::{Value, value};
 
 use crate::builtin::capitalized;
@@ -8,17 +8,9 @@ use crate::operations::{DELETE, FORCE, Operation, PRETTY, SELECT, WATCH, WRITE};
 use crate::{Document, group_version_kind};
 
 const JSON_AND_YAML: &[&str] = &["application/json", "application/yaml"];
-const PROTOBUF: &str = "application/vnd.kubernetes.protobuf";
 const WATCH_STREAMS: [&str; 2] = [
     "application/json;stream=watch",
     "application/vnd.kubernetes.protobuf;stream=watch",
-];
-/// A custom resource takes all but the last.
-static PATCHES: [&str; 4] = [
-    "application/json-patch+json",
-    "application/merge-patch+json",
-    "application/apply-patch+yaml",
-    "application/strategic-merge-patch+json",
 ];
 const PROXY_METHODS: &[&str] = &["delete", "get", "head", "options", "patch", "post", "put"];
 
@@ -102,7 +94,7 @@ impl Document {
                 tag,
                 description,
                 reply,
-                consumes: JSON_AND_YAML,
+                consumes: JSON_AND_YAML.to_vec(),
                 produces: JSON_AND_YAML.into(),
                 codes: &[200],
                 ..Operation::default()
@@ -135,7 +127,8 @@ impl Document {
                 .collect::<Vec<_>>()
         };
         // The paths under /watch are deprecated, and were never published for custom resources.
-        let watch = served(if resource.is_custom { &[] } else { &["watch"] });
+        let is_registered = resource.dialect.routing == Routing::ByPath;
+        let watch = served(if is_registered { &["watch"] } else { &[] });
 
         let item = format!("{root}{prefix}/{plural}/{{name}}");
         self.add_path(
@@ -209,7 +202,7 @@ impl Document {
             }
             Some((api_version, kind)) => {
                 target.object = self.define_kind(api_version, kind);
-                if !target.resource.is_custom {
+                if target.resource.dialect.routing == Routing::ByPath {
                     target.kind = group_version_kind(api_version, kind);
                 }
                 self.add_path(path, &target, subresource.verbs);
@@ -284,27 +277,33 @@ impl Document {
             "delete" if resource.returns_deleted_object => {
                 (self.define_meta("DeleteOptions"), object())
             }
-            "deletecollection" if resource.is_custom => (Value::Null, self.define_meta("Status")),
+            "deletecollection" if resource.dialect.routing == Routing::ByVerb => {
+                (Value::Null, self.define_meta("Status"))
+            }
             "delete" | "deletecollection" => (
                 self.define_meta("DeleteOptions"),
                 self.define_meta("Status"),
             ),
             _ => (Value::Null, object()),
         };
-        let mut produces = JSON_AND_YAML.to_vec();
-        if !resource.is_custom {
-            produces.push(PROTOBUF);
-            produces.extend(
-                WATCH_STREAMS
-                    .iter()
-                    .filter(|_| matches!(verb, "list" | "watch")),
-            );
+        let dialect = resource.dialect;
+        let media: Vec<&str> = dialect
+            .media
+            .iter()
+            .map(|media| media.content_type())
+            .collect();
+        let mut produces = media.clone();
+        if dialect.media.contains(&Media::Protobuf) && matches!(verb, "list" | "watch") {
+            produces.extend(WATCH_STREAMS);
         }
-        let consumes = match (verb, resource.is_custom) {
-            ("patch", true) => &PATCHES[..3],
-            ("patch", false) => &PATCHES,
-            (_, true) => JSON_AND_YAML,
-            (_, false) => &["*/*"],
+        let consumes = match (verb, dialect.routing) {
+            ("patch", _) => dialect
+                .patch_types
+                .iter()
+                .map(|patch| patch.content_type())
+                .collect(),
+            (_, Routing::ByVerb) => media,
+            (_, Routing::ByPath) => vec!["*/*"],
         };
         let infix = if verb == "deletecollection" {
             "Collection"
@@ -356,7 +355,7 @@ impl Document {
             };
             let operation = Operation {
                 action,
-                consumes: &["*/*"],
+                consumes: vec!["*/*"],
                 produces: vec![produces],
                 codes: &[200],
                 reply: value!({"type": "string"}),

@@ -18,6 +18,11 @@ pub struct Encoded {
 }
 
 impl Encoded {
+    /// How many bytes it takes.
+    pub fn size(&self) -> usize {
+        self.data.len()
+    }
+
     /// Whether writing this over `stored` would change nothing.
     pub fn is_stored_as(&self, stored: &Object) -> bool {
         !stored.is_stale() && self.data == stored.data()
@@ -74,7 +79,7 @@ impl Codec {
 
     /// A custom resource's selectable fields differ by version and change with its definition, so they are not kept.
     fn attributes(&self, object: &Value) -> Attributes {
-        let fields = if self.resource.is_custom {
+        let fields = if self.resource.is_stored_as_written() {
             Vec::new()
         } else {
             self.resource.rules.field_values(object)
@@ -148,7 +153,7 @@ impl Codec {
     /// Rules default only their own version; for the others that is left to conversion.
     fn has_defaults(&self, object: &Object) -> bool {
         object.revision() > self.own_since
-            || self.resource.is_custom
+            || self.resource.is_stored_as_written()
             || !self.resource.is_storage_version()
             || object.is_complete().get() == Some(&true)
     }

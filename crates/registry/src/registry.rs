@@ -71,7 +71,7 @@ impl Registry {
         let indexed_field = resource
             .rules
             .field_position(INDEXED_FIELD)
-            .filter(|_| !resource.is_custom);
+            .filter(|_| !resource.is_stored_as_written());
         let codec = Arc::new(Codec {
             resource,
             prefix: storage.prefix.clone(),

@@ -39,7 +39,7 @@ impl Table {
         let indexed = version
             .rules
             .field_position(INDEXED_FIELD)
-            .filter(|_| !version.is_custom)
+            .filter(|_| !version.is_stored_as_written())
             .map(Field::At);
         let (mut selection, mut tests) = (Selection::namespace(namespace), Vec::new());
         for requirement in fields.requirements() {
@@ -87,8 +87,8 @@ impl Table {
             LabelSelector::new(other_labels)
         };
         if !tests.is_empty() || !labels.is_empty() {
-            let reads_object =
-                version.is_custom && tests.iter().any(|test| matches!(test.field, Field::At(_)));
+            let reads_object = version.is_stored_as_written()
+                && tests.iter().any(|test| matches!(test.field, Field::At(_)));
             let custom = reads_object.then(|| (self.0.codec.clone(), version.clone()));
             let filter = Filter {
                 labels,

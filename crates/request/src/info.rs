@@ -5,7 +5,7 @@ use percent_encoding::percent_decode_str;
 use pintle_value::selector::FieldSelector;
 use pintle_value::{GroupResource, Str, names};
 
-use crate::{Access, Query};
+use crate::{Access, Query, Shape, Verb, route};
 
 /// A request's meaning, read from its method and URL alone. Authorization, flow control, audit and
 /// routing all use this one reading, so they cannot disagree.
@@ -36,6 +36,10 @@ pub struct RequestInfo {
     pub is_under_namespace: bool,
     /// The path after the subresource, from its slash on; proxies forward it.
     pub remainder: String,
+    /// What the path points to.
+    pub shape: Shape,
+    /// What to run, if the table of routes has the method, the shape and `verb` together.
+    pub route: Option<Verb>,
 }
 
 impl RequestInfo {
@@ -61,10 +65,13 @@ impl RequestInfo {
 
     fn read_resource(&mut self, method: &Method, path: &str) -> Option<()> {
         let mut parts = path.trim_matches('/').split('/').peekable();
-        match parts.next()? {
-            "api" => {}
-            "apis" => self.group = parts.next()?.into(),
+        let is_named_group = match parts.next()? {
+            "api" => false,
+            "apis" => true,
             _ => return None,
+        };
+        if is_named_group {
+            self.group = parts.next()?.into();
         }
         self.version = parts.next()?.into();
         let legacy_verb = parts.next_if(|part| matches!(*part, "watch" | "proxy"));
@@ -88,7 +95,19 @@ impl RequestInfo {
         if !self.subresource.is_empty() && path.ends_with('/') {
             self.remainder.push('/');
         }
+        let has_tail = !self.remainder.trim_start_matches('/').is_empty();
+        self.shape = match (legacy_verb, name, self.subresource.as_str(), has_tail) {
+            _ if is_named_group && self.group.is_empty() => Shape::Unserved,
+            (_, Some(""), ..) | (_, _, "", true) => Shape::Unserved,
+            (Some("watch"), _, "", false) => Shape::Watched,
+            (Some(_), ..) => Shape::Unserved,
+            (None, None, ..) => Shape::Collection,
+            (None, Some(_), "", false) => Shape::Object,
+            (None, Some(_), _, false) => Shape::Subresource,
+            (None, Some(_), _, true) => Shape::Below,
+        };
         self.verb = legacy_verb.unwrap_or_else(|| self.verb_of(method)).into();
+        self.route = route::find(method.as_str(), self.shape, &self.verb);
         if self.name.is_empty()
             && legacy_verb.is_none()
             && matches!(self.verb.as_str(), "list" | "watch")
@@ -148,7 +167,9 @@ impl RequestInfo {
 
     /// The question for the authorizer.
     pub fn access(&self) -> Access<'_> {
-        let selects = matches!(self.verb.as_str(), "list" | "watch" | "deletecollection");
+        // As in Kubernetes, the selectors of a path under `/watch/` earn no access.
+        let selects = self.shape == Shape::Collection
+            && matches!(self.verb.as_str(), "list" | "watch" | "deletecollection");
         let selector = |name: &str| if selects { self.query.text(name) } else { "" };
         Access {
             verb: &self.verb,

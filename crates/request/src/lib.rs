@@ -4,6 +4,7 @@ mod access;
 mod info;
 mod notes;
 mod query;
+mod route;
 mod user;
 
 use std::pin::Pin;
@@ -12,6 +13,7 @@ pub use access::{Access, Authorizer, Decision};
 pub use info::RequestInfo;
 pub use notes::Notes;
 pub use query::Query;
+pub use route::{Shape, Verb};
 pub use user::User;
 
 /// What an asynchronous trait method returns, so that the trait can be used as an object.

@@ -7,11 +7,11 @@ use pintle_value::Str;
 pub struct Query(Vec<(Str, Str)>);
 
 impl Query {
-    /// Decodes a query. As in Go, a pair with a semicolon is dropped.
+    /// Decodes a query. As in Go, a pair with a semicolon or a malformed escape is dropped.
     pub fn parse(query: &str) -> Query {
         let pairs = query
             .split('&')
-            .filter(|pair| !pair.contains(';'))
+            .filter(|pair| !pair.contains(';') && has_whole_escapes(pair))
             .flat_map(|pair| form_urlencoded::parse(pair.as_bytes()));
         Query(
             pairs
@@ -42,5 +42,24 @@ impl Query {
     pub fn flag(&self, name: &str) -> Option<bool> {
         self.get(name)
             .map(|value| value != "0" && !value.eq_ignore_ascii_case("false"))
+    }
+}
+
+fn has_whole_escapes(text: &str) -> bool {
+    let is_hex = |digits: &[u8]| digits.iter().all(u8::is_ascii_hexdigit);
+    text.split('%')
+        .skip(1)
+        .all(|escaped| escaped.as_bytes().get(..2).is_some_and(is_hex))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn drops_the_pairs_that_go_drops() {
+        let query = Query::parse("a=%zz&a=%4&a=1;b=2&a=%41+b&a=%");
+        assert!(query.all("a").eq(["A b"]));
+        assert_eq!(query.get("b"), None);
     }
 }

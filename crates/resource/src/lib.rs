@@ -1,9 +1,11 @@
 //! What every resource has, built-in or custom: a row, its rules, and the rules of metadata.
 
 pub mod checks;
+mod dialect;
 pub mod meta;
 mod resource;
 mod rules;
 
+pub use dialect::{Dialect, Media, PatchType, Routing};
 pub use resource::{Dependents, Encoding, Resource, Storage, Subresource};
 pub use rules::{ColumnDefinition, Rules, Write};

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use pintle_schema::Schema;
 use pintle_value::{GroupResource, Str};
 
+use crate::dialect::Dialect;
 use crate::rules::Rules;
 
 /// One version of one resource, built-in or custom.
@@ -28,6 +29,8 @@ pub struct Resource {
     pub is_namespaced: bool,
     /// Whether a CRD defines it. Such a resource has neither protobuf nor strategic merge patches.
     pub is_custom: bool,
+    /// How it is spoken to.
+    pub dialect: &'static Dialect,
     /// Abbreviations that kubectl accepts.
     pub short_names: Vec<Str>,
     /// Groupings that kubectl accepts, such as `all`.
@@ -80,6 +83,24 @@ impl Resource {
         self.subresources
             .iter()
             .find(|subresource| subresource.name == name)
+    }
+
+    /// Whether objects stay as they were written while the definition changes. Such an object is
+    /// pruned, defaulted and asked for its selectable fields when it is read.
+    pub fn is_stored_as_written(&self) -> bool {
+        self.storage
+            .as_ref()
+            .is_some_and(|storage| matches!(storage.encoding, Encoding::CustomJson))
+    }
+
+    /// The group of the kind that is stored, which is the one that an object's faults are said to be of.
+    pub fn stored_group(&self) -> &str {
+        self.storage.as_ref().map_or(&self.group, |storage| {
+            storage
+                .api_version
+                .split_once('/')
+                .map_or("", |(group, _)| group)
+        })
     }
 
     /// Whether this version is the one that is stored, so that stored bytes need no conversion.

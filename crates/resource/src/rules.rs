@@ -136,6 +136,9 @@ pub trait Rules: Send + Sync {
         false
     }
 
-    /// The changes, beyond `deletionTimestamp`, that an object's first delete makes if it stays: a phase, a finalizer, a condition.
-    fn begin_deletion(&self, _object: &mut Value) {}
+    /// For a kind whose deletion has a stage of its own: the changes, beyond `deletionTimestamp`, by
+    /// which an object's first delete begins it. Those are a phase, a finalizer or a condition.
+    fn deletion_stage(&self) -> Option<fn(&mut Value)> {
+        None
+    }
 }

@@ -3,6 +3,7 @@
 //! Every object, built-in or custom, is a [`Value`]. Arrays and objects are shared and copied on
 //! write, so a clone costs a counter and comparing untouched subtrees costs a pointer comparison.
 
+pub mod effort;
 mod field;
 pub mod json;
 mod macros;

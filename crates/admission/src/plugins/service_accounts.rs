@@ -119,7 +119,7 @@ fn unlisted_secret(account: ServiceAccount<'_>, spec: PodSpec<'_>) -> Option<Str
     account
         .tree()
         .annotation(ENFORCE_ANNOTATION)
-        .filter(|flag| matches!(*flag, "1" | "t" | "T" | "true" | "TRUE" | "True"))?;
+        .filter(|flag| pintle_value::boolean::parse(flag) == Some(true))?;
     let mounted = spec
         .volumes()
         .iter()

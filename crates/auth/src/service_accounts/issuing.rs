@@ -18,12 +18,14 @@ const EXTENDED_SECONDS: i64 = 365 * 86_400;
 
 impl ServiceAccounts {
     /// Answers a TokenRequest for the account `name`, filling in its defaults and its status.
-    pub async fn issue(
+    /// `admit` judges the request with its defaults, before anything is signed.
+    pub async fn issue<F: Future<Output = Result<(), Status>>>(
         &self,
         namespace: &str,
         name: &str,
         request: &mut Value,
         notes: &Notes,
+        admit: impl FnOnce(Value) -> F,
     ) -> Result<(), Status> {
         let (Some(key), Some(issuer)) = (&self.signing_key, self.issuers.first()) else {
             return Err(Status::internal(
@@ -32,7 +34,9 @@ impl ServiceAccounts {
         };
         self.accounts.sync().await?;
         let account = find(&self.accounts, namespace, name)?;
-        self.complete(request, &account, notes)?;
+        self.complete(request, &account)?;
+        admit(request.clone()).await?;
+        self.shorten(request, notes);
         let (spec, now) = (&request["spec"], Time::now().unix());
         let announced = spec["expirationSeconds"]
             .as_i64()
@@ -83,7 +87,7 @@ impl ServiceAccounts {
     }
 
     /// Checks a request, and fills in what it leaves to the server.
-    fn complete(&self, request: &mut Value, account: &Value, notes: &Notes) -> Result<(), Status> {
+    fn complete(&self, request: &mut Value, account: &Value) -> Result<(), Status> {
         let mut errors = FieldErrors::new();
         for field in ["name", "namespace"] {
             let (given, own) = (&request.metadata()[field], &account.metadata()[field]);
@@ -125,18 +129,22 @@ impl ServiceAccounts {
         if self.release > Release::V1_28 {
             request.metadata_mut().set("uid", account.uid());
         }
-        if asked > self.longest_life() {
-            notes.warn(format!(
-                "requested expiration of {asked} seconds shortened to {} seconds",
-                self.longest_life()
-            ));
-        }
         let spec = request.at("spec");
-        spec.set("expirationSeconds", asked.min(self.longest_life()));
+        spec.set("expirationSeconds", asked);
         if spec["audiences"].is_zero() {
             spec.set("audiences", Value::from_iter(&*self.audiences));
         }
         Ok(())
+    }
+
+    fn shorten(&self, request: &mut Value, notes: &Notes) {
+        let (asked, longest) = (&request["spec"]["expirationSeconds"], self.longest_life());
+        if asked.as_i64() > Some(longest) {
+            notes.warn(format!(
+                "requested expiration of {asked} seconds shortened to {longest} seconds"
+            ));
+            request.at("spec").set("expirationSeconds", longest);
+        }
     }
 
     fn bind(&self, wanted: &Value, account: &Value, private: &mut Value) -> Result<(), Status> {

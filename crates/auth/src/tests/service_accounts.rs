@@ -38,7 +38,9 @@ async fn issue(auth: &Auth, spec: &str) -> String {
     let mut request = parse(&format!("spec: {{{spec}}}"));
     auth.authenticator
         .service_accounts()
-        .issue("a", "robot", &mut request, &Notes::default())
+        .issue("a", "robot", &mut request, &Notes::default(), |_| async {
+            Ok(())
+        })
         .await
         .unwrap();
     request["status"]["token"].text().into()

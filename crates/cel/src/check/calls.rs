@@ -129,10 +129,9 @@ fn check_constants(
             ],
         ) => {
             let (argument, context) = ([eval::constant(literal)], Context::new(RUNTIME_BUDGET));
-            if let Some(Err(error)) = candidates
-                .first()
-                .map(|conversion| (conversion.call)(&argument, &context))
-            {
+            if let Some(Err(error)) = candidates.first().map(|conversion| {
+                pintle_value::effort::in_full(|| (conversion.call)(&argument, &context))
+            }) {
                 return Err(format!("invalid {function} argument: {error}"));
             }
         }

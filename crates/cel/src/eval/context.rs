@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
+use pintle_value::effort;
 use pintle_value::go_regex::{self, Regex};
 
 use super::{EvalError, failure};
@@ -64,7 +65,8 @@ impl Context<'_> {
     pub fn work(&self, steps: u64) -> Result<(), EvalError> {
         self.steps.set(self.steps.get() + steps.max(1));
         if self.steps.get() >= STEPS_BETWEEN_CLOCK_READS {
-            if self.started.get_or_init(Instant::now).elapsed() > TIME_LIMIT {
+            if self.started.get_or_init(Instant::now).elapsed() > TIME_LIMIT || effort::must_stop()
+            {
                 return Err(EvalError::TimeLimit);
             }
             self.steps.set(0);

@@ -18,11 +18,7 @@ pub(super) static FUNCTIONS: &[Function] = &[
         "(T) bool | bool string",
         on!(_ =>
             [Bool(flag)] => Bool(*flag),
-            [Str(text)] => Bool(match &**text {
-                "1" | "t" | "T" | "true" | "TRUE" | "True" => true,
-                "0" | "f" | "F" | "false" | "FALSE" | "False" => false,
-                _ => return Err(unconvertible("bool")),
-            }),
+            [Str(text)] => Bool(pintle_value::boolean::parse(text).ok_or_else(|| unconvertible("bool"))?),
         ),
     ),
     function(

@@ -38,6 +38,7 @@ pub fn definitions() -> Resource {
         list_kind: "CustomResourceDefinitionList".into(),
         is_namespaced: false,
         is_custom: false,
+        dialect: pintle_resource::Dialect::TYPED,
         short_names: vec!["crd".into(), "crds".into()],
         categories: vec!["api-extensions".into()],
         verbs: Resource::ALL_VERBS,
@@ -161,23 +162,25 @@ impl Rules for DefinitionRules {
         value!({"cells": [(crd.name()), (crd.metadata()["creationTimestamp"].clone())]})
     }
 
-    fn begin_deletion(&self, crd: &mut Value) {
-        if !crd
-            .finalizers()
-            .any(|finalizer| finalizer == CLEANUP_FINALIZER)
-        {
-            crd.metadata_mut()
-                .at("finalizers")
-                .items_mut()
-                .push(CLEANUP_FINALIZER.into());
-        }
-        set_condition(
-            crd.at("status"),
-            "Terminating",
-            true,
-            "InstanceDeletionPending",
-            "the deletion of its objects is about to begin",
-        );
+    fn deletion_stage(&self) -> Option<fn(&mut Value)> {
+        Some(|crd| {
+            if !crd
+                .finalizers()
+                .any(|finalizer| finalizer == CLEANUP_FINALIZER)
+            {
+                crd.metadata_mut()
+                    .at("finalizers")
+                    .items_mut()
+                    .push(CLEANUP_FINALIZER.into());
+            }
+            set_condition(
+                crd.at("status"),
+                "Terminating",
+                true,
+                "InstanceDeletionPending",
+                "the deletion of its objects is about to begin",
+            );
+        })
     }
 }
 

@@ -124,6 +124,7 @@ impl Definition {
             list_kind: name("listKind"),
             is_namespaced: spec["scope"] == "Namespaced",
             is_custom: true,
+            dialect: pintle_resource::Dialect::UNSTRUCTURED,
             short_names: names["shortNames"].texts().map(Str::from).collect(),
             categories: names["categories"].texts().map(Str::from).collect(),
             verbs: &[

@@ -16,12 +16,12 @@ pub(super) fn row() -> Row {
         .returns_deleted()
         .deletion(Deletion {
             is_held: |namespace| !Namespace::new(namespace).spec().finalizers().is_empty(),
-            begin: |namespace| {
+            begin: Some(|namespace| {
                 NamespaceMut::new(namespace)
                     .status()
                     .phase()
                     .set("Terminating")
-            },
+            }),
             ..Deletion::PLAIN
         })
         .defaults(|mut namespace| {

@@ -102,7 +102,7 @@ pub(crate) struct Deletion {
     pub check: fn(&Value, &Value, &Notes) -> Result<(), Status>,
     pub grace_period: fn(&Value, Option<i64>) -> Option<i64>,
     pub is_held: fn(&Value) -> bool,
-    pub begin: fn(&mut Value),
+    pub begin: Option<fn(&mut Value)>,
 }
 
 impl Deletion {
@@ -110,7 +110,7 @@ impl Deletion {
         check: |_, _, _| Ok(()),
         grace_period: |_, _| None,
         is_held: |_| false,
-        begin: |_| {},
+        begin: None,
     };
 }
 
@@ -201,6 +201,7 @@ impl Row {
             list_kind: format!("{kind}List").into(),
             is_namespaced: behaviour.is_namespaced,
             is_custom: false,
+            dialect: pintle_resource::Dialect::TYPED,
             short_names: listing.short_names.iter().copied().map(Str::from).collect(),
             categories: listing.categories.iter().copied().map(Str::from).collect(),
             verbs: listing.verbs,

@@ -242,7 +242,7 @@ impl Rules for Behaviour {
         (self.deletion.is_held)(object)
     }
 
-    fn begin_deletion(&self, object: &mut Value) {
-        (self.deletion.begin)(object);
+    fn deletion_stage(&self) -> Option<fn(&mut Value)> {
+        self.deletion.begin
     }
 }

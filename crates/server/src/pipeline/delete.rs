@@ -117,8 +117,8 @@ impl Operation<'_> {
 
     fn plan(&self, old: &Value, options: &Value) -> Plan {
         let (rules, now, mut object) = (&self.resource().rules, Time::now(), old.clone());
-        if !old.is_terminating() {
-            rules.begin_deletion(&mut object);
+        if let Some(begin) = rules.deletion_stage().filter(|_| !old.is_terminating()) {
+            begin(&mut object);
         }
         if object != *old {
             self.set_collector_finalizers(&mut object, options);
@@ -234,9 +234,7 @@ pub(crate) fn check_preconditions(
         object.metadata()[field]
     );
     // kube-apiserver names the kind here, except for the kinds whose deletion has a stage of its own.
-    let mut staged = Value::object();
-    resource.rules.begin_deletion(&mut staged);
-    let named = if staged.is_zero() {
+    let named = if resource.rules.deletion_stage().is_none() {
         &resource.kind
     } else {
         &resource.plural

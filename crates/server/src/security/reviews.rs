@@ -56,15 +56,18 @@ async fn answer(call: &Call, served: &Arc<Served>) -> Result<Response, Status> {
     let operation = verbs::operation(call, served, &options);
     let mut object = decode_body(call, row, options.field_validation).await?;
     operation.admit_new(row, name, &mut object).await?;
-    operation
-        .validate(Verb::Create, row, name, None, &object)
-        .await?;
+    let admit = |object: pintle_value::Value| async move {
+        operation
+            .validate(Verb::Create, row, name, None, &object)
+            .await
+    };
     if is_token {
         auth.authenticator
             .service_accounts()
-            .issue(operation.namespace, name, &mut object, &call.notes)
+            .issue(operation.namespace, name, &mut object, &call.notes, admit)
             .await?;
     } else {
+        admit(object.clone()).await?;
         object = auth
             .review(&call.user, operation.namespace, object, &call.notes)
             .await?;

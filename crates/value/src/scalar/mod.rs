@@ -1,5 +1,6 @@
 //! The small languages inside API objects, each read as Kubernetes and Go read it.
 
+pub mod boolean;
 pub mod go_regex;
 pub mod ip;
 pub mod names;

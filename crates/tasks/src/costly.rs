@@ -1,0 +1,80 @@
+//! Computations that would hold up other requests if they ran on the runtime's threads.
+
+use std::sync::LazyLock;
+
+use pintle_value::{Status, effort};
+use tokio::runtime::{Handle, RuntimeFlavor};
+use tokio::sync::Semaphore;
+
+use crate::abandonment::{given_up, signal, unless_abandoned};
+
+/// One for each core. Servers that share a process share its cores, and so these.
+static TURNS: LazyLock<Semaphore> = LazyLock::new(|| {
+    Semaphore::new(
+        std::thread::available_parallelism()
+            .map_or(1, usize::from)
+            .max(2),
+    )
+});
+
+/// Does `work` in its turn, while another thread takes over this one's requests. If the task is
+/// abandoned, the work is not begun, or is [stopped](effort::must_stop).
+pub async fn offload<T>(work: impl FnOnce() -> T) -> Result<T, Status> {
+    let _turn = unless_abandoned(async { TURNS.acquire().await.map_err(Status::internal) }).await?;
+    let signal = signal().unwrap_or_default();
+    let work = || effort::until(move || signal.is_cancelled(), work);
+    let result = match Handle::current().runtime_flavor() {
+        RuntimeFlavor::MultiThread => tokio::task::block_in_place(work),
+        // A test's runtime has no other thread to hand its work to.
+        _ => work(),
+    };
+    result.ok_or_else(given_up)
+}
+
+/// [`offload`] for work whose size tells its cost.
+pub async fn offload_if<T>(is_costly: bool, work: impl FnOnce() -> T) -> Result<T, Status> {
+    if is_costly {
+        Box::pin(offload(work)).await
+    } else {
+        Ok(work())
+    }
+}
+
+/// [`offload`] for work whose cost shows only as it runs. It is tried in place first, so it may run twice.
+pub async fn offload_when_long<T>(mut work: impl FnMut() -> T) -> Result<T, Status> {
+    if let Some(result) = effort::briefly(&mut work) {
+        return Ok(result);
+    }
+    Box::pin(offload(work)).await
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::sync::oneshot;
+
+    use super::*;
+    use crate::Tasks;
+
+    #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+    async fn endless_work_holds_up_nobody_and_stops_when_abandoned() {
+        let ((began, has_begun), (ended, has_ended)) = (oneshot::channel(), oneshot::channel());
+        let request = Tasks::default().detach(async {
+            let endless = || {
+                began.send(()).unwrap();
+                while !effort::must_stop() {}
+            };
+            ended.send(offload(endless).await).unwrap();
+            Ok(())
+        });
+        has_begun.await.unwrap();
+        assert_eq!(tokio::spawn(async { 1 }).await.unwrap(), 1);
+        drop(request);
+        assert_eq!(has_ended.await.unwrap().unwrap_err().code, 504);
+    }
+
+    #[tokio::test]
+    async fn long_work_is_done_again_in_full() {
+        let steps = || (0..1000).take_while(|_| !effort::must_stop()).count();
+        assert_eq!(offload_when_long(steps).await.unwrap(), 1000);
+    }
+}

@@ -1,0 +1,9 @@
+//! Where a server's work runs, and when it ends.
+
+mod abandonment;
+mod costly;
+mod lifetime;
+
+pub use abandonment::{regardless, unless_abandoned};
+pub use costly::{offload, offload_if, offload_when_long};
+pub use lifetime::Tasks;
