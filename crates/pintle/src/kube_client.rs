@@ -11,7 +11,7 @@ use pintle_net::{Body, CallError, Client, ClientOptions, Endpoint, Identity, Rel
 use pintle_value::{Value, json};
 
 use crate::Error;
-use crate::local::Local;
+use pintle_local::Local;
 
 const DEFINITIONS: &str = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions";
 const INSTALL_TIMEOUT: Duration = Duration::from_secs(60);

@@ -18,11 +18,7 @@
 //!
 //! The crate picks no `k8s-openapi` version and installs no rustls provider: those are yours to choose.
 
-#[doc(hidden)]
-pub mod cli;
 mod kube_client;
-mod local;
-mod pki;
 mod test_server;
 
 pub use test_server::{Builder, Error, TestServer};

@@ -10,8 +10,8 @@ use pintle_value::{Value, json, yaml};
 use tempfile::NamedTempFile;
 
 use crate::kube_client::Connector;
-use crate::local::{Local, default_flags};
-use crate::pki::{self, Authority};
+use pintle_local::pki::{self, Authority};
+use pintle_local::{Local, default_flags};
 
 /// Why a test server could not be set up. Its text names the flag, file or definition at fault.
 ///

@@ -53,9 +53,9 @@ impl Options {
             return Ok(program.clone());
         }
         run(Command::new(env!("CARGO"))
-            .args(["build", "--release", "--locked", "--package", "pintle"])
+            .args(["build", "--profile", "dist", "--locked", "--bin", "pintle"])
             .current_dir(workspace()))?;
-        Ok(std::env::current_exe()?.with_file_name("pintle"))
+        Ok(std::env::current_exe()?.with_file_name("../dist/pintle"))
     }
 }
 

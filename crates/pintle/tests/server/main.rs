@@ -1,14 +1,10 @@
-//! The server as its users meet it: through the `kube` crate, and as a program.
+//! The server as its users meet it, through the `kube` crate.
 
 mod bad_input;
-#[cfg(unix)]
-mod etcd;
 mod extensions;
 mod housekeeping;
 mod library;
 mod objects;
-#[cfg(unix)]
-mod program;
 mod subresources;
 mod support;
 mod watches;

@@ -1,107 +1,14 @@
-use std::io::{BufRead, BufReader, Read};
+//! Starting, serving and stopping.
+
+use std::io::Read;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
-use std::process::{Child, Command, Output, Stdio};
+use std::process::Command;
 
 use http_body_util::BodyExt;
-use pintle_net::{Client, Endpoint, Kubeconfig, Remote};
 use pintle_value::{Value, json, value};
 
-use crate::support::{MAPS, PATIENCE};
-
-fn pintle() -> Command {
-    Command::new(env!("CARGO_BIN_EXE_pintle"))
-}
-
-/// The one line that a failed start prints.
-fn refusal(command: &mut Command) -> String {
-    let Output { status, stderr, .. } = command.output().unwrap();
-    let text = String::from_utf8(stderr).unwrap();
-    assert!(!status.success() && text.lines().count() == 1, "{text}");
-    text
-}
-
-fn up_command(folder: &Path) -> Command {
-    let mut command = pintle();
-    command
-        .args(["up", "--secure-port", "0", "--data-dir"])
-        .arg(folder);
-    command
-}
-
-/// `pintle up`, killed when it is dropped.
-struct Running {
-    child: Child,
-    client: Client,
-    endpoint: Endpoint,
-}
-
-impl Running {
-    fn up(folder: &Path) -> Running {
-        Running::start(&mut up_command(folder))
-    }
-
-    fn start(command: &mut Command) -> Running {
-        let mut child = command
-            .stdout(Stdio::piped())
-            .stderr(Stdio::piped())
-            .spawn()
-            .unwrap();
-        let mut lines = BufReader::new(child.stdout.as_mut().unwrap())
-            .lines()
-            .map(Result::unwrap);
-        let path = lines
-            .find_map(|line| line.strip_prefix("export KUBECONFIG=").map(String::from))
-            .unwrap();
-        let Remote {
-            client, endpoint, ..
-        } = Kubeconfig::read(Path::new(&path))
-            .unwrap()
-            .current()
-            .unwrap();
-        Running {
-            child,
-            client,
-            endpoint,
-        }
-    }
-
-    fn terminate(&self) {
-        let kill = format!("kill -TERM {}", self.child.id());
-        let status = Command::new("sh").args(["-c", &kill]).status().unwrap();
-        assert!(status.success());
-    }
-
-    async fn code_of(&self, path: &str) -> u16 {
-        let request = http::Request::get(path).body("".into()).unwrap();
-        let reply = self.client.call(&self.endpoint, request, PATIENCE).await;
-        reply.unwrap().status.as_u16()
-    }
-
-    async fn send(&self, method: &str, path: &str, body: &str) -> Value {
-        let request = http::Request::builder()
-            .method(method)
-            .uri(path)
-            .body(body.to_owned().into())
-            .unwrap();
-        json::parse(
-            &self
-                .client
-                .call(&self.endpoint, request, PATIENCE)
-                .await
-                .unwrap()
-                .body,
-        )
-        .unwrap()
-    }
-}
-
-impl Drop for Running {
-    fn drop(&mut self) {
-        let _ = self.child.kill();
-        let _ = self.child.wait();
-    }
-}
+use crate::support::{MAPS, PATIENCE, Running, pintle, refusal, up_command};
 
 #[tokio::test]
 async fn data_and_credentials_survive_a_kill() {
@@ -235,10 +142,8 @@ fn envtest_assets_answer_to_their_names() {
 
 #[test]
 fn the_flag_reference_is_current() {
-    let Ok(written) = std::fs::read(concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/flags.md"))
-    else {
-        return;
-    };
+    let written =
+        std::fs::read(concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/flags.md")).unwrap();
     assert!(
         pintle().arg("flags").output().unwrap().stdout == written,
         "run: cargo run -- flags > docs/flags.md"

@@ -1,4 +1,4 @@
-//! A server that needs nothing from outside, as `pintle up` and a `TestServer` are.
+//! Starting a server with keys of its own, and the way in for its administrator.
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 
@@ -11,7 +11,7 @@ use pintle_value::{value, yaml};
 use crate::pki::{Authority, Pair};
 
 /// The flags that come before the user's own.
-pub(crate) fn default_flags() -> Vec<String> {
+pub fn default_flags() -> Vec<String> {
     let flags = [
         "--bind-address=127.0.0.1",
         "--authorization-mode=Node,RBAC",
@@ -25,7 +25,7 @@ pub(crate) fn default_flags() -> Vec<String> {
 }
 
 /// The names that a certificate of the server's own making is for.
-pub(crate) fn serving_names(options: &Options) -> Vec<String> {
+pub fn serving_names(options: &Options) -> Vec<String> {
     let serving = &options.serving;
     let loopback = [
         IpAddr::from(Ipv4Addr::LOCALHOST),
@@ -59,16 +59,19 @@ pub(crate) fn serving_names(options: &Options) -> Vec<String> {
 }
 
 /// A running server, and the way in for its administrator.
-pub(crate) struct Local {
+pub struct Local {
+    /// The server itself.
     pub server: Server,
     /// Where a client on this host reaches it.
     pub address: SocketAddr,
     /// What its certificate is checked against, in PEM.
     pub root_ca: String,
+    /// The administrator's client certificate.
     pub admin: Pair,
 }
 
 impl Local {
+    /// Starts a server whose certificates come from `authority`, and whose tokens `signing_key` signs.
     pub async fn start(
         options: Options,
         authority: &Authority,
@@ -117,6 +120,7 @@ impl Local {
         })
     }
 
+    /// Where it listens, as a URL.
     pub fn url(&self) -> String {
         format!("https://{}", self.address)
     }

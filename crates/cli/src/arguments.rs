@@ -6,7 +6,7 @@ use std::time::Duration;
 use pintle_flags::{Refused, flag_groups, flags};
 use pintle_server::Options;
 
-use super::Outcome;
+use crate::Outcome;
 
 flag_groups! {
     /// A server's whole command line.

@@ -8,7 +8,7 @@ use pintle_flags::{flag_groups, flags};
 use pintle_store::StorageOptions;
 use pintle_store::transfer::{self, Stage};
 
-use super::{Outcome, print, up};
+use crate::{Outcome, print, up};
 
 /// How often a stage that is not finished says how far it is.
 const PROGRESS_INTERVAL: Duration = Duration::from_secs(1);
@@ -27,7 +27,7 @@ flags! {
     }
 }
 
-pub(super) async fn run(command: &str, words: &[String]) -> Outcome {
+pub(crate) async fn run(command: &str, words: &[String]) -> Outcome {
     let mut arguments = Arguments::default();
     let operands = pintle_flags::parse(&mut arguments, words)?;
     let Arguments {

@@ -1,4 +1,4 @@
-//! The command line. Nothing here is public API.
+//! The `pintle` program.
 
 mod arguments;
 mod envtest;
@@ -19,8 +19,10 @@ const STACK_BYTES: usize = 8 << 20;
 
 type Outcome<T = ()> = Result<T, Box<dyn Error + Send + Sync>>;
 
-/// Runs the program.
-pub fn main() -> ExitCode {
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+fn main() -> ExitCode {
     match run() {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {

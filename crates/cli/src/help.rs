@@ -4,8 +4,8 @@ use std::fmt::Write;
 
 use pintle_flags::{Flag, FlagValue, Flags, Refused};
 
-use super::Outcome;
-use super::arguments::Arguments;
+use crate::Outcome;
+use crate::arguments::Arguments;
 
 const WIDTH: usize = 100;
 
@@ -64,11 +64,11 @@ fn sections() -> Vec<(&'static str, Vec<Flag>)> {
     sections
 }
 
-pub(super) fn version() -> String {
+pub(crate) fn version() -> String {
     format!("pintle {}\n", env!("CARGO_PKG_VERSION"))
 }
 
-pub(super) fn overview() -> String {
+pub(crate) fn overview() -> String {
     let mut text = String::from("pintle is a Kubernetes API server.\n\nUsage:\n");
     let _ = writeln!(
         text,
@@ -99,7 +99,7 @@ pub(super) fn overview() -> String {
 }
 
 /// The Markdown of `docs/flags.md`.
-pub(super) fn reference() -> String {
+pub(crate) fn reference() -> String {
     let mut text = String::from(
         "# Flags\n\n`pintle flags` prints this page. The syntax is kube-apiserver's: \
          `--flag=value` or `--flag value`, and `--switch=false`\n\
@@ -132,7 +132,7 @@ pub(super) fn reference() -> String {
     text
 }
 
-pub(super) fn completions(words: &[String]) -> Outcome<String> {
+pub(crate) fn completions(words: &[String]) -> Outcome<String> {
     let commands = COMMANDS.map(|(name, ..)| name).join(" ");
     let names: Vec<String> = all_flags().iter().map(Flag::name).collect();
     let flags = names

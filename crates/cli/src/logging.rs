@@ -10,10 +10,10 @@ use tracing::level_filters::LevelFilter;
 use tracing::span::{Attributes, Id, Record};
 use tracing::{Event, Level, Metadata, Subscriber};
 
-use super::Outcome;
-use super::arguments::ProgramOptions;
+use crate::Outcome;
+use crate::arguments::ProgramOptions;
 
-pub(super) fn install(options: &ProgramOptions) -> Outcome {
+pub(crate) fn install(options: &ProgramOptions) -> Outcome {
     let is_json = match options.logging_format.as_str() {
         "text" => false,
         "json" => true,

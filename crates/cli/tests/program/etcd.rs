@@ -1,5 +1,5 @@
-//! Several servers on one etcd, over mutual TLS. These run where `etcd` is installed or
-//! `PINTLE_TEST_ETCD` names it, and those with kube-apiserver where `PINTLE_TEST_KUBE_APISERVER` names that.
+//! Several servers on one etcd, over mutual TLS. They are ignored unless asked for: they need `etcd`,
+//! and some `kube-apiserver`, on the `PATH` or named by `PINTLE_TEST_ETCD` and `PINTLE_TEST_KUBE_APISERVER`.
 
 use std::ffi::OsStr;
 use std::net::TcpListener;
@@ -39,7 +39,7 @@ struct Cluster {
 
 impl Cluster {
     /// One self-signed certificate is everyone's identity and everyone's authority.
-    fn start(size: usize) -> Option<Cluster> {
+    fn start(size: usize) -> Cluster {
         let folder = tempfile::tempdir().unwrap();
         let pair = rcgen::generate_simple_self_signed(["127.0.0.1".into()]).unwrap();
         for (name, text) in [
@@ -70,13 +70,9 @@ impl Cluster {
                  --trusted-ca-file=tls.crt --client-cert-auth"
             );
             let member = cluster.spawn(named.as_deref().unwrap_or("etcd".as_ref()), &flags);
-            cluster.members.push(
-                member
-                    .inspect_err(|error| assert!(named.is_none(), "{error}"))
-                    .ok()?,
-            );
+            cluster.members.push(member.expect("etcd is installed"));
         }
-        Some(cluster)
+        cluster
     }
 
     fn spawn(&self, program: &OsStr, flags: &str) -> std::io::Result<Process> {
@@ -170,10 +166,9 @@ impl Server {
 const PINTLE: &str = env!("CARGO_BIN_EXE_pintle");
 
 #[tokio::test]
+#[ignore = "needs etcd"]
 async fn killing_a_member_and_a_server_under_writes_loses_nothing() {
-    let Some(mut cluster) = Cluster::start(3) else {
-        return;
-    };
+    let mut cluster = Cluster::start(3);
     let survivor = cluster.serve(PINTLE, "").await;
     let doomed = cluster.serve(PINTLE, "").await;
     let mut acknowledged = Vec::new();
@@ -224,12 +219,12 @@ async fn killing_a_member_and_a_server_under_writes_loses_nothing() {
 }
 
 #[tokio::test]
+#[ignore = "needs etcd and kube-apiserver"]
 async fn kube_apiserver_and_pintle_read_each_others_encrypted_secrets() {
-    let Some(reference) = std::env::var_os("PINTLE_TEST_KUBE_APISERVER") else {
-        return;
-    };
+    let reference =
+        std::env::var_os("PINTLE_TEST_KUBE_APISERVER").unwrap_or("kube-apiserver".into());
     for provider in ["aescbc", "aesgcm", "secretbox"] {
-        let cluster = Cluster::start(1).unwrap();
+        let cluster = Cluster::start(1);
         // Without `identity`, neither server could read a Secret that the other had left in the clear.
         let keys = value!({"keys": [{"name": "k", "secret": format!("{}=", "A".repeat(43))}]});
         let resources = value!([{"resources": ["secrets"], "providers": [{(provider): keys}]}]);

@@ -6,14 +6,14 @@ use std::time::Instant;
 use pintle_flags::FlagValue;
 use pintle_server::{Credentials, Server};
 
-use super::arguments::Arguments;
-use super::{Outcome, envtest, files, logging};
-use crate::local::serving_names;
-use crate::pki::Authority;
+use crate::arguments::Arguments;
+use crate::{Outcome, envtest, files, logging};
+use pintle_local::pki::Authority;
+use pintle_local::serving_names;
 
 const HOUSEKEEPING_VARIABLE: &str = "PINTLE_HOUSEKEEPING";
 
-pub(super) async fn run(words: &[String]) -> Outcome {
+pub(crate) async fn run(words: &[String]) -> Outcome {
     let began = Instant::now();
     let mut arguments = Arguments::parse(&[], words)?;
     logging::install(&arguments.program)?;
@@ -71,7 +71,7 @@ fn use_cert_dir(arguments: &mut Arguments) -> Outcome {
     Ok(())
 }
 
-pub(super) fn announce(server: &Server, began: Instant) {
+pub(crate) fn announce(server: &Server, began: Instant) {
     tracing::info!(
         "serving {} on https://{}, ready in {} ms",
         server.version(),
@@ -81,7 +81,7 @@ pub(super) fn announce(server: &Server, began: Instant) {
 }
 
 /// The requests to stop. They are listened for before the start, so that an early one is not fatal.
-pub(super) struct Signals {
+pub(crate) struct Signals {
     #[cfg(unix)]
     streams: [tokio::signal::unix::Signal; 2],
 }

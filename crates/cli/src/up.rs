@@ -3,14 +3,14 @@
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
-use super::arguments::Arguments;
-use super::files::{read_if_present, shell_word, write_private};
-use super::serve::{Signals, announce};
-use super::{Outcome, logging, print};
-use crate::local::{Local, default_flags};
-use crate::pki::{self, Authority, Pair};
+use crate::arguments::Arguments;
+use crate::files::{read_if_present, shell_word, write_private};
+use crate::serve::{Signals, announce};
+use crate::{Outcome, logging, print};
+use pintle_local::pki::{self, Authority, Pair};
+use pintle_local::{Local, default_flags};
 
-pub(super) async fn run(words: &[String]) -> Outcome {
+pub(crate) async fn run(words: &[String]) -> Outcome {
     let began = Instant::now();
     let arguments = Arguments::parse(&default_flags(), words)?;
     logging::install(&arguments.program)?;
@@ -40,7 +40,7 @@ pub(super) async fn run(words: &[String]) -> Outcome {
 }
 
 /// Where this platform keeps an application's data.
-pub(super) fn default_folder() -> Outcome<PathBuf> {
+pub(crate) fn default_folder() -> Outcome<PathBuf> {
     let variable = |name: &str| {
         std::env::var_os(name)
             .map(PathBuf::from)

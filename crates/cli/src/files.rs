@@ -4,10 +4,10 @@ use std::fs::DirBuilder;
 use std::io::{self, Write};
 use std::path::Path;
 
-use super::Outcome;
+use crate::Outcome;
 
 /// Replaces a file in one step, durably, with one that only its owner can read. Missing folders are made likewise.
-pub(super) fn write_private(path: &Path, text: &str) -> Outcome {
+pub(crate) fn write_private(path: &Path, text: &str) -> Outcome {
     let write = || {
         let folder = path.parent().unwrap_or(Path::new("."));
         let mut folders = DirBuilder::new();
@@ -24,7 +24,7 @@ pub(super) fn write_private(path: &Path, text: &str) -> Outcome {
 }
 
 /// A file's text, or `None` if there is no such file.
-pub(super) fn read_if_present(path: &Path) -> Outcome<Option<String>> {
+pub(crate) fn read_if_present(path: &Path) -> Outcome<Option<String>> {
     match std::fs::read_to_string(path) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
         text => text
@@ -34,7 +34,7 @@ pub(super) fn read_if_present(path: &Path) -> Outcome<Option<String>> {
 }
 
 /// A path as one word of a POSIX shell.
-pub(super) fn shell_word(path: &Path) -> String {
+pub(crate) fn shell_word(path: &Path) -> String {
     let text = path.to_string_lossy();
     let is_plain = text
         .chars()

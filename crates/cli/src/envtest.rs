@@ -11,8 +11,8 @@ use std::time::Duration;
 use pintle_net::Endpoint;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
-use super::files::shell_word;
-use super::{Outcome, print};
+use crate::files::shell_word;
+use crate::{Outcome, print};
 
 /// The stand-in's whole answer to `/health`. No real etcd has the second field.
 const HEALTH: &str = r#"{"health":"true","pintle":"stand-in"}"#;
@@ -20,7 +20,7 @@ const PROBE_TIMEOUT: Duration = Duration::from_secs(2);
 const MAX_PROBE_BYTES: u64 = 8192;
 
 /// `pintle envtest DIR`.
-pub(super) fn fill_assets(words: &[String]) -> Outcome {
+pub(crate) fn fill_assets(words: &[String]) -> Outcome {
     let [folder] = words else {
         return Err("envtest takes the folder to fill, and nothing else".into());
     };
@@ -77,7 +77,7 @@ fn link(target: &Path, place: &Path) -> Outcome {
 }
 
 /// What the program does under the name `etcd`. A signal ends it.
-pub(super) fn stand_in_for_etcd(words: &[String]) -> Outcome {
+pub(crate) fn stand_in_for_etcd(words: &[String]) -> Outcome {
     const FLAG: &str = "--listen-client-urls";
     if words.iter().any(|word| word == "--help" || word == "-h") {
         return print(&format!(
@@ -134,7 +134,7 @@ fn answer_probe(mut stream: TcpStream) -> std::io::Result<()> {
 }
 
 /// Whether `--etcd-servers` names the stand-in. Anything that does not say so itself, or does not answer, is taken for a real etcd.
-pub(super) async fn is_stand_in(servers: &[String]) -> bool {
+pub(crate) async fn is_stand_in(servers: &[String]) -> bool {
     let [url] = servers else { return false };
     let Some((endpoint, _)) = Endpoint::from_url(url)
         .ok()

@@ -7,12 +7,16 @@ use rcgen::{
 
 /// A certificate and its key, in PEM.
 #[derive(Clone)]
-pub(crate) struct Pair {
+pub struct Pair {
+    /// The certificate.
     pub certificate: String,
+    /// Its private key.
     pub key: String,
 }
 
-pub(crate) struct Authority {
+/// What signs the server's certificate and its users'.
+pub struct Authority {
+    /// Its own certificate and key.
     pub pair: Pair,
     issuer: Issuer<'static, KeyPair>,
 }
@@ -23,7 +27,7 @@ fn generate_key() -> Result<KeyPair, rcgen::Error> {
 }
 
 /// A new private key in PEM.
-pub(crate) fn new_key() -> Result<String, rcgen::Error> {
+pub fn new_key() -> Result<String, rcgen::Error> {
     generate_key().map(|key| key.serialize_pem())
 }
 
@@ -45,6 +49,7 @@ fn authority_params() -> CertificateParams {
 }
 
 impl Authority {
+    /// A new authority.
     pub fn generate() -> Result<Authority, rcgen::Error> {
         let key = generate_key()?;
         let pair = Pair {

@@ -1,8 +1,0 @@
-//! The `pintle` program.
-
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
-fn main() -> std::process::ExitCode {
-    pintle::cli::main()
-}
