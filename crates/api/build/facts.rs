@@ -55,13 +55,21 @@ impl Flags {
             .unwrap_or("")
     }
 
-    /// The minor version of `since=`, or zero.
-    pub fn since(&self) -> u8 {
-        self.get("since")
-            .trim_start_matches("1.")
-            .parse()
-            .unwrap_or(0)
+    /// The releases of `in=`, as Rust's range of minor versions.
+    pub fn releases(&self) -> String {
+        range(self.get("in"))
     }
+
+    /// The same for the releases that have a flag, which may end in `@` and a range.
+    pub fn releases_with(&self, name: &str) -> String {
+        let rest = self.0.iter().find_map(|flag| flag.strip_prefix(name));
+        rest.map_or("0..0".into(), |rest| range(rest.trim_start_matches('@')))
+    }
+}
+
+fn range(text: &str) -> String {
+    let (first, end) = text.split_once("..").unwrap_or_default();
+    format!("{first:0>1}..{}", if end.is_empty() { "255" } else { end })
 }
 
 impl Field {
@@ -123,7 +131,10 @@ impl Facts {
                             name: name.to_string(),
                             is_optional: shape.starts_with('?'),
                             shape: read_shape(package, shape.trim_start_matches('?')),
-                            enumeration: Some(flags.get("enum"))
+                            enumeration: flags
+                                .get("enum")
+                                .split('@')
+                                .next()
                                 .filter(|name| !name.is_empty())
                                 .map(|name| qualify(package, name)),
                             flags,

@@ -44,15 +44,15 @@ pub fn generate(facts: &Facts) -> Result<String, fmt::Error> {
     types.sort_by_key(|(_, declared)| (&declared.api_version, &declared.name));
     writeln!(code, "pub static TYPES: [Declaration; {}] = [", types.len())?;
     for (name, declared) in types {
-        let (api_version, kind, id, since) = (
+        let (api_version, kind, id, releases) = (
             &declared.api_version,
             &declared.name,
             identifier(name),
-            declared.flags.since(),
+            declared.flags.releases(),
         );
         writeln!(
             code,
-            "Declaration {{ api_version: {api_version:?}, name: {kind:?}, schema: &{id}, since: {since} }},"
+            "Declaration {{ api_version: {api_version:?}, name: {kind:?}, schema: &{id}, releases: {releases} }},"
         )?;
     }
     Ok(code + "];\n")
@@ -183,22 +183,33 @@ impl Writer<'_> {
         let key = format!("{:?}:", field.name);
         let key = format!("{key:width$}", width = key.len().next_multiple_of(16));
         format!(
-            "Field {{ name: Str::const_new({:?}), json_key: b{key:?}, schema: {schema}, number: {}, is_optional: {}, omit: Omit::{omit}, is_required: {}, \
-             patch_strategy: {:?}, merge_key: {:?}, published_default: Str::const_new({:?}), enumeration: &{}, gates: {:?}, since: {} }},\n",
+            "Field {{ name: Str::const_new({:?}), json_key: b{key:?}, schema: {schema}, number: {}, is_optional: {}, omit: Omit::{omit}, required_in: {}, \
+             patch_strategy: {:?}, merge_key: {:?}, published_default: Str::const_new({:?}), enumeration: &{}, gates: {:?}, releases: {} }},\n",
             field.name,
             field.number,
             field.is_optional,
-            flags.has("required"),
+            flags.releases_with("required"),
             flags.get("patch"),
             flags.get("mergekey"),
             flags.get("default"),
-            field
-                .enumeration
-                .as_ref()
-                .map_or("[]", |name| &self.facts.enums[name]),
+            self.enumeration(field),
             flags.get("gate"),
-            flags.since(),
+            flags.releases(),
         )
+    }
+
+    /// A range on the field's flag holds for each of the values.
+    fn enumeration(&self, field: &Field) -> String {
+        let values = field
+            .enumeration
+            .as_ref()
+            .map_or("[]", |name| &self.facts.enums[name]);
+        match field.flags.get("enum").split_once('@') {
+            Some((_, releases)) => values
+                .replace("\",", &format!("@{releases}\","))
+                .replace("\"]", &format!("@{releases}\"]")),
+            None => values.into(),
+        }
     }
 
     fn list(&mut self, items: &str, list_type: &str, is_wrapped: bool) -> String {

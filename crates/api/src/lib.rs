@@ -79,8 +79,8 @@ pub struct Declaration {
     pub name: &'static str,
     /// Its schema.
     pub schema: &'static Schema,
-    /// The minor version of the first release to have it; zero if that is 1.28 or earlier.
-    pub since: u8,
+    /// The minor versions of the releases that have it.
+    pub releases: std::ops::Range<u8>,
 }
 
 /// Every built-in type, ordered by `apiVersion` and name.

@@ -2,22 +2,21 @@
 
 use std::sync::Arc;
 
-use base64::Engine;
-use pintle_release::{Features, Release};
-use pintle_release::{RuntimeConfig, Served};
+use pintle_release::{Api, Features, GroupVersion, Release, served_apis};
 use pintle_resource::Resource;
-use pintle_value::Str;
 
 use crate::row::{Row, Settings};
 
 pintle_flags::flags! {
     /// Which APIs are served, and how.
     pub struct KindOptions in "APIs" {
-        /// The Kubernetes release to behave as: 1.34 or 1.28.
+        /// The Kubernetes release to behave as, from 1.28 to 1.36.
         emulated_version: Release = "1.34",
+        /// The oldest release that must be able to read what is stored; by default the one before. It decides the storage versions, and what new CEL expressions may use.
+        min_compatibility_version: Option<Release> = "",
         /// Feature gates, as Name=true or Name=false. Turning on one that pintle lacks is refused.
         feature_gates: Vec<String> = "",
-        /// Built-in APIs to turn off, as group/version=false or group/version/resource=false.
+        /// Built-in APIs to turn on or off, as api/beta=true, group/version=false or group/version/resource=false. Alpha APIs are refused.
         runtime_config: Vec<String> = "",
         /// Whether privileged containers are accepted.
         allow_privileged: bool = "false",
@@ -26,34 +25,6 @@ pintle_flags::flags! {
 
 /// The group of CRDs, whose row is not in the catalog.
 const EXTENSIONS: &str = "apiextensions.k8s.io";
-
-/// Every group-version of any release with its group's priority and its own, in the order of discovery.
-const PRIORITIES: &[(&str, &str, i32, i32)] = &[
-    ("", "v1", 18000, 1),
-    ("apiregistration.k8s.io", "v1", 18000, 15),
-    ("apps", "v1", 17800, 15),
-    ("events.k8s.io", "v1", 17750, 15),
-    ("authentication.k8s.io", "v1", 17700, 15),
-    ("authorization.k8s.io", "v1", 17600, 15),
-    ("autoscaling", "v2", 17500, 30),
-    ("autoscaling", "v1", 17500, 15),
-    ("batch", "v1", 17400, 15),
-    ("certificates.k8s.io", "v1", 17300, 15),
-    ("networking.k8s.io", "v1", 17200, 15),
-    ("policy", "v1", 17100, 15),
-    ("rbac.authorization.k8s.io", "v1", 17000, 15),
-    ("storage.k8s.io", "v1", 16800, 15),
-    ("admissionregistration.k8s.io", "v1", 16700, 15),
-    (EXTENSIONS, "v1", 16700, 15),
-    ("scheduling.k8s.io", "v1", 16600, 15),
-    ("coordination.k8s.io", "v1", 16500, 15),
-    ("node.k8s.io", "v1", 16300, 15),
-    ("discovery.k8s.io", "v1", 16200, 15),
-    ("resource.k8s.io", "v1", 16200, 21),
-    ("flowcontrol.apiserver.k8s.io", "v1", 16100, 21),
-    ("flowcontrol.apiserver.k8s.io", "v1beta3", 16100, 13),
-    ("flowcontrol.apiserver.k8s.io", "v1beta2", 16100, 12),
-];
 
 const GROUPS: &[fn() -> Vec<Row>] = &[
     crate::autoscaling::rows,
@@ -72,19 +43,6 @@ const GROUPS: &[fn() -> Vec<Row>] = &[
     crate::workloads::rows,
 ];
 
-/// A built-in API group at one version.
-#[derive(Clone, Copy, Debug)]
-pub struct GroupVersion {
-    /// Empty for the core group.
-    pub group: &'static str,
-    /// The version.
-    pub version: &'static str,
-    /// The `groupPriorityMinimum` of its APIService.
-    pub group_priority: i32,
-    /// The `versionPriority` of its APIService.
-    pub version_priority: i32,
-}
-
 /// The built-in resources of one release, apart from CustomResourceDefinitions.
 #[derive(Clone)]
 pub struct Catalog {
@@ -98,71 +56,46 @@ pub struct Catalog {
 impl Catalog {
     /// The catalog for these options. An error names the flag at fault.
     pub fn new(options: &KindOptions) -> Result<Self, String> {
-        let features = Features::parse(options.emulated_version, &options.feature_gates)
+        let mut features = Features::parse(options.emulated_version, &options.feature_gates)
             .map_err(|why| format!("--feature-gates: {why}"))?;
+        if let Some(oldest) = options.min_compatibility_version {
+            features = features
+                .compatible_with(oldest)
+                .map_err(|why| format!("--min-compatibility-version: {why}"))?;
+        }
         let settings = Settings {
             features,
             allow_privileged: options.allow_privileged,
         };
-        let all: Vec<Resource> = GROUPS
-            .iter()
-            .flat_map(|rows| rows())
-            .filter_map(|row| row.into_resource(settings))
-            .collect();
-        let extensions = Served {
-            group: EXTENSIONS,
-            version: "v1",
-            plural: "customresourcedefinitions",
-        };
-        let known: Vec<Served<'_>> = all.iter().map(served).chain([extensions]).collect();
-        let config = RuntimeConfig::parse(&options.runtime_config, &known)
+        let apis = served_apis(features, &options.runtime_config)
             .map_err(|why| format!("--runtime-config: {why}"))?;
-
-        let mut resources: Vec<Arc<Resource>> = all
-            .into_iter()
-            .filter(|resource| config.serves(served(resource)))
-            .map(Arc::new)
-            .collect();
-        let is_in = |resource: &Resource, group: &str, version: &str| {
-            resource.group == group && resource.version == version
-        };
-        resources.sort_by_cached_key(|resource| {
-            (
-                PRIORITIES
-                    .iter()
-                    .position(|(group, version, ..)| is_in(resource, group, version)),
-                resource.plural.clone(),
-            )
-        });
-        let group_versions = PRIORITIES
-            .iter()
-            .filter(|(group, version, ..)| {
-                *group == EXTENSIONS
-                    || resources
-                        .iter()
-                        .any(|resource| is_in(resource, group, version))
+        let rows: Vec<Row> = GROUPS.iter().flat_map(|rows| rows()).collect();
+        let serve = |api: &Api| {
+            let candidates = rows.iter().filter(|row| row.is_for(api));
+            let row = candidates.min_by_key(|row| row.api_version() != api.within.api_version);
+            let resource = row.and_then(|row| row.clone().serve(api, settings));
+            resource.map(Arc::new).ok_or_else(|| {
+                format!(
+                    "pintle cannot serve {} in {}",
+                    api.plural, api.within.api_version
+                )
             })
-            .map(
-                |&(group, version, group_priority, version_priority)| GroupVersion {
-                    group,
-                    version,
-                    group_priority,
-                    version_priority,
-                },
-            )
-            .collect();
-        let exchanged = crate::exchanged::rows()
-            .into_iter()
-            .filter_map(|row| row.into_resource(settings))
-            .map(Arc::new)
-            .collect();
+        };
+        let own = apis
+            .iter()
+            .copied()
+            .filter(|api| api.within.group != EXTENSIONS);
+        let mut group_versions: Vec<GroupVersion> = apis.iter().map(|api| api.within).collect();
+        group_versions.dedup();
+        let as_resource = |row: Row| Arc::new(row.into_resource(settings));
         Ok(Self {
-            exchanged,
-            custom_scale: crate::exchanged::custom_scales()
-                .into_resource(settings)
-                .map(Arc::new),
+            exchanged: crate::exchanged::rows()
+                .into_iter()
+                .map(as_resource)
+                .collect(),
+            custom_scale: Some(as_resource(crate::exchanged::custom_scales())),
             features,
-            resources,
+            resources: own.filter_map(|api| serve(api).ok()).collect(),
             group_versions,
         })
     }
@@ -212,23 +145,4 @@ impl Catalog {
             .iter()
             .find(|resource| resource.plural == plural && resource.group == group)
     }
-}
-
-fn served(resource: &Resource) -> Served<'_> {
-    Served {
-        group: &resource.group,
-        version: &resource.version,
-        plural: &resource.plural,
-    }
-}
-
-/// The `storageVersionHash` of a kind that is stored in this group and version.
-pub fn storage_version_hash(group: &str, version: &str, kind: &str) -> Str {
-    let digest = ring::digest::digest(
-        &ring::digest::SHA256,
-        format!("{group}/{version}/{kind}").as_bytes(),
-    );
-    base64::prelude::BASE64_STANDARD
-        .encode(&digest.as_ref()[..8])
-        .into()
 }

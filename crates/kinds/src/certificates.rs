@@ -107,7 +107,7 @@ fn of_type<'a>(
 fn record_requester(
     mut request: CertificateSigningRequestMut<'_>,
     old: Option<Request<'_>>,
-    context: &Context<'_>,
+    context: &Circumstances<'_>,
 ) {
     if old.is_none() {
         let (mut spec, user) = (request.spec(), context.user);
@@ -126,7 +126,7 @@ fn record_requester(
 fn stamp_conditions(
     mut request: CertificateSigningRequestMut<'_>,
     old: Option<Request<'_>>,
-    _: &Context<'_>,
+    _: &Circumstances<'_>,
 ) {
     let now = Value::from(Time::now().to_rfc3339());
     for mut condition in request.status().conditions().each() {

@@ -1,8 +1,7 @@
-//! `flowcontrol.apiserver.k8s.io`. The rules are written for v1; 1.28 serves two betas instead.
+//! `flowcontrol.apiserver.k8s.io`. The rules are written for v1; older releases serve two betas.
 
 use pintle_api::flowcontrol_v1::*;
 use pintle_api::{Slot, Type, flowcontrol_v1beta2 as beta2, flowcontrol_v1beta3 as beta3};
-use pintle_release::Release;
 use pintle_value::names::Verdict;
 
 use crate::prelude::*;
@@ -25,28 +24,21 @@ const HASH_BITS: f64 = 60.0;
 type Level<'a> = PriorityLevelConfiguration<'a>;
 
 pub(crate) fn rows() -> Vec<Row> {
-    let (newer, older) = (When::In(Release::V1_34), When::In(Release::V1_28));
-    let old_schemas = || schemas().only(older).stored_as::<beta3::FlowSchema>();
-    let old_levels = || {
-        levels()
-            .only(older)
-            .stored_as::<beta3::PriorityLevelConfiguration>()
-    };
     vec![
-        schemas().only(newer).row(),
-        levels().only(newer).row(),
-        old_schemas()
+        schemas().row(),
+        levels().row(),
+        schemas()
             .served_as::<beta3::FlowSchema>(default_schema)
             .row(),
-        old_schemas()
+        schemas()
             .served_as::<beta2::FlowSchema>(default_schema)
             .row(),
-        old_levels()
+        levels()
             .served_as::<beta3::PriorityLevelConfiguration>(|level| {
                 default_level(level, "nominalConcurrencyShares")
             })
             .row(),
-        old_levels()
+        levels()
             .served_as::<beta2::PriorityLevelConfiguration>(|level| {
                 default_level(level, "assuredConcurrencyShares")
             })

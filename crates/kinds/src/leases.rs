@@ -9,10 +9,6 @@ pub(crate) fn rows() -> Vec<Row> {
         .any_finalizers()
         .creates_on_update()
         .needs_version()
-        .gated(&[(
-            Gate::CoordinatedLeaderElection,
-            &["spec.strategy|preferredHolder"],
-        )])
         .validate(|lease, errors| {
             errors.optional_within(lease.spec().lease_duration_seconds(), 1..=i64::MAX);
             errors.non_negative([lease.spec().lease_transitions()]);

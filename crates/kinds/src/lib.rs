@@ -15,7 +15,7 @@ mod exchanged;
 mod extension;
 mod flow_control;
 mod formats;
-mod gated_fields;
+
 mod leases;
 mod networking;
 mod placement;
@@ -30,17 +30,19 @@ mod storage;
 mod testing;
 #[cfg(test)]
 mod tests;
+mod version_hash;
 mod workloads;
 
-pub use catalog::{Catalog, GroupVersion, KindOptions, storage_version_hash};
+pub use catalog::{Catalog, KindOptions};
 pub use client_config::validate_client_config;
 pub use formats::pem::check_certificates;
-pub use pintle_release::{Features, Gate, Release};
+pub use pintle_release::{Features, Gate, GroupVersion, Release};
 pub use pintle_resource::checks::Checks;
 pub use pintle_resource::{
     ColumnDefinition, Dependents, Encoding, Resource, Rules, Storage, Subresource, Write, meta,
 };
 pub use placement::SYSTEM_PRIORITY_CLASSES;
+pub use version_hash::storage_version_hash;
 
 /// What nearly every file of rules uses.
 mod prelude {
@@ -48,7 +50,7 @@ mod prelude {
     pub(crate) use pintle_api::{Dict, Int, List, Text, View};
     pub(crate) use pintle_value::{FieldErrors, Map, Path, Str, Value, names, value};
 
-    pub(crate) use crate::row::{Context, Kind, Row, Settings, When, cells};
+    pub(crate) use crate::row::{Circumstances, Kind, Row, Settings, cells};
     pub(crate) use pintle_release::{Features, Gate};
     pub(crate) use pintle_resource::checks::{Checks, repeats, same};
 }

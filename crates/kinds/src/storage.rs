@@ -4,7 +4,6 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use pintle_api::core_v1::{PersistentVolumeSpec, TopologySelectorTerm};
 use pintle_api::storage_v1::*;
-use pintle_release::Release;
 
 use crate::checks::validate_driver_name;
 use crate::core::volumes::validate_source;
@@ -144,7 +143,6 @@ fn validate_topologies<'a>(terms: List<'a, TopologySelectorTerm<'a>>, errors: &m
 
 fn attributes_classes() -> Row {
     Kind::<VolumeAttributesClass>::cluster("volumeattributesclasses")
-        .only(When::In(Release::V1_34))
         .short_names(&["vac"])
         .returns_deleted()
         .validate(|class, errors| {
@@ -176,10 +174,6 @@ fn drivers() -> Row {
             spec.volume_lifecycle_modes()
                 .default_if_zero(value!(["Persistent"]));
         })
-        .gated(&[(
-            Gate::MutableCSINodeAllocatableCount,
-            &["spec.nodeAllocatableUpdatePeriodSeconds"],
-        )])
         // Unlike other kinds, it has no generation until its spec first changes.
         .prepare(|mut driver, old, _| {
             if let Some(old) = old.filter(|old| old.spec() != driver.view().spec()) {
@@ -355,10 +349,6 @@ fn attachments() -> Row {
         })
         .validate_update(|new, old, errors| errors.immutable(new.spec(), old.spec()))
         .status_keeping(&["spec", "metadata"])
-        .gated(&[(
-            Gate::MutableCSINodeAllocatableCount,
-            &["status.attachError|detachError.errorCode"],
-        )])
         .validate(|attachment, errors| {
             let status = attachment.status();
             if status

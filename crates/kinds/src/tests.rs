@@ -54,27 +54,6 @@ fn each_release_serves_its_own_resources() {
 }
 
 #[test]
-fn runtime_config_turns_off_but_never_adds() {
-    for (settings, serves_cron_jobs) in [
-        (&["batch/v1=false"][..], Some(false)),
-        (&["batch/v1=false", "batch/v1/cronjobs=true"], Some(true)),
-        (
-            &["api/beta=false", "storage.k8s.io/v1alpha1=false"],
-            Some(true),
-        ),
-        (&["storage.k8s.io/v1alpha1=true"], None),
-        (&["api/all=true"], None),
-        (&["v1=false"], None),
-        (&["example.com/v1=false"], None),
-    ] {
-        let found = catalog(Release::V1_34, settings)
-            .ok()
-            .map(|catalog| catalog.preferred("batch", "cronjobs").is_some());
-        assert_eq!(found, serves_cron_jobs, "{settings:?}");
-    }
-}
-
-#[test]
 fn every_row_handles_an_empty_object() {
     for row in [Release::V1_28, Release::V1_34]
         .iter()

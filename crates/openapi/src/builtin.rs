@@ -1,5 +1,6 @@
 //! Definitions of the built-in types.
 
+use pintle_release::Gate;
 use pintle_schema::{Field, ListType, Omit, RawKind, Schema, Shape, Struct};
 use pintle_value::{Value, json, value};
 
@@ -11,13 +12,13 @@ pub(crate) const META: &str = "io.k8s.apimachinery.pkg.apis.meta.v1";
 const IDLE_MARKERS: &[(&str, &str, &str, &str)] = &[
     (
         "CertificateSigningRequestSpec",
-        "request",
+        "request@..35",
         "x-kubernetes-list-type",
         "atomic",
     ),
     (
         "CertificateSigningRequestStatus",
-        "certificate",
+        "certificate@..35",
         "x-kubernetes-list-type",
         "atomic",
     ),
@@ -27,7 +28,7 @@ const IDLE_MARKERS: &[(&str, &str, &str, &str)] = &[
         "x-kubernetes-list-type",
         "atomic",
     ),
-    ("Status", "details", "x-kubernetes-list-type", "atomic"),
+    ("Status", "details@..35", "x-kubernetes-list-type", "atomic"),
     (
         "PersistentVolumeClaimStatus",
         "allocatedResourceStatuses",
@@ -184,10 +185,11 @@ impl Document {
         // Holds the name's place, because some types refer to themselves.
         self.definitions.insert(declared.name.into(), Vec::new());
         let short_name = declared.name.rsplit('.').next().unwrap_or_default();
+        let release = self.features.release();
         let fields: Vec<_> = declared
             .fields
             .iter()
-            .filter(|field| field.since <= self.minor)
+            .filter(|field| release.is_in(&field.releases))
             .collect();
         let mut definition = value!({"type": "object"});
         self.annotate(&mut definition, declared.name, "");
@@ -199,7 +201,7 @@ impl Document {
             "required",
             fields
                 .iter()
-                .filter(|field| field.is_required)
+                .filter(|field| release.is_in(&field.required_in))
                 .map(|field| Value::from(field.name.as_str()))
                 .collect::<Value>(),
         );
@@ -263,15 +265,16 @@ impl Document {
     fn describe_field(&mut self, type_name: &str, short_name: &str, field: &Field) -> Value {
         let mut property = self.describe(&field.schema);
         self.annotate(&mut property, type_name, &field.name);
-        if !field.enumeration.is_empty() {
+        let choices = field
+            .enumeration
+            .iter()
+            .filter_map(|choice| self.features.applicable(choice));
+        let choices: Value = choices.map(Value::from).collect();
+        if !choices.items().is_empty() && self.features.has(Gate::OpenAPIEnums) {
             let holder = ["items", "additionalProperties"]
                 .into_iter()
                 .find(|keyword| property.get(keyword).is_some());
-            let choices: Value = field
-                .enumeration
-                .iter()
-                .map(|choice| Value::from(*choice))
-                .collect();
+
             match holder {
                 Some(keyword) => property.at(keyword).set("enum", choices),
                 None => property.set("enum", choices),
@@ -292,10 +295,9 @@ impl Document {
         }
         property.set_or_remove("x-kubernetes-patch-strategy", field.patch_strategy);
         property.set_or_remove("x-kubernetes-patch-merge-key", field.merge_key);
-        for (.., extension, marker) in IDLE_MARKERS
-            .iter()
-            .filter(|(owner, name, ..)| (*owner, *name) == (short_name, &field.name))
-        {
+        for (.., extension, marker) in IDLE_MARKERS.iter().filter(|(owner, name, ..)| {
+            *owner == short_name && self.features.applicable(name) == Some(&field.name)
+        }) {
             property.set(extension, *marker);
         }
         self.wrap_reference(property)

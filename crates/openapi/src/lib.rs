@@ -14,6 +14,7 @@ use std::collections::BTreeMap;
 use std::io::{self, Write};
 
 use pintle_descriptions::Descriptions;
+use pintle_release::Features;
 use pintle_resource::Resource;
 use pintle_value::{Str, Value, json, value};
 
@@ -34,7 +35,7 @@ type Section = BTreeMap<String, Vec<u8>>;
 /// A document in the making.
 pub struct Document {
     format: Format,
-    minor: u8,
+    features: Features,
     /// The built-in group-versions, in each of which `DeleteOptions` and `WatchEvent` are kinds.
     api_versions: Vec<Str>,
     descriptions: Descriptions,
@@ -44,12 +45,12 @@ pub struct Document {
 }
 
 impl Document {
-    /// An empty document for Kubernetes 1.`minor`, whose built-in group-versions are `api_versions`.
-    pub fn new(format: Format, minor: u8, api_versions: Vec<Str>) -> Self {
+    /// An empty document for a server with these features, whose built-in group-versions are `api_versions`.
+    pub fn new(format: Format, features: Features, api_versions: Vec<Str>) -> Self {
         let (paths, definitions, parameters) = Default::default();
         Self {
             format,
-            minor,
+            features,
             api_versions,
             descriptions: Descriptions::load(),
             paths,
@@ -138,7 +139,8 @@ impl Document {
 
     /// Writes the document out, an entry at a time.
     pub fn write(self, out: &mut dyn Write) -> io::Result<()> {
-        let info = value!({"title": "Kubernetes", "version": (format!("1.{}", self.minor))});
+        let info =
+            value!({"title": "Kubernetes", "version": (self.features.release().to_string())});
         let schemes = value!({
             "BearerToken": {
                 "type": "apiKey",

@@ -331,9 +331,10 @@ impl Document {
         let fields = pintle_api::schema_of("v1", options)
             .and_then(|schema| schema.as_struct())
             .map_or(&[][..], |options| &options.fields);
-        let minor = self.minor;
+        let release = self.features.release();
         for field in fields.iter().filter(|field| {
-            field.since <= minor && !matches!(&*field.name, "apiVersion" | "kind" | "sinceTime")
+            release.is_in(&field.releases)
+                && !matches!(&*field.name, "apiVersion" | "kind" | "sinceTime")
         }) {
             let kind = self.describe(field.schema.items().unwrap_or(&field.schema));
             parameters.push(self.parameter(

@@ -27,7 +27,7 @@ fn document(format: Format) -> Vec<u8> {
             "acceptedNames": {"plural": "widgets", "kind": "Widget", "listKind": "WidgetList"},
         },
     });
-    let mut document = Document::new(format, 34, vec!["v1".into()]);
+    let mut document = Document::new(format, Default::default(), vec!["v1".into()]);
     document.add_builtin(&pintle_crd::definitions());
     document.add_custom(
         &Definition::new(&crd, Box::new(Value::object)).stored(),

@@ -1,18 +1,16 @@
 //! `--runtime-config`: which built-in group-versions and resources are served.
 
-use super::switches;
+use crate::apis::Api;
+use crate::features::Features;
+use crate::switches::switches;
 
-/// Prerelease versions that kube-apiserver can serve and pintle cannot.
+/// Prerelease versions that some group of kube-apiserver has had.
 const PRERELEASE: [&str; 7] = [
     "v1alpha1", "v1alpha2", "v1alpha3", "v1beta1", "v1beta2", "v1beta3", "v2beta2",
 ];
-/// Groups of kube-apiserver that have no version here, in one release or in both.
-const UNSERVED_GROUPS: [&str; 3] = [
-    "internal.apiserver.k8s.io",
-    "resource.k8s.io",
-    "storagemigration.k8s.io",
-];
-/// The server cannot run without these groups.
+/// The group of kube-apiserver that has only alpha versions.
+const INTERNAL_GROUP: &str = "internal.apiserver.k8s.io";
+/// The server cannot run without the stable versions of these groups.
 const ESSENTIAL_GROUPS: [&str; 8] = [
     "",
     "apiextensions.k8s.io",
@@ -24,92 +22,77 @@ const ESSENTIAL_GROUPS: [&str; 8] = [
     "scheduling.k8s.io",
 ];
 
-/// A resource, as the flag names it.
-#[derive(Clone, Copy)]
-pub struct Served<'a> {
-    /// Empty for the core group.
-    pub group: &'a str,
-    /// The version.
-    pub version: &'a str,
-    /// The name in URLs.
-    pub plural: &'a str,
-}
-
-/// The flag's settings.
-pub struct RuntimeConfig<'a>(Vec<(&'a str, bool)>);
-
-impl<'a> RuntimeConfig<'a> {
-    /// Reads the settings, and checks them against the resources that the release has.
-    pub fn parse(settings: &'a [String], known: &[Served<'_>]) -> Result<Self, String> {
-        let config = Self(switches(settings).collect::<Result<_, _>>()?);
-        for &(key, on) in &config.0 {
-            if matches!(key, "api/all" | "api/alpha" | "api/beta")
-                && on
-                && config.0.iter().all(|(_, on)| *on)
-            {
-                return Err(format!(
-                    "{key} cannot be turned on: pintle serves only the APIs that are on by default"
-                ));
-            }
-            let (group, rest) = key.split_once('/').unwrap_or(("", key));
-            let version = rest.split('/').next().unwrap_or("");
-            let is_known_group = UNSERVED_GROUPS.contains(&group)
-                || known.iter().any(|served| served.group == group);
-            if group == "api" && matches!(rest, "all" | "ga" | "beta" | "alpha")
-                || known.iter().any(|served| served.rank(key).is_some())
-            {
-                continue;
-            }
-            if !(is_known_group && (PRERELEASE.contains(&version) || rest.contains('/'))) {
-                return Err(format!(
-                    "{key:?} is not a group-version or resource of this Kubernetes release"
-                ));
-            }
-            if on {
-                return Err(format!(
-                    "{key} cannot be turned on: pintle does not implement it"
-                ));
-            }
-        }
-        match known
+/// The APIs that a server with these features and these settings of `--runtime-config` serves, in the order of discovery.
+pub fn served_apis(features: Features, settings: &[String]) -> Result<Vec<&'static Api>, String> {
+    let settings = switches(settings)?;
+    let known: Vec<&Api> = Api::all()
+        .iter()
+        .filter(|api| api.exists(features))
+        .collect();
+    for &(key, is_on) in &settings {
+        check_setting(key, is_on, &known)?;
+    }
+    let mut served = Vec::new();
+    for api in known.into_iter().filter(|api| api.has_its_gate(features)) {
+        // The most specific setting decides.
+        let ranked = settings
             .iter()
-            .find(|served| ESSENTIAL_GROUPS.contains(&served.group) && !config.serves(**served))
-        {
-            Some(served) => Err(format!(
+            .filter_map(|(key, is_on)| Some((rank(api, key)?, *is_on)));
+        let chosen = ranked.max_by_key(|(rank, _)| *rank);
+        if chosen.map_or(!api.within.is_off_by_default, |(_, is_on)| is_on) {
+            served.push(api);
+        } else if ESSENTIAL_GROUPS.contains(&api.within.group) && !api.within.is_off_by_default {
+            return Err(format!(
                 "{} cannot be turned off: the server itself uses its group",
-                served.plural
-            )),
-            None => Ok(config),
+                api.plural
+            ));
         }
     }
+    Ok(served)
+}
 
-    /// Whether the resource is served. The most specific setting decides.
-    pub fn serves(&self, served: Served<'_>) -> bool {
-        let ranked = self
-            .0
-            .iter()
-            .filter_map(|(key, on)| Some((served.rank(key)?, *on)));
-        ranked
-            .max_by_key(|(rank, _)| *rank)
-            .is_none_or(|(_, on)| on)
+fn check_setting(key: &str, is_on: bool, known: &[&Api]) -> Result<(), String> {
+    if matches!(key, "api/all" | "api/ga" | "api/beta")
+        || known.iter().any(|api| rank(api, key).is_some())
+    {
+        return Ok(());
+    }
+    let (group, rest) = key.split_once('/').unwrap_or(("", key));
+    let version = rest.split('/').next().unwrap_or("");
+    let is_known_group =
+        group == INTERNAL_GROUP || Api::all().iter().any(|api| api.within.group == group);
+    if key != "api/alpha"
+        && !(is_known_group && (PRERELEASE.contains(&version) || rest.contains('/')))
+    {
+        return Err(format!(
+            "{key:?} is not a group-version or resource of this Kubernetes release"
+        ));
+    }
+    match is_on {
+        true if key.contains("alpha") => Err(format!(
+            "{key} cannot be turned on: pintle has no alpha APIs"
+        )),
+        true => Err(format!(
+            "{key} cannot be turned on: pintle does not serve it in this release"
+        )),
+        false => Ok(()),
     }
 }
 
-impl Served<'_> {
-    /// How specifically `key` names this resource, if it does.
-    fn rank(self, key: &str) -> Option<u8> {
-        let (group, rest) = key.split_once('/').unwrap_or(("", key));
-        let maturity = if self.version.contains("beta") {
-            "beta"
-        } else {
-            "ga"
-        };
-        match (group, rest.split_once('/')) {
-            ("api", None) if rest == "all" => Some(0),
-            ("api", None) if rest == maturity => Some(1),
-            _ if self.group != if group == "api" { "" } else { group } => None,
-            (_, None) => (rest == self.version).then_some(2),
-            (_, Some(pair)) => (pair == (self.version, self.plural)).then_some(3),
-        }
+/// How specifically `key` names this resource, if it does.
+fn rank(api: &Api, key: &str) -> Option<u8> {
+    let (group, rest) = key.split_once('/').unwrap_or(("", key));
+    let version = api.within.version;
+    let maturity = if version.contains("beta") {
+        "beta"
+    } else {
+        "ga"
+    };
+    match (group, rest.split_once('/')) {
+        ("api", None) if rest == "all" => Some(0),
+        ("api", None) if rest == maturity => Some(1),
+        _ if api.within.group != if group == "api" { "" } else { group } => None,
+        (_, None) => (rest == version).then_some(2),
+        (_, Some(pair)) => (pair == (version, api.plural)).then_some(3),
     }
 }

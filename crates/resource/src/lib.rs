@@ -5,7 +5,9 @@ mod dialect;
 pub mod meta;
 mod resource;
 mod rules;
+mod withheld;
 
 pub use dialect::{Dialect, Media, PatchType, Routing};
 pub use resource::{Dependents, Encoding, Resource, Storage, Subresource};
 pub use rules::{ColumnDefinition, Rules, Write};
+pub use withheld::Withheld;

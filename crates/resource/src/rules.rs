@@ -46,6 +46,11 @@ pub trait Rules: Send + Sync {
         pintle_schema::normalize(self.schema(), object)
     }
 
+    /// Drops the fields that the release lacks, unless `old` has them, and returns their paths. To a request they are unknown.
+    fn drop_unreleased(&self, _object: &mut Value, _old: &Value) -> Vec<String> {
+        Vec::new()
+    }
+
     /// Fills in defaults. It runs on every decoded object, and again after a webhook's patch.
     fn default(&self, _object: &mut Value) {}
 

@@ -1,7 +1,7 @@
 //! The schema type.
 
 use std::fmt;
-use std::ops::Deref;
+use std::ops::{Deref, Range};
 use std::sync::Arc;
 
 use pintle_value::{Map, Str, Value};
@@ -184,20 +184,20 @@ pub struct Field {
     pub is_optional: bool,
     /// When JSON leaves it out.
     pub omit: Omit,
-    /// Whether OpenAPI lists it as required.
-    pub is_required: bool,
+    /// The minor versions of the releases whose OpenAPI lists it as required.
+    pub required_in: Range<u8>,
     /// Its strategic merge patch strategies, separated by commas: `merge`, `retainKeys` or `replace`.
     pub patch_strategy: &'static str,
     /// The field by which a strategic merge patch matches its items.
     pub merge_key: &'static str,
     /// The default that OpenAPI publishes, as JSON; empty if there is none.
     pub published_default: Str,
-    /// The values that OpenAPI v3 publishes for it, or for its items.
+    /// The values that OpenAPI v3 publishes for it, or for its items. One may end in `@` and the releases that have it.
     pub enumeration: &'static [&'static str],
-    /// The feature gates that it is marked with, separated by commas.
+    /// The feature gates without which a write drops it, separated by commas.
     pub gates: &'static str,
-    /// The minor version of the first release to have it; zero if that is 1.28 or earlier.
-    pub since: u8,
+    /// The minor versions of the releases that have it.
+    pub releases: Range<u8>,
 }
 
 /// When JSON leaves a field out.
@@ -350,13 +350,13 @@ impl Field {
             number: 0,
             is_optional: true,
             omit: Omit::Empty,
-            is_required: false,
+            required_in: 0..0,
             patch_strategy: "",
             merge_key: "",
             published_default: Str::const_new(""),
             enumeration: &[],
             gates: "",
-            since: 0,
+            releases: 0..u8::MAX,
         }
     }
 

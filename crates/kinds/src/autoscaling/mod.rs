@@ -32,10 +32,6 @@ fn autoscalers() -> Kind<HorizontalPodAutoscaler<'static>> {
         .categories(&["all"])
         .converts(v1::convert)
         .defaults(default)
-        .gated(&[(
-            Gate::HPAConfigurableTolerance,
-            &["spec.behavior.scaleUp|scaleDown.tolerance"],
-        )])
         .validate_with(validate)
         .status()
         .validate(|autoscaler, errors| {

@@ -3,9 +3,8 @@
 use pintle_api::batch_v1::{CronJob, CronJobMut};
 use pintle_api::core_v1::{Container, PodTemplateSpec};
 
-use super::job_spec::{GATED, default_failure_policy, validate_job_spec};
+use super::job_spec::{default_failure_policy, validate_job_spec};
 use crate::formats::cron::{check_schedule, check_time_zone};
-use crate::gated_fields::drop_gated;
 use crate::pod::{default_spec, drop_gated_in_spec, warn_of_name, warn_of_template};
 use crate::prelude::*;
 use crate::workloads::{container_cell, selector_cell};
@@ -20,12 +19,7 @@ pub(super) fn row() -> Row {
         .defaults(default)
         .prepare(|mut job, old, context| {
             let features = context.settings.features;
-            drop_gated(
-                job.spec().job_template().tree_mut(),
-                old.map_or(&Value::Null, |old| old.spec().job_template().tree()),
-                GATED,
-                features,
-            );
+
             drop_gated_in_spec(
                 job.spec().job_template().spec().template().spec(),
                 old.map(|old| template(old).spec()),

@@ -4,26 +4,12 @@ use pintle_api::batch_v1::*;
 use pintle_resource::checks::CONDITION_STATUSES;
 
 use crate::formats::indexes;
-use crate::gated_fields::GatedFields;
 use crate::pod::validate_template;
 use crate::prelude::*;
 
 /// Beyond this many indexes, a status that lists the failed ones could outgrow an object.
 pub(super) const MANY_INDEXES: i64 = 100_000;
 const MAX_RULES: usize = 20;
-
-pub(super) const GATED: &GatedFields = &[
-    (
-        Gate::JobBackoffLimitPerIndex,
-        &["spec.backoffLimitPerIndex|maxFailedIndexes"],
-    ),
-    (Gate::JobManagedBy, &["spec.managedBy"]),
-    (
-        Gate::JobPodReplacementPolicy,
-        &["spec.podReplacementPolicy"],
-    ),
-    (Gate::JobSuccessPolicy, &["spec.successPolicy"]),
-];
 
 pub(super) fn is_indexed(spec: JobSpec<'_>) -> bool {
     spec.completion_mode() == "Indexed"

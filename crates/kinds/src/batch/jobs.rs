@@ -8,7 +8,7 @@ use pintle_value::Status;
 use pintle_value::selector::LabelSelector;
 use pintle_value::time::{Time, human_duration};
 
-use super::job_spec::{GATED, MANY_INDEXES, default_failure_policy, is_indexed, validate_job_spec};
+use super::job_spec::{MANY_INDEXES, default_failure_policy, is_indexed, validate_job_spec};
 use super::job_status::{self, has_condition};
 use crate::prelude::*;
 use crate::row::Deletion;
@@ -27,7 +27,6 @@ pub(super) fn row() -> Row {
             ..Deletion::PLAIN
         })
         .defaults_with(default)
-        .gated(GATED)
         .prepare(generate_selector)
         .generation()
         .validate_with(validate)
@@ -111,7 +110,7 @@ fn own_labels(job: Job<'_>) -> [(&'static str, &str); 4] {
     ]
 }
 
-fn generate_selector(mut job: JobMut<'_>, old: Option<Job<'_>>, _: &Context<'_>) {
+fn generate_selector(mut job: JobMut<'_>, old: Option<Job<'_>>, _: &Circumstances<'_>) {
     if old.is_some() || job.view().spec().manual_selector().get() {
         return;
     }

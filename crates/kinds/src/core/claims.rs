@@ -2,7 +2,6 @@
 
 use pintle_api::core_v1::*;
 
-use crate::gated_fields::GatedFields;
 use crate::pod::default_claim_spec;
 use crate::prelude::*;
 use crate::resources::{is_native, round_up, warn_of_fractional_bytes};
@@ -23,31 +22,13 @@ const RESIZE_STATES: &[&str] = &[
     "NodeResizePending",
 ];
 
-const GATED: &GatedFields = &[
-    (
-        Gate::CrossNamespaceVolumeDataSource,
-        &["spec.dataSourceRef.namespace"],
-    ),
-    (
-        Gate::RecoverVolumeExpansionFailure,
-        &["status.allocatedResources|allocatedResourceStatuses"],
-    ),
-    (
-        Gate::VolumeAttributesClass,
-        &[
-            "spec.volumeAttributesClassName",
-            "status.currentVolumeAttributesClassName|modifyVolumeStatus",
-        ],
-    ),
-];
-
 pub(super) fn row() -> Row {
     Kind::<PersistentVolumeClaim>::namespaced("persistentvolumeclaims")
         .short_names(&["pvc"])
         .returns_deleted()
         .defaults(default_claim)
+        .prepare(drop_source_in_another_namespace)
         .prepare(prepare)
-        .gated(GATED)
         .validate(|claim, errors| validate_claim_spec(claim.spec(), errors))
         .validate_update_with(validate_update)
         .warn(|claim, warnings| {
@@ -55,7 +36,6 @@ pub(super) fn row() -> Row {
             warn_of_claim_spec(claim.spec(), warnings);
         })
         .status()
-        .gated(GATED)
         .validate(validate_status)
         .column("Status", |claim| {
             if claim.tree().is_terminating() {
@@ -104,7 +84,7 @@ pub(crate) fn default_claim(mut claim: PersistentVolumeClaimMut<'_>) {
 fn prepare(
     mut claim: PersistentVolumeClaimMut<'_>,
     old: Option<PersistentVolumeClaim<'_>>,
-    context: &Context<'_>,
+    context: &Circumstances<'_>,
 ) {
     claim.status().phase().default_if_zero("Pending");
     let mut spec = claim.spec();
@@ -321,4 +301,20 @@ pub(super) fn class_of(metadata: ObjectMeta<'_>, field: Text<'_>) -> Value {
         .opt()
         .unwrap_or(field.get())
         .into()
+}
+
+/// Only a claim itself loses the field. A template for claims keeps it.
+fn drop_source_in_another_namespace(
+    mut claim: PersistentVolumeClaimMut<'_>,
+    old: Option<PersistentVolumeClaim<'_>>,
+    context: &Circumstances<'_>,
+) {
+    let has_namespace =
+        |claim: PersistentVolumeClaim<'_>| claim.spec().data_source_ref().namespace().is_set();
+    if has_namespace(claim.view())
+        && !context.has(Gate::CrossNamespaceVolumeDataSource)
+        && !old.is_some_and(has_namespace)
+    {
+        claim.spec().data_source_ref().namespace().clear();
+    }
 }

@@ -10,10 +10,6 @@ pub(super) fn row() -> Row {
     Kind::<Endpoints>::namespaced("endpoints")
         .short_names(&["ep"])
         .stored_under("services/endpoints")
-        .deprecated(
-            When::With(Gate::EndpointsDeprecation),
-            "v1 Endpoints is deprecated in v1.33+; use discovery.k8s.io/v1 EndpointSlice",
-        )
         .creates_on_update()
         .defaults(|mut endpoints| {
             for mut subset in endpoints.subsets().each() {

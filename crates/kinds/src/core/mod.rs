@@ -80,7 +80,6 @@ fn component_statuses() -> Row {
     Kind::<ComponentStatus>::cluster("componentstatuses")
         .answered(&["get", "list"])
         .short_names(&["cs"])
-        .deprecated(When::Always, "v1 ComponentStatus is deprecated in v1.19+")
         .column("Status", |component| {
             if component.conditions().at(0).status() == "True" {
                 "Healthy"

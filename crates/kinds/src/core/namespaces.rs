@@ -47,7 +47,7 @@ pub(super) fn row() -> Row {
                 );
             }
         })
-        .subresource_with("finalize", &["update"], When::Always)
+        .subresource_with("finalize", &["update"], None)
         .keeps(&["status"])
         .validate(validate_finalizers)
         .refuses_namespace_selector()
@@ -75,7 +75,7 @@ fn label_with_name(mut namespace: NamespaceMut<'_>) {
     }
 }
 
-fn prepare(mut namespace: NamespaceMut<'_>, old: Option<Namespace<'_>>, _: &Context<'_>) {
+fn prepare(mut namespace: NamespaceMut<'_>, old: Option<Namespace<'_>>, _: &Circumstances<'_>) {
     if let Some(old) = old {
         return namespace
             .spec()

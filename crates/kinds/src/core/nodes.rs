@@ -6,16 +6,11 @@ use pintle_api::core_v1::{Node, NodeMut, NodeSpec};
 use pintle_value::ip;
 
 use crate::checks::{one_of_each_family, warn_of_cidr};
-use crate::gated_fields::GatedFields;
 use crate::pod::TAINT_EFFECTS;
 use crate::prelude::*;
 use crate::resources::{is_plainly_whole, round_up, validate_amount};
 
 const AVOID_PODS: &str = "scheduler.alpha.kubernetes.io/preferAvoidPods";
-const GATED: &GatedFields = &[
-    (Gate::RecursiveReadOnlyMounts, &["status.runtimeHandlers"]),
-    (Gate::SupplementalGroupsPolicy, &["status.features"]),
-];
 
 pub(super) fn row() -> Row {
     Kind::<Node>::cluster("nodes")
@@ -24,7 +19,6 @@ pub(super) fn row() -> Row {
         .defaults(default)
         // A kubelet registers its node with a status.
         .keeps(&["status"])
-        .gated(GATED)
         .prepare(drop_dynamic_config)
         .validate(validate)
         .validate_update(validate_update)
@@ -42,7 +36,6 @@ pub(super) fn row() -> Row {
         })
         .subresource("status")
         .keeps(&["spec"])
-        .gated(GATED)
         .prepare(drop_dynamic_config)
         .validate(validate)
         .validate_update(validate_update)
@@ -94,7 +87,7 @@ fn default(mut node: NodeMut<'_>) {
 }
 
 /// Kubelets no longer take their configuration from the API.
-fn drop_dynamic_config(mut node: NodeMut<'_>, old: Option<Node<'_>>, _: &Context<'_>) {
+fn drop_dynamic_config(mut node: NodeMut<'_>, old: Option<Node<'_>>, _: &Circumstances<'_>) {
     if !old.is_some_and(|old| old.spec().config_source().is_set()) {
         node.spec().config_source().clear();
     }

@@ -23,10 +23,6 @@ pub(super) fn row() -> Row {
         .creates_on_update()
         .returns_deleted()
         .defaults_with(default)
-        .gated(&[(
-            Gate::ServiceTrafficDistribution,
-            &["spec.trafficDistribution"],
-        )])
         .prepare(|service, old, _| {
             old.map_or((), |old| {
                 service_updates::drop_fields_of_old_type(service, old.spec())
@@ -36,10 +32,6 @@ pub(super) fn row() -> Row {
         .validate_update(service_updates::validate_update)
         .warn(warn)
         .status()
-        .gated(&[(
-            Gate::LoadBalancerIPMode,
-            &["status.loadBalancer.ingress.ipMode"],
-        )])
         .validate_with(validate_status)
         .warn(|service, warnings| {
             service

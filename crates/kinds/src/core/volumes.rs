@@ -54,10 +54,6 @@ pub(super) fn row() -> Row {
             round_up(volume.spec().capacity());
             default_disk(volume.spec().cast());
         })
-        .gated(&[(
-            Gate::VolumeAttributesClass,
-            &["spec.volumeAttributesClassName"],
-        )])
         .prepare(record_phase)
         .validate(validate)
         .validate_update(validate_update)
@@ -125,7 +121,7 @@ pub(super) fn row() -> Row {
 fn record_phase(
     mut volume: PersistentVolumeMut<'_>,
     old: Option<PersistentVolume<'_>>,
-    context: &Context<'_>,
+    context: &Circumstances<'_>,
 ) {
     let old = old.map_or_else(View::absent, PersistentVolume::status);
     let mut status = volume.status();

@@ -7,34 +7,7 @@ use pintle_value::ip;
 
 use super::claims::{validate_request_name, validate_request_names};
 use super::*;
-use crate::gated_fields::GatedFields;
 use crate::selectors::validate_node_selector;
-
-pub(super) const GATED: &GatedFields = &[
-    (
-        Gate::DRAAdminAccess,
-        &["status.allocation.devices.results.adminAccess"],
-    ),
-    (
-        Gate::DRAConsumableCapacity,
-        &[
-            "status.allocation.devices.results.shareID|consumedCapacity",
-            "status.devices.shareID",
-        ],
-    ),
-    (
-        Gate::DRADeviceBindingConditions,
-        &[
-            "status.allocation.devices.results.bindingConditions|bindingFailureConditions",
-            "status.allocation.allocationTimestamp",
-        ],
-    ),
-    (
-        Gate::DRADeviceTaints,
-        &["status.allocation.devices.results.tolerations"],
-    ),
-    (Gate::DRAResourceClaimDeviceStatus, &["status.devices"]),
-];
 
 /// A result and a device's status name a device by the same three fields.
 fn device_id<'a>(device: impl View<'a>) -> [&'a str; 3] {
@@ -57,7 +30,7 @@ fn allocated(claim: ResourceClaim<'_>) -> BTreeSet<[&str; 3]> {
 pub(super) fn drop_deallocated_devices(
     mut claim: ResourceClaimMut<'_>,
     old: Option<ResourceClaim<'_>>,
-    _: &Context<'_>,
+    _: &Circumstances<'_>,
 ) {
     let sent = claim.tree().clone();
     let before = old.map(allocated).unwrap_or_default();

@@ -4,39 +4,14 @@ use pintle_api::Slot;
 use pintle_resource::meta::validate_embedded_meta;
 
 use super::*;
-use crate::gated_fields::{GatedFields, drop_gated};
-
-const GATED: &GatedFields = &[
-    (
-        Gate::DRAAdminAccess,
-        &["spec.devices.requests.exactly.adminAccess"],
-    ),
-    (
-        Gate::DRAConsumableCapacity,
-        &[
-            "spec.devices.requests.exactly|firstAvailable.capacity",
-            "spec.devices.constraints.distinctAttribute",
-        ],
-    ),
-    (
-        Gate::DRADeviceTaints,
-        &["spec.devices.requests.exactly|firstAvailable.tolerations"],
-    ),
-    (
-        Gate::DRAPrioritizedList,
-        &["spec.devices.requests.firstAvailable"],
-    ),
-];
 
 pub(super) fn claims() -> Row {
     shared(Kind::<ResourceClaim>::namespaced("resourceclaims"))
         .defaults(|mut claim| default_spec(claim.spec()))
-        .gated(GATED)
         .validate(|claim, errors| validate_devices(claim.spec().devices(), errors))
         .validate_update(|new, old, errors| errors.immutable(new.spec(), old.spec()))
         .status_keeping(&["spec", "metadata"])
         .never_manages(&["spec"])
-        .gated(allocations::GATED)
         .prepare(allocations::drop_deallocated_devices)
         .validate_update(allocations::validate)
         .column("State", |claim| {
@@ -67,14 +42,6 @@ pub(super) fn templates() -> Row {
         "resourceclaimtemplates",
     ))
     .defaults(|mut template| default_spec(template.spec().spec()))
-    .prepare(|mut template, old, context| {
-        drop_gated(
-            template.spec().tree_mut(),
-            old.map_or(&Value::Null, |old| old.spec().tree()),
-            GATED,
-            context.settings.features,
-        )
-    })
     .validate(|template, errors| {
         validate_embedded_meta(template.spec().metadata(), errors);
         validate_devices(template.spec().spec().devices(), errors);

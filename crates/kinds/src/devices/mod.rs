@@ -21,7 +21,6 @@ const MAX_TEXT_BYTES: usize = 10 << 10;
 
 pub(crate) fn rows() -> Vec<Row> {
     let classes = shared(Kind::<DeviceClass>::cluster("deviceclasses"))
-        .gated(&[(Gate::DRAExtendedResource, &["spec.extendedResourceName"])])
         .generation()
         .validate(|class, errors| {
             validate_selectors(class.spec().selectors(), errors);
@@ -38,8 +37,7 @@ pub(crate) fn rows() -> Vec<Row> {
 }
 
 fn shared<T: Type + 'static>(kind: Kind<T>) -> Kind<T> {
-    kind.only(When::With(Gate::DynamicResourceAllocation))
-        .returns_deleted()
+    kind.returns_deleted()
 }
 
 /// The items of a list that may have at most `limit`.

@@ -2,31 +2,10 @@
 
 use super::*;
 use crate::checks::count;
-use crate::gated_fields::GatedFields;
 use crate::selectors::validate_node_selector;
-
-const GATED: &GatedFields = &[
-    (
-        Gate::DRAConsumableCapacity,
-        &["spec.devices.allowMultipleAllocations"],
-    ),
-    (
-        Gate::DRADeviceBindingConditions,
-        &["spec.devices.bindsToNode|bindingConditions|bindingFailureConditions"],
-    ),
-    (Gate::DRADeviceTaints, &["spec.devices.taints"]),
-    (
-        Gate::DRAPartitionableDevices,
-        &[
-            "spec.perDeviceNodeSelection|sharedCounters",
-            "spec.devices.consumesCounters|nodeName|nodeSelector|allNodes",
-        ],
-    ),
-];
 
 pub(super) fn row() -> Row {
     shared(Kind::<ResourceSlice>::cluster("resourceslices"))
-        .gated(GATED)
         .prepare(|mut slice, _, _| {
             // This belongs to DRAConsumableCapacity, and is inside a map, where a gate's path cannot lead.
             for mut device in slice.spec().devices().each() {

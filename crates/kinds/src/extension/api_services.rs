@@ -59,7 +59,7 @@ pub(super) fn row() -> Row {
 fn mark_local_as_available(
     mut api: APIServiceMut<'_>,
     old: Option<APIService<'_>>,
-    _: &Context<'_>,
+    _: &Circumstances<'_>,
 ) {
     if old.is_none() && !api.view().spec().service().is_set() {
         api.status().conditions().push(value!({

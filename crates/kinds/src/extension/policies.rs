@@ -2,7 +2,6 @@
 
 use pintle_api::admissionregistration_v1::*;
 use pintle_cel::{AdmissionInputs, Env, Expect};
-use pintle_release::Release;
 use pintle_resource::meta::{split_api_version, validate_conditions};
 use pintle_value::names::Verdict;
 
@@ -12,7 +11,6 @@ use crate::selectors::{selector_text, validate_selector};
 
 pub(super) fn policies() -> Row {
     super::extension::<ValidatingAdmissionPolicy>("validatingadmissionpolicies")
-        .only(When::In(Release::V1_34))
         .defaults(|mut policy| {
             policy.spec().failure_policy().default_to("Fail");
             policy
@@ -174,7 +172,6 @@ fn validate_validation(
 
 pub(super) fn bindings() -> Row {
     super::extension::<ValidatingAdmissionPolicyBinding>("validatingadmissionpolicybindings")
-        .only(When::In(Release::V1_34))
         .defaults(|mut binding| {
             binding
                 .spec()

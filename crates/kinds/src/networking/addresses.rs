@@ -7,8 +7,6 @@ use pintle_value::names::Verdict;
 use crate::checks::one_of_each_family;
 use crate::prelude::*;
 
-const SERVED: When = When::With(Gate::MultiCIDRServiceAllocator);
-
 pub(super) fn canonical_ip(text: &str) -> Verdict {
     (ip::parse_strict(text)?.to_string() == text)
         .then_some(())
@@ -23,7 +21,6 @@ fn canonical_cidr(text: &str) -> Verdict {
 
 pub(super) fn ip_addresses() -> Row {
     Kind::<IPAddress>::cluster("ipaddresses")
-        .only(SERVED)
         .short_names(&["ip"])
         .named(canonical_ip)
         .validate(|address, errors| {
@@ -63,7 +60,6 @@ pub(super) fn ip_addresses() -> Row {
 
 pub(super) fn service_cidrs() -> Row {
     Kind::<ServiceCIDR>::cluster("servicecidrs")
-        .only(SERVED)
         .validate_create(validate_ranges)
         .validate_update(|new, old, errors| {
             let (ranges, old_ranges) = (new.spec().cidrs(), old.spec().cidrs());

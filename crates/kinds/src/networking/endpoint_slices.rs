@@ -18,10 +18,6 @@ pub(super) fn row() -> Row {
                 port.protocol().default_to("TCP");
             }
         })
-        .gated(&[(
-            Gate::PreferSameTrafficDistribution,
-            &["endpoints.hints.forNodes"],
-        )])
         .prepare(|mut slice, old, _| {
             // Only the retired v1beta1 could write this field. It stays until the endpoints change.
             if old.is_none_or(|old| old.endpoints() != slice.view().endpoints()) {

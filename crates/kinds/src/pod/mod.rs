@@ -78,7 +78,7 @@ pub(crate) fn row() -> Row {
         .subresource_with(
             "resize",
             &["get", "patch", "update"],
-            When::With(Gate::InPlacePodVerticalScaling),
+            Some(Gate::InPlacePodVerticalScaling),
         )
         .never_manages(&["status"])
         .prepare(prepare::take_resources)

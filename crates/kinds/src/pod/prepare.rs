@@ -6,92 +6,9 @@ use pintle_api::meta_v1::LabelSelectorMut;
 use pintle_value::time::Time;
 
 use super::inspect::{containers, qos_class};
-use crate::gated_fields::{GatedFields, drop_gated};
 use crate::prelude::*;
 
-macro_rules! in_containers {
-    ($path:literal) => {
-        concat!("containers|initContainers|ephemeralContainers.", $path)
-    };
-}
-
-const GATED: &GatedFields = &[
-    (
-        Gate::AppArmorFields,
-        &[
-            "securityContext.appArmorProfile",
-            in_containers!("securityContext.appArmorProfile"),
-        ],
-    ),
-    (
-        Gate::ClusterTrustBundleProjection,
-        &["volumes.projected.sources.clusterTrustBundle"],
-    ),
-    (
-        Gate::ContainerRestartRules,
-        &[
-            in_containers!("restartPolicyRules"),
-            "containers|ephemeralContainers.restartPolicy",
-        ],
-    ),
-    (
-        Gate::ContainerStopSignals,
-        &[in_containers!("lifecycle.stopSignal")],
-    ),
-    (
-        Gate::DynamicResourceAllocation,
-        &["resourceClaims", in_containers!("resources.claims")],
-    ),
-    (
-        Gate::EnvFiles,
-        &[in_containers!("env.valueFrom.fileKeyRef")],
-    ),
-    (Gate::HostnameOverride, &["hostnameOverride"]),
-    (
-        Gate::InPlacePodVerticalScaling,
-        &[in_containers!("resizePolicy")],
-    ),
-    (
-        Gate::MatchLabelKeysInPodAffinity,
-        &[
-            "affinity.podAffinity|podAntiAffinity.requiredDuringSchedulingIgnoredDuringExecution.matchLabelKeys|mismatchLabelKeys",
-            "affinity.podAffinity|podAntiAffinity.preferredDuringSchedulingIgnoredDuringExecution.podAffinityTerm.matchLabelKeys|mismatchLabelKeys",
-        ],
-    ),
-    (
-        Gate::PodCertificateRequest,
-        &["volumes.projected.sources.podCertificate"],
-    ),
-    (Gate::PodLevelResources, &["resources"]),
-    (
-        Gate::PodLifecycleSleepAction,
-        &[in_containers!("lifecycle.postStart|preStop.sleep")],
-    ),
-    (
-        Gate::ProcMountType,
-        &[in_containers!("securityContext.procMount")],
-    ),
-    (
-        Gate::RecursiveReadOnlyMounts,
-        &[in_containers!("volumeMounts.recursiveReadOnly")],
-    ),
-    (
-        Gate::SELinuxChangePolicy,
-        &["securityContext.seLinuxChangePolicy"],
-    ),
-    (Gate::SidecarContainers, &["initContainers.restartPolicy"]),
-    (
-        Gate::SupplementalGroupsPolicy,
-        &["securityContext.supplementalGroupsPolicy"],
-    ),
-    (Gate::UserNamespacesSupport, &["hostUsers"]),
-    (
-        Gate::VolumeAttributesClass,
-        &["volumes.ephemeral.volumeClaimTemplate.spec.volumeAttributesClassName"],
-    ),
-];
-
-/// Drops the fields of features that are off from the spec of a pod or a template.
+/// Drops from the spec of a pod or a template what gates that are off forbid, beyond the fields that the facts mark.
 pub(crate) fn drop_gated_in_spec(
     mut spec: PodSpecMut<'_>,
     old: Option<PodSpec<'_>>,
@@ -101,19 +18,23 @@ pub(crate) fn drop_gated_in_spec(
     if spec.view() == old {
         return;
     }
+    drop_restart_policies(spec.reborrow(), old, features);
     if !features.has(Gate::ContainerStopSignals) {
         drop_lifecycles_of_only_a_signal(spec.reborrow(), old);
     }
-    drop_gated(spec.tree_mut(), old.tree(), GATED, features);
-    for mut container in spec.init_containers().each() {
-        if container
-            .view()
-            .restart_policy()
+    let is_unmasked = |container: Container<'_>| {
+        container
+            .security_context()
+            .proc_mount()
             .opt()
-            .is_some_and(|policy| policy != "Always")
-        {
-            container.restart_policy().clear();
-        }
+            .is_some_and(|mount| mount != "Default")
+    };
+    if !features.has(Gate::ProcMountType) && !containers(old).any(is_unmasked) {
+        edit_containers(spec.reborrow(), |mut container| {
+            if is_unmasked(container.view()) {
+                container.security_context().proc_mount().set("Default");
+            }
+        });
     }
     let has_image = |spec: PodSpec<'_>| spec.volumes().iter().any(|volume| volume.image().is_set());
     if !features.has(Gate::ImageVolume) && has_image(spec.view()) && !has_image(old) {
@@ -121,8 +42,47 @@ pub(crate) fn drop_gated_in_spec(
     }
 }
 
+fn edit_containers(mut spec: PodSpecMut<'_>, edit: impl Fn(ContainerMut<'_>)) {
+    spec.containers().each().for_each(&edit);
+    spec.init_containers().each().for_each(&edit);
+    for mut container in spec.ephemeral_containers().each() {
+        edit(container.cast());
+    }
+}
+
+/// Sidecars gave init containers the policy `Always`, and restart rules gave every container any policy.
+fn drop_restart_policies(mut spec: PodSpecMut<'_>, old: PodSpec<'_>, features: Features) {
+    let has_policy = |container: Container<'_>| container.restart_policy().is_set();
+    if features.has(Gate::ContainerRestartRules) || !containers(spec.view()).any(has_policy) {
+        return;
+    }
+    let has_sidecars =
+        features.has(Gate::SidecarContainers) || old.init_containers().iter().any(has_policy);
+    let has_rules = old.containers().iter().any(has_policy)
+        || old.init_containers().iter().any(|container| {
+            container
+                .restart_policy()
+                .opt()
+                .is_some_and(|policy| policy != "Always")
+        });
+    if has_rules {
+        return;
+    }
+    for mut container in spec.init_containers().each() {
+        if !has_sidecars || container.view().restart_policy() != "Always" {
+            container.restart_policy().clear();
+        }
+    }
+    for mut container in spec.containers().each() {
+        container.restart_policy().clear();
+    }
+    for mut container in spec.ephemeral_containers().each() {
+        container.restart_policy().clear();
+    }
+}
+
 /// Dropping just the signal would leave an empty lifecycle, which some containers may not have.
-fn drop_lifecycles_of_only_a_signal(mut spec: PodSpecMut<'_>, old: PodSpec<'_>) {
+fn drop_lifecycles_of_only_a_signal(spec: PodSpecMut<'_>, old: PodSpec<'_>) {
     let has_signal = |container: Container<'_>| container.lifecycle().stop_signal().is_set();
     if !containers(spec.view()).any(has_signal) || containers(old).any(has_signal) {
         return;
@@ -132,11 +92,7 @@ fn drop_lifecycles_of_only_a_signal(mut spec: PodSpecMut<'_>, old: PodSpec<'_>) 
             container.lifecycle().clear();
         }
     };
-    spec.containers().each().for_each(drop_lifecycle);
-    spec.init_containers().each().for_each(drop_lifecycle);
-    for mut container in spec.ephemeral_containers().each() {
-        drop_lifecycle(container.cast());
-    }
+    edit_containers(spec, drop_lifecycle);
 }
 
 fn drop_image_volumes(mut spec: PodSpecMut<'_>) {
@@ -157,8 +113,9 @@ fn drop_image_volumes(mut spec: PodSpecMut<'_>) {
     spec.init_containers().each().for_each(unmount);
 }
 
-pub(super) fn prepare(mut pod: PodMut<'_>, old: Option<Pod<'_>>, context: &Context<'_>) {
+pub(super) fn prepare(mut pod: PodMut<'_>, old: Option<Pod<'_>>, context: &Circumstances<'_>) {
     drop_gated_in_spec(pod.spec(), old.map(Pod::spec), context.settings.features);
+    context.withhold(pod.tree_mut(), old.map(View::tree));
     count_generation(pod.reborrow(), old, context);
     if old.is_some() {
         return;
@@ -178,7 +135,7 @@ pub(super) fn prepare(mut pod: PodMut<'_>, old: Option<Pod<'_>>, context: &Conte
     select_by_label_keys(pod, context);
 }
 
-fn count_generation(mut pod: PodMut<'_>, old: Option<Pod<'_>>, context: &Context<'_>) {
+fn count_generation(mut pod: PodMut<'_>, old: Option<Pod<'_>>, context: &Circumstances<'_>) {
     if context.has(Gate::PodGeneration)
         && old.is_none_or(|old| !same(pod.view().spec(), old.spec()))
     {
@@ -189,7 +146,7 @@ fn count_generation(mut pod: PodMut<'_>, old: Option<Pod<'_>>, context: &Context
 }
 
 /// Turns `matchLabelKeys` and `mismatchLabelKeys` into expressions on the pod's own label values.
-fn select_by_label_keys(mut pod: PodMut<'_>, context: &Context<'_>) {
+fn select_by_label_keys(mut pod: PodMut<'_>, context: &Circumstances<'_>) {
     let labels = Value::from(pod.view().metadata().labels());
     let extend = |selector: LabelSelectorMut<'_>, keys: Value, operator: &str| {
         let Some(mut selector) = selector.existing() else {
@@ -243,7 +200,7 @@ fn start_from(pod: &mut PodMut<'_>, old: Pod<'_>) -> Value {
 pub(super) fn take_ephemeral_containers(
     mut pod: PodMut<'_>,
     old: Option<Pod<'_>>,
-    context: &Context<'_>,
+    context: &Circumstances<'_>,
 ) {
     let Some(old) = old else { return };
     let sent = start_from(&mut pod, old);
@@ -255,7 +212,11 @@ pub(super) fn take_ephemeral_containers(
 
 /// The `resize` subresource takes the containers' resources, and enough else for validation to
 /// refuse a pod whose containers are not the stored ones.
-pub(super) fn take_resources(mut pod: PodMut<'_>, old: Option<Pod<'_>>, context: &Context<'_>) {
+pub(super) fn take_resources(
+    mut pod: PodMut<'_>,
+    old: Option<Pod<'_>>,
+    context: &Circumstances<'_>,
+) {
     fn take<'a>(
         mut stored: Slot<'_, List<'static, Container<'static>>>,
         sent: List<'a, Container<'a>>,

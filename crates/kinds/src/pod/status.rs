@@ -9,51 +9,12 @@ use super::annotations::validate_annotation_changes;
 use super::inspect::is_sidecar;
 use super::security::IDS;
 use crate::checks::{one_of_each_family, warn_of_ip};
-use crate::gated_fields::{GatedFields, drop_gated};
 use crate::prelude::*;
 
-macro_rules! in_statuses {
-    ($path:literal) => {
-        concat!(
-            "containerStatuses|initContainerStatuses|ephemeralContainerStatuses.",
-            $path
-        )
-    };
-}
-
-const GATED: &GatedFields = &[
-    (Gate::ContainerStopSignals, &[in_statuses!("stopSignal")]),
-    (Gate::DRAExtendedResource, &["extendedResourceClaimStatus"]),
-    (Gate::DynamicResourceAllocation, &["resourceClaimStatuses"]),
-    (
-        Gate::InPlacePodVerticalScaling,
-        &["resize", in_statuses!("resources|allocatedResources")],
-    ),
-    (Gate::PodHostIPs, &["hostIPs"]),
-    (
-        Gate::PodObservedGenerationTracking,
-        &["observedGeneration", "conditions.observedGeneration"],
-    ),
-    (
-        Gate::RecursiveReadOnlyMounts,
-        &[in_statuses!("volumeMounts")],
-    ),
-    (
-        Gate::ResourceHealthStatus,
-        &[in_statuses!("allocatedResourcesStatus")],
-    ),
-    (Gate::SupplementalGroupsPolicy, &[in_statuses!("user")]),
-];
-
-pub(super) fn prepare(mut pod: PodMut<'_>, old: Option<Pod<'_>>, context: &Context<'_>) {
+pub(super) fn prepare(mut pod: PodMut<'_>, old: Option<Pod<'_>>, _: &Circumstances<'_>) {
     let old = old.map_or_else(View::absent, Pod::status);
     let mut status = pod.status();
-    drop_gated(
-        status.tree_mut(),
-        old.tree(),
-        GATED,
-        context.settings.features,
-    );
+
     // A client that does not know of these fields must not erase them.
     if !status.qos_class().is_set() {
         status.qos_class().copy_from(old.qos_class());

@@ -1,21 +1,21 @@
 //! How a built-in resource is declared: a [`Kind`] collects typed functions into an untyped [`Row`],
-//! which then serves as the resource's [`Rules`](crate::Rules).
+//! which then serves as the resource's [`Rules`](pintle_resource::Rules).
 
 pub(crate) mod cells;
 mod kind;
 mod run;
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 pub(crate) use kind::Kind;
-use pintle_release::{Features, Gate, Release};
+use pintle_release::{Api, Features, Gate};
 use pintle_request::{Notes, User};
 use pintle_resource::checks::Rule;
-use pintle_resource::{Dependents, Encoding, Resource, Storage, Subresource};
+use pintle_resource::{Dependents, Encoding, Resource, Storage, Subresource, Withheld};
 use pintle_schema::Schema;
 use pintle_value::{FieldErrors, Status, Str, Value};
 
-use crate::storage_version_hash;
+use crate::version_hash::storage_version_hash;
 
 /// The server's options that rules depend on.
 #[derive(Clone, Copy, Default)]
@@ -25,26 +25,35 @@ pub(crate) struct Settings {
 }
 
 /// The circumstances of a write.
-pub(crate) struct Context<'a> {
+pub(crate) struct Circumstances<'a> {
     pub settings: &'a Settings,
     pub user: &'a User,
+    withheld: &'a Withheld,
+    has_withheld: std::cell::Cell<bool>,
 }
 
-impl Context<'_> {
+impl Circumstances<'_> {
     pub(crate) fn has(&self, gate: Gate) -> bool {
         self.settings.features.has(gate)
     }
+
+    /// Drops the fields that the server withholds. That follows preparation anyway, but must come before counting changes.
+    pub(crate) fn withhold(&self, object: &mut Value, old: Option<&Value>) {
+        self.has_withheld.set(true);
+        self.withheld
+            .remove(object, old.unwrap_or(&pintle_value::NULL));
+    }
 }
 
-type Edit = Box<dyn Fn(&mut Value, Features) + Send + Sync>;
-type Prepare = Box<dyn Fn(&mut Value, Option<&Value>, &Context<'_>) + Send + Sync>;
+type Edit = Arc<dyn Fn(&mut Value, Features) + Send + Sync>;
+type Prepare = Arc<dyn Fn(&mut Value, Option<&Value>, &Circumstances<'_>) + Send + Sync>;
 type Inspect<Findings> =
-    Box<dyn Fn(&Value, Option<&Value>, &Settings, &mut Findings) + Send + Sync>;
-type Read<T> = Box<dyn Fn(&Value) -> T + Send + Sync>;
+    Arc<dyn Fn(&Value, Option<&Value>, &Settings, &mut Findings) + Send + Sync>;
+type Read<T> = Arc<dyn Fn(&Value) -> T + Send + Sync>;
 
 /// The rules for writes to the object itself, or to one subresource.
-#[derive(Default)]
-struct Hooks {
+#[derive(Clone, Default)]
+struct WriteRules {
     subresource: &'static str,
     reset_fields: &'static [&'static str],
     prepare: Vec<Prepare>,
@@ -55,6 +64,7 @@ struct Hooks {
     warn_of_invalid: Vec<Inspect<Vec<String>>>,
 }
 
+#[derive(Clone)]
 struct Column {
     name: &'static str,
     cell_type: &'static str,
@@ -71,8 +81,13 @@ struct Version {
 }
 
 /// What a server keeps of a row to act on objects.
+#[derive(Clone)]
 struct Behaviour {
     settings: Settings,
+    /// Of the hub, for preparation.
+    withheld: OnceLock<Arc<Withheld>>,
+    /// Of the served version, for requests.
+    unreleased: OnceLock<Arc<Withheld>>,
     kind: &'static str,
     is_namespaced: bool,
     served: Version,
@@ -84,9 +99,11 @@ struct Behaviour {
     name_rule: Option<Rule>,
     allows_any_finalizer: bool,
     defaults: Vec<Edit>,
+    /// Whether the defaults are written for the hub, rather than for the served version.
+    defaults_in_hub: bool,
     canonicalize: Vec<Edit>,
     /// The object's own come first.
-    hooks: Vec<Hooks>,
+    hooks: Vec<WriteRules>,
     field_names: Vec<Str>,
     field_aliases: Vec<(&'static str, usize)>,
     field_readers: Vec<Read<Str>>,
@@ -114,34 +131,15 @@ impl Deletion {
     };
 }
 
-/// When something is served or said.
-#[derive(Clone, Copy, Default)]
-pub(crate) enum When {
-    #[default]
-    Always,
-    In(Release),
-    With(Gate),
-}
-
-impl When {
-    fn holds(self, features: Features) -> bool {
-        match self {
-            When::Always => true,
-            When::In(release) => features.release() == release,
-            When::With(gate) => features.has(gate),
-        }
-    }
-}
-
 /// What discovery and the request path need to know, beside the rules.
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Listing {
     plural: &'static str,
-    when: When,
+
     short_names: &'static [&'static str],
     categories: &'static [&'static str],
     verbs: &'static [&'static str],
-    subresources: Vec<(When, Subresource)>,
+    subresources: Vec<(Option<Gate>, Subresource)>,
     prefix: &'static str,
     stored: Option<Version>,
     is_json: bool,
@@ -150,10 +148,10 @@ struct Listing {
     needs_version: bool,
     returns_deleted_object: bool,
     dependents: Dependents,
-    deprecation: Option<(When, &'static str)>,
 }
 
 /// One version of one built-in resource, for any release.
+#[derive(Clone)]
 pub(crate) struct Row {
     listing: Listing,
     behaviour: Behaviour,
@@ -164,15 +162,46 @@ fn split(api_version: &str) -> (&str, &str) {
 }
 
 impl Row {
-    /// The resource, if a server with these settings has it.
-    pub(crate) fn into_resource(self, settings: Settings) -> Option<Resource> {
+    /// Whether its rules are for this resource, in whichever version.
+    pub(crate) fn is_for(&self, api: &Api) -> bool {
+        self.listing.plural == api.plural && split(self.api_version()).0 == api.within.group
+    }
+
+    pub(crate) fn api_version(&self) -> &'static str {
+        self.behaviour.served.api_version
+    }
+
+    /// The resource as this API serves it. A version without a row of its own has the rules of this one.
+    pub(crate) fn serve(mut self, api: &Api, settings: Settings) -> Option<Resource> {
+        let (kind, features) = (self.behaviour.kind, settings.features);
+        let api_version = api.within.api_version;
+        let schema = pintle_api::schema_of(api_version, kind)?;
+        self.behaviour.served = Version {
+            api_version,
+            schema,
+        };
+        if let Some(stored) = api.stored_version(features) {
+            // An alpha version has no facts, and the shape of the beta that followed it.
+            let schema = pintle_api::schema_of(stored.api_version, kind).unwrap_or(schema);
+            self.listing.stored = Some(Version {
+                api_version: stored.api_version,
+                schema,
+            });
+        }
+        Some(Resource {
+            deprecation: api.deprecation(kind, features),
+            ..self.into_resource(settings)
+        })
+    }
+
+    pub(crate) fn into_resource(self, settings: Settings) -> Resource {
         let Row { listing, behaviour } = self;
         let (kind, features) = (behaviour.kind, settings.features);
         let (group, version) = split(behaviour.served.api_version);
         let mut subresources: Vec<Subresource> = listing
             .subresources
             .into_iter()
-            .filter(|(when, _)| when.holds(features))
+            .filter(|(gate, _)| gate.is_none_or(|gate| features.has(gate)))
             .map(|(_, subresource)| subresource)
             .collect();
         subresources.sort_by_key(|subresource| subresource.name);
@@ -185,13 +214,14 @@ impl Row {
                 Encoding::Protobuf(stored.schema)
             },
             expires: listing.expires,
-            version_hash: storage_version_hash(
-                split(stored.api_version).0,
-                split(stored.api_version).1,
-                kind,
-            ),
+            version_hash: if features.has(Gate::StorageVersionHash) {
+                let (group, version) = split(stored.api_version);
+                storage_version_hash(group, version, kind)
+            } else {
+                Str::default()
+            },
         });
-        listing.when.holds(features).then(|| Resource {
+        Resource {
             group: group.into(),
             version: version.into(),
             api_version: behaviour.served.api_version.into(),
@@ -211,14 +241,11 @@ impl Row {
             updates_unconditionally: !listing.needs_version,
             returns_deleted_object: listing.returns_deleted_object,
             dependents: listing.dependents,
-            deprecation: listing
-                .deprecation
-                .filter(|(when, _)| when.holds(features))
-                .map(|(_, warning)| warning.into()),
+            deprecation: None,
             rules: Arc::new(Behaviour {
                 settings,
                 ..behaviour
             }),
-        })
+        }
     }
 }

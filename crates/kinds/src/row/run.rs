@@ -2,17 +2,18 @@
 
 use std::borrow::Cow;
 use std::collections::HashSet;
+use std::sync::Arc;
 
 use pintle_request::Notes;
 use pintle_resource::meta::{validate_finalizer_domains, validate_metadata};
-use pintle_resource::{ColumnDefinition, Rules, Write};
+use pintle_resource::{ColumnDefinition, Rules, Withheld, Write};
 use pintle_schema::Schema;
 use pintle_value::{FieldErrors, Status, Str, Value, value};
 
-use super::{Behaviour, Context, Hooks, Inspect};
+use super::{Behaviour, Circumstances, Inspect, WriteRules};
 
 impl Behaviour {
-    fn hooks(&self, subresource: &str) -> Option<&Hooks> {
+    fn hooks(&self, subresource: &str) -> Option<&WriteRules> {
         self.hooks
             .iter()
             .find(|hooks| hooks.subresource == subresource)
@@ -33,12 +34,22 @@ impl Behaviour {
 
     /// The object in the version that the hooks read.
     fn in_hub<'a>(&self, object: &'a Value) -> Cow<'a, Value> {
-        if self.served.api_version == self.hub.api_version {
+        if self.convert.is_none() || self.served.api_version == self.hub.api_version {
             return Cow::Borrowed(object);
         }
         let mut object = object.clone();
         object.set("apiVersion", self.served.api_version);
         Cow::Owned(self.step(object, self.hub.api_version))
+    }
+
+    /// Edits an object of the served version as one of the hub.
+    fn edit_in_hub(&self, object: &mut Value, edit: impl FnOnce(&mut Value)) {
+        if self.convert.is_none() || self.served.api_version == self.hub.api_version {
+            return edit(object);
+        }
+        let mut converted = self.in_hub(object).into_owned();
+        edit(&mut converted);
+        *object = self.step(converted, self.served.api_version);
     }
 
     fn give_warnings(
@@ -69,7 +80,7 @@ impl Behaviour {
     /// the update adds no fault.
     fn validate_alone(
         &self,
-        hooks: &Hooks,
+        hooks: &WriteRules,
         new: &Value,
         old: Option<&Value>,
         errors: &mut FieldErrors,
@@ -96,37 +107,50 @@ impl Rules for Behaviour {
         self.served.schema
     }
 
+    fn drop_unreleased(&self, object: &mut Value, old: &Value) -> Vec<String> {
+        let plan = || {
+            Arc::new(Withheld::unreleased(
+                self.served.schema,
+                self.settings.features,
+            ))
+        };
+        self.unreleased.get_or_init(plan).remove(object, old)
+    }
+
     fn default(&self, object: &mut Value) {
-        self.defaults
-            .iter()
-            .for_each(|default| default(object, self.settings.features));
+        let default = |object: &mut Value| {
+            self.defaults
+                .iter()
+                .for_each(|default| default(object, self.settings.features))
+        };
+        if self.defaults_in_hub {
+            self.edit_in_hub(object, default)
+        } else {
+            default(object)
+        }
     }
 
     fn prepare(&self, write: Write<'_>, object: &mut Value) {
-        let Some(hooks) = self
-            .hooks(write.subresource)
-            .filter(|hooks| !hooks.prepare.is_empty())
-        else {
-            return;
-        };
         let old = write.old.map(|old| self.in_hub(old));
-        let context = Context {
+        let plan = || Arc::new(Withheld::all(self.hub.schema, self.settings.features));
+        let context = Circumstances {
             settings: &self.settings,
             user: write.user,
+            withheld: self.withheld.get_or_init(plan),
+            has_withheld: Default::default(),
         };
-        let prepare = |object: &mut Value| {
-            hooks
-                .prepare
-                .iter()
-                .for_each(|prepare| prepare(object, old.as_deref(), &context))
-        };
-        match self.in_hub(object) {
-            Cow::Borrowed(_) => prepare(object),
-            Cow::Owned(mut converted) => {
-                prepare(&mut converted);
-                *object = self.step(converted, self.served.api_version);
+        self.edit_in_hub(object, |object| {
+            for prepare in self
+                .hooks(write.subresource)
+                .into_iter()
+                .flat_map(|hooks| &hooks.prepare)
+            {
+                prepare(object, old.as_deref(), &context);
             }
-        }
+            if !context.has_withheld.get() {
+                context.withhold(object, old.as_deref());
+            }
+        });
     }
 
     fn validate(&self, write: Write<'_>, object: &Value, errors: &mut FieldErrors) {

@@ -82,7 +82,7 @@ fn default(mut set: DaemonSetMut<'_>) {
 fn count_template_generation(
     mut set: DaemonSetMut<'_>,
     old: Option<DaemonSet<'_>>,
-    _: &Context<'_>,
+    _: &Circumstances<'_>,
 ) {
     let count_of = |set: DaemonSet<'_>| {
         set.tree()

@@ -15,10 +15,6 @@ pub(super) fn row() -> Row {
             errors.immutable(new.spec().selector(), old.spec().selector())
         })
         .status_keeping(&["spec", "metadata.labels"])
-        .gated(&[(
-            Gate::DeploymentReplicaSetTerminatingReplicas,
-            &["status.terminatingReplicas"],
-        )])
         .validate_update(|new, old, errors| {
             let status = new.status();
             validate_counts(

@@ -47,10 +47,6 @@ fn shared<T: Type + 'static>(kind: Kind<T>) -> Kind<T> {
             errors.non_negative([spec_of(set).replicas(), spec_of(set).min_ready_seconds()])
         })
         .status()
-        .gated(&[(
-            Gate::DeploymentReplicaSetTerminatingReplicas,
-            &["status.terminatingReplicas"],
-        )])
         .validate(|set, errors| {
             let status = set.cast::<ReplicaSet<'_>>().status();
             validate_counts(

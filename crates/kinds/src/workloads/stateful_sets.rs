@@ -25,10 +25,6 @@ pub(super) fn row() -> Row {
         .short_names(&["sts"])
         .named(names::dns_label)
         .defaults_with(default)
-        .gated(&[(
-            Gate::MaxUnavailableStatefulSet,
-            &["spec.updateStrategy.rollingUpdate.maxUnavailable"],
-        )])
         .generation()
         .validate_with(validate)
         .validate_update(validate_update)

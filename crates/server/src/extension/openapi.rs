@@ -104,11 +104,7 @@ impl Contents {
                 .trim_start_matches('/')
                 .into()
         });
-        let mut document = Document::new(
-            format,
-            core.catalog.release().minor(),
-            api_versions.collect(),
-        );
+        let mut document = Document::new(format, core.catalog.features(), api_versions.collect());
         self.builtin
             .iter()
             .for_each(|row| document.add_builtin(row));

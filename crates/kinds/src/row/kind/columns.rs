@@ -1,5 +1,7 @@
 //! A row's field selectors and table columns.
 
+use std::sync::Arc;
+
 use pintle_api::{Type, View};
 use pintle_value::{Str, Value};
 
@@ -17,7 +19,7 @@ impl<T: Type + 'static> Kind<T> {
             kind.behaviour.field_names.push(name.into());
             kind.behaviour
                 .field_readers
-                .push(Box::new(move |object| read(View::new(object))));
+                .push(Arc::new(move |object| read(View::new(object))));
         })
     }
 
@@ -41,7 +43,7 @@ impl<T: Type + 'static> Kind<T> {
             cell_type: "string",
             format: "",
             is_wide: false,
-            cell: Box::new(move |object| cell(View::new(object))),
+            cell: Arc::new(move |object| cell(View::new(object))),
         };
         self.with(|kind| kind.behaviour.columns.push(column))
     }
@@ -101,7 +103,7 @@ impl<T: Type + 'static> Kind<T> {
     /// The conditions of an object's table row.
     pub(crate) fn row_conditions(self, read: for<'a> fn(T::View<'a>) -> Value) -> Self {
         self.with(|kind| {
-            kind.behaviour.row_conditions = Some(Box::new(move |object| read(View::new(object))))
+            kind.behaviour.row_conditions = Some(Arc::new(move |object| read(View::new(object))))
         })
     }
 }

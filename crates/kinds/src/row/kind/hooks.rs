@@ -1,14 +1,15 @@
 //! A row's defaults, preparation, validation and warnings.
 
+use std::sync::Arc;
+
 use pintle_api::{Family, Slot, Type, View};
 use pintle_release::Features;
 use pintle_resource::checks::same_tree;
 use pintle_schema::Schema;
-use pintle_value::{FieldErrors, NULL, Value};
+use pintle_value::{FieldErrors, Value};
 
 use super::Kind;
-use crate::gated_fields::{GatedFields, drop_gated};
-use crate::row::{Context, Inspect, Settings};
+use crate::row::{Circumstances, Inspect, Settings};
 
 type WarnWith<T> = for<'a> fn(
     <T as Family>::View<'a>,
@@ -22,7 +23,7 @@ impl<T: Type + 'static> Kind<T> {
         self.with(|kind| {
             kind.behaviour
                 .defaults
-                .push(Box::new(move |object, _| default(Slot::new(object))))
+                .push(Arc::new(move |object, _| default(Slot::new(object))))
         })
     }
 
@@ -30,7 +31,7 @@ impl<T: Type + 'static> Kind<T> {
         self.with(|kind| {
             kind.behaviour
                 .defaults
-                .push(Box::new(move |object, features| {
+                .push(Arc::new(move |object, features| {
                     default(Slot::new(object), features)
                 }))
         })
@@ -41,7 +42,7 @@ impl<T: Type + 'static> Kind<T> {
         self.with(|kind| {
             kind.behaviour
                 .canonicalize
-                .push(Box::new(move |object, features| {
+                .push(Arc::new(move |object, features| {
                     edit(Slot::new(object), features)
                 }))
         })
@@ -50,19 +51,11 @@ impl<T: Type + 'static> Kind<T> {
     /// Edits a write before it is validated. The second argument is the stored object, in an update.
     pub(crate) fn prepare(
         self,
-        prepare: for<'a> fn(Slot<'a, T>, Option<T::View<'a>>, &Context<'_>),
+        prepare: for<'a> fn(Slot<'a, T>, Option<T::View<'a>>, &Circumstances<'_>),
     ) -> Self {
         self.with(|kind| {
-            kind.hooks.prepare.push(Box::new(move |new, old, context| {
+            kind.hooks.prepare.push(Arc::new(move |new, old, context| {
                 prepare(Slot::new(new), old.map(View::new), context)
-            }))
-        })
-    }
-
-    pub(crate) fn gated(self, table: &'static GatedFields) -> Self {
-        self.with(|kind| {
-            kind.hooks.prepare.push(Box::new(move |new, old, context| {
-                drop_gated(new, old.unwrap_or(&NULL), table, context.settings.features)
             }))
         })
     }
@@ -74,7 +67,8 @@ impl<T: Type + 'static> Kind<T> {
 
     /// The generation starts at one, and counts changes at these dotted paths.
     pub(crate) fn generation_of(self, paths: &'static [&'static str]) -> Self {
-        let count = move |new: &mut Value, old: Option<&Value>, _: &Context<'_>| {
+        let count = move |new: &mut Value, old: Option<&Value>, context: &Circumstances<'_>| {
+            context.withhold(new, old);
             if old.is_none_or(|old| {
                 paths
                     .iter()
@@ -86,12 +80,12 @@ impl<T: Type + 'static> Kind<T> {
                 );
             }
         };
-        self.with(|kind| kind.hooks.prepare.push(Box::new(count)))
+        self.with(|kind| kind.hooks.prepare.push(Arc::new(count)))
     }
 
     pub(crate) fn validate(self, validate: for<'a> fn(T::View<'a>, &mut FieldErrors)) -> Self {
         self.with(|kind| {
-            kind.hooks.validate.push(Box::new(move |new, _, _, errors| {
+            kind.hooks.validate.push(Arc::new(move |new, _, _, errors| {
                 validate(View::new(new), errors)
             }))
         })
@@ -104,7 +98,7 @@ impl<T: Type + 'static> Kind<T> {
         self.with(|kind| {
             kind.hooks
                 .validate
-                .push(Box::new(move |new, _, settings, errors| {
+                .push(Arc::new(move |new, _, settings, errors| {
                     validate(View::new(new), settings, errors)
                 }))
         })
@@ -121,7 +115,7 @@ impl<T: Type + 'static> Kind<T> {
                     validate(View::new(new), errors);
                 }
             };
-        self.with(|kind| kind.hooks.validate_change.push(Box::new(hook)))
+        self.with(|kind| kind.hooks.validate_change.push(Arc::new(hook)))
     }
 
     /// A rule for updates, which gets the new object and then the stored one.
@@ -132,7 +126,7 @@ impl<T: Type + 'static> Kind<T> {
         self.with(|kind| {
             kind.hooks
                 .validate_change
-                .push(Box::new(move |new, old, _, errors| {
+                .push(Arc::new(move |new, old, _, errors| {
                     old.into_iter()
                         .for_each(|old| validate(View::new(new), View::new(old), errors))
                 }))
@@ -150,13 +144,13 @@ impl<T: Type + 'static> Kind<T> {
             old.into_iter()
                 .for_each(|old| validate(View::new(new), View::new(old), settings, errors));
         };
-        self.with(|kind| kind.hooks.validate_change.push(Box::new(hook)))
+        self.with(|kind| kind.hooks.validate_change.push(Arc::new(hook)))
     }
 
     /// Warnings for creates and updates alike.
     pub(crate) fn warn(self, warn: for<'a> fn(T::View<'a>, &mut Vec<String>)) -> Self {
         self.with(|kind| {
-            kind.hooks.warn.push(Box::new(move |new, _, _, warnings| {
+            kind.hooks.warn.push(Arc::new(move |new, _, _, warnings| {
                 warn(View::new(new), warnings)
             }))
         })
@@ -174,7 +168,7 @@ impl<T: Type + 'static> Kind<T> {
 }
 
 fn untyped<T: Type + 'static>(warn: WarnWith<T>) -> Inspect<Vec<String>> {
-    Box::new(move |new, old, settings, warnings| {
+    Arc::new(move |new, old, settings, warnings| {
         warn(
             View::new(new),
             old.map(View::new),

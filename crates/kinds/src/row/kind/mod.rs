@@ -5,13 +5,14 @@ mod hooks;
 mod subresources;
 
 use std::marker::PhantomData;
+use std::sync::{Arc, OnceLock};
 
 use pintle_api::{Slot, Type};
 use pintle_resource::checks::Rule;
 use pintle_resource::{Dependents, Resource};
 use pintle_value::{Value, names};
 
-use super::{Behaviour, Deletion, Hooks, Listing, Row, Settings, Version, When};
+use super::{Behaviour, Deletion, Listing, Row, Settings, Version, WriteRules};
 
 /// A row under construction, whose functions take views of `T`.
 ///
@@ -20,7 +21,7 @@ pub(crate) struct Kind<T> {
     listing: Listing,
     behaviour: Behaviour,
     /// Those being added to.
-    hooks: Hooks,
+    hooks: WriteRules,
     of: PhantomData<T>,
 }
 
@@ -36,6 +37,9 @@ impl<T: Type + 'static> Kind<T> {
         let version = version_of::<T>();
         let behaviour = Behaviour {
             settings: Settings::default(),
+            withheld: OnceLock::new(),
+            unreleased: OnceLock::new(),
+            defaults_in_hub: true,
             kind: T::NAME,
             is_namespaced: true,
             served: version,
@@ -64,7 +68,7 @@ impl<T: Type + 'static> Kind<T> {
         Self {
             listing,
             behaviour,
-            hooks: Hooks::default(),
+            hooks: WriteRules::default(),
             of: PhantomData,
         }
     }
@@ -84,14 +88,6 @@ impl<T: Type + 'static> Kind<T> {
             listing: self.listing,
             behaviour: self.behaviour,
         }
-    }
-
-    pub(crate) fn only(self, when: When) -> Self {
-        self.with(|kind| kind.listing.when = when)
-    }
-
-    pub(crate) fn deprecated(self, when: When, warning: &'static str) -> Self {
-        self.with(|kind| kind.listing.deprecation = Some((when, warning)))
     }
 
     pub(crate) fn short_names(self, names: &'static [&'static str]) -> Self {
@@ -117,10 +113,6 @@ impl<T: Type + 'static> Kind<T> {
         self.with(|kind| kind.listing.prefix = prefix)
     }
 
-    pub(crate) fn stored_as<V: Type>(self) -> Self {
-        self.with(|kind| kind.listing.stored = Some(version_of::<V>()))
-    }
-
     pub(crate) fn stored_as_json(self) -> Self {
         self.with(|kind| kind.listing.is_json = true)
     }
@@ -138,7 +130,8 @@ impl<T: Type + 'static> Kind<T> {
     pub(crate) fn served_as<V: Type + 'static>(self, default: fn(Slot<'_, V>)) -> Self {
         self.with(|kind| {
             kind.behaviour.served = version_of::<V>();
-            kind.behaviour.defaults = vec![Box::new(move |object, _| default(Slot::new(object)))];
+            kind.behaviour.defaults_in_hub = false;
+            kind.behaviour.defaults = vec![Arc::new(move |object, _| default(Slot::new(object)))];
         })
     }
 

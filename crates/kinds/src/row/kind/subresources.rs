@@ -1,11 +1,14 @@
 //! A row's subresources, and what a write to each cannot change.
 
+use std::sync::Arc;
+
 use pintle_api::Type;
+use pintle_release::Gate;
 use pintle_resource::Subresource;
 use pintle_value::Value;
 
 use super::Kind;
-use crate::row::{Context, Hooks, When};
+use crate::row::{Circumstances, WriteRules};
 
 impl<T: Type + 'static> Kind<T> {
     /// Adds a subresource that the server answers with another kind.
@@ -18,7 +21,7 @@ impl<T: Type + 'static> Kind<T> {
     ) -> Self {
         self.with(|row| {
             row.listing.subresources.push((
-                When::Always,
+                None,
                 Subresource {
                     name,
                     verbs,
@@ -48,18 +51,18 @@ impl<T: Type + 'static> Kind<T> {
 
     /// Adds a subresource that takes the object itself, and starts its rules.
     pub(crate) fn subresource(self, name: &'static str) -> Self {
-        self.subresource_with(name, &["get", "patch", "update"], When::Always)
+        self.subresource_with(name, &["get", "patch", "update"], None)
     }
 
     pub(crate) fn subresource_with(
         self,
         name: &'static str,
         verbs: &'static [&'static str],
-        when: When,
+        gate: Option<Gate>,
     ) -> Self {
         self.with(|kind| {
             kind.listing.subresources.push((
-                when,
+                gate,
                 Subresource {
                     name,
                     verbs,
@@ -68,9 +71,9 @@ impl<T: Type + 'static> Kind<T> {
             ));
             kind.behaviour.hooks.push(std::mem::replace(
                 &mut kind.hooks,
-                Hooks {
+                WriteRules {
                     subresource: name,
-                    ..Hooks::default()
+                    ..WriteRules::default()
                 },
             ));
         })
@@ -81,7 +84,7 @@ impl<T: Type + 'static> Kind<T> {
         self.never_manages(paths).with(|kind| {
             kind.hooks.prepare.insert(
                 0,
-                Box::new(move |new, old, _| {
+                Arc::new(move |new, old, _| {
                     old.into_iter()
                         .for_each(|old| paths.iter().for_each(|path| restore(new, old, path)))
                 }),
@@ -107,12 +110,12 @@ impl<T: Type + 'static> Kind<T> {
     }
 
     pub(crate) fn starts_without_status(self) -> Self {
-        let clear = |new: &mut Value, old: Option<&Value>, _: &Context<'_>| {
+        let clear = |new: &mut Value, old: Option<&Value>, _: &Circumstances<'_>| {
             if let (None, Some(status)) = (old, T::SCHEMA.child("status")) {
                 new.set("status", status.zero());
             }
         };
-        self.with(|kind| kind.hooks.prepare.insert(0, Box::new(clear)))
+        self.with(|kind| kind.hooks.prepare.insert(0, Arc::new(clear)))
     }
 }
 
