@@ -6,7 +6,7 @@ use pintle_auth::Authorization;
 use pintle_metrics::Metrics;
 use pintle_net::ConfigError;
 use pintle_registry::Registry;
-use pintle_release::Release;
+use pintle_release::Features;
 use pintle_request::{Access, User};
 use pintle_value::{Status, Value};
 
@@ -24,8 +24,8 @@ pub struct Context {
     pub registry: Registry,
     /// The authorizers.
     pub authorization: Arc<Authorization>,
-    /// The release whose rules apply.
-    pub release: Release,
+    /// The release and its gates.
+pub features: Features,
 }
 
 impl Context {

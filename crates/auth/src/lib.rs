@@ -23,7 +23,7 @@ pub use impersonation::impersonate;
 pub use options::{
     AuthOptions, AuthenticationOptions, AuthorizationOptions, OidcOptions, ServiceAccountOptions,
 };
-use pintle_kinds::Release;
+use pintle_release::Features;
 use pintle_net::{ConfigError, Roots};
 use pintle_registry::Registry;
 use pintle_request::User;
@@ -54,13 +54,13 @@ impl Auth {
         options: &AuthOptions,
         generated: Generated,
         registry: &Registry,
-        release: Release,
+        features: Features,
     ) -> Result<Self, ConfigError> {
-        let authorization = Authorization::new(&options.authorization, registry, release)?;
+        let authorization = Authorization::new(&options.authorization, registry, features)?;
         // As in kube-apiserver: if everyone may do everything, then at least they must be someone.
         let admits_anonymous = !authorization.allows_everything();
         let authenticator =
-            Authenticator::new(options, generated, registry, release, admits_anonymous)?;
+            Authenticator::new(options, generated, registry, features, admits_anonymous)?;
         Ok(Self {
             authenticator,
             authorization: Arc::new(authorization),

@@ -1,6 +1,6 @@
 //! The FlowSchemas and priority levels that every server starts with, and their upkeep.
 
-use pintle_kinds::Release;
+use pintle_release::{Features, Gate};
 use pintle_request::User;
 use pintle_value::time::Time;
 use pintle_value::{Value, value};
@@ -35,7 +35,7 @@ pub fn levels() -> Vec<Value> {
 
 /// The built-in FlowSchemas, without their `apiVersion`.
 #[rustfmt::skip]
-pub fn schemas(release: Release) -> Vec<Value> {
+pub fn schemas(features: Features) -> Vec<Value> {
     let user = |name: &str| value!({"kind": "User", "user": {"name": name}});
     let group = |name: &str| value!({"kind": "Group", "group": {"name": name}});
     let account = |name: &str| value!({"kind": "ServiceAccount", "serviceAccount": {"namespace": "kube-system", "name": name}});
@@ -71,7 +71,7 @@ let leases = "coordination.k8s.io";
         schema("global-default", 9900, "global-default", "ByUser", &everyone, &all),
         schema(CATCH_ALL, 10000, CATCH_ALL, "ByUser", &everyone, &all),
     ];
-    if release == Release::V1_28 {
+    if features.has(Gate::EndpointsFlowSchemas) {
         let writers = [manager, account("endpoint-controller"), account("endpointslicemirroring-controller")];
         let endpoints = value!({"resourceRules": [rule(holding, "", &["endpoints"])]});
         let locks = value!({"resourceRules": [rule(holding, "", &["endpoints", "configmaps"]), rule(holding, leases, &["leases"])]});
@@ -104,7 +104,7 @@ fn object(name: &str, spec: Value) -> Value {
 
 pub(crate) fn mandatory(kind: &str, name: &str) -> Option<Value> {
     let all = if kind == "FlowSchema" {
-        schemas(Release::default())
+        schemas(Features::default())
     } else {
         levels()
     };

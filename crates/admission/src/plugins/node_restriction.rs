@@ -6,7 +6,7 @@ use pintle_api::meta_v1::ObjectMeta;
 use pintle_api::storage_v1::CSIDriver;
 use pintle_auth::pod_references;
 use pintle_kinds::pod::MIRROR_ANNOTATION;
-use pintle_release::Release;
+use pintle_release::Gate;
 use pintle_request::Access;
 
 use super::certificates::Subject;
@@ -238,7 +238,7 @@ impl Case<'_> {
         self.require(names_pod, "bind each token to a pod, by name and uid")?;
         let pod = self.own_pod(bound["name"].text()).await?;
         self.require(bound["uid"] == pod.uid(), "give the pod's present uid")?;
-        if self.context.release == Release::V1_28 {
+        if !self.context.features.has(Gate::ServiceAccountNodeAudienceRestriction) {
             return Ok(());
         }
         self.require(

@@ -10,7 +10,7 @@ use pintle_auth::{Auth, AuthOptions, Generated};
 use pintle_kinds::Catalog;
 use pintle_metrics::Metrics;
 use pintle_registry::{Registry, Table};
-use pintle_release::Release;
+use pintle_release::Features;
 use pintle_request::{Notes, User};
 use pintle_value::{NULL, Value, yaml};
 
@@ -34,7 +34,7 @@ impl Cluster {
         let registry = Registry::in_memory(&Catalog::new(&Default::default()).unwrap()).await;
         let mut auth = AuthOptions::default();
         auth.authorization.authorization_mode = vec!["RBAC".into()];
-        let authorization = Auth::new(&auth, Generated::default(), &registry, Release::default())
+        let authorization = Auth::new(&auth, Generated::default(), &registry, Features::default())
             .unwrap()
             .authorization;
         let file = tempfile::NamedTempFile::new().unwrap();
@@ -47,7 +47,7 @@ impl Cluster {
         let context = Context {
             registry: registry.clone(),
             authorization,
-            release: Release::default(),
+            features: Features::default(),
         };
         let chain = Chain::new(&options, context, &Metrics::default(), |_, _| Ok(None))
             .map_err(|error| error.0)?;

@@ -3,7 +3,7 @@
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
-use pintle_kinds::Release;
+use pintle_release::{Features, Gate};
 use pintle_net::{CertificateDer, ConfigError, Reloaded, Roots, Usage};
 use pintle_request::User;
 use pintle_value::{Str, format_str};
@@ -68,14 +68,14 @@ pub(super) struct Certified {
 pub(super) struct Authorities {
     clients: Vec<Reloaded<Roots>>,
     proxies: Option<Reloaded<Roots>>,
-    release: Release,
+    features: Features,
 }
 
 impl Authorities {
     pub fn new(
         options: &AuthenticationOptions,
         own: Option<Roots>,
-        release: Release,
+        features: Features,
     ) -> Result<Self, ConfigError> {
         let named = options
             .client_ca_file
@@ -90,7 +90,7 @@ impl Authorities {
         Ok(Self {
             clients: own.map(Reloaded::fixed).into_iter().chain(named).collect(),
             proxies,
-            release,
+            features,
         })
     }
 
@@ -161,7 +161,7 @@ impl Authorities {
         if user.name.is_empty() {
             return Err("the client certificate has no common name".into());
         }
-        if self.release > Release::V1_28 {
+        if self.features.has(Gate::AllowParsingUserUIDFromCertAuth) {
             match &texts(leaf.subject().iter_by_oid(&UID_ATTRIBUTE))?[..] {
                 [] => {}
                 [uid] if !uid.is_empty() => user.uid = uid.clone(),

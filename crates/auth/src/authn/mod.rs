@@ -18,7 +18,7 @@ use config::{Anonymous, Config};
 use front_proxy::FrontProxy;
 pub(crate) use headers::{header_texts, prefixed_headers, remove_prefixed};
 use http::HeaderMap;
-use pintle_kinds::Release;
+use pintle_release::Features;
 use pintle_net::{ConfigError, Reloaded, Roots};
 use pintle_registry::Registry;
 use pintle_request::{Notes, User};
@@ -45,7 +45,7 @@ impl Authenticator {
         options: &AuthOptions,
         mut generated: Generated,
         registry: &Registry,
-        release: Release,
+        features: Features,
         admits_anonymous: bool,
     ) -> Result<Self, ConfigError> {
         let flags = &options.authentication;
@@ -73,9 +73,9 @@ impl Authenticator {
             (None, _) => Anonymous::Everywhere,
         };
         Ok(Self {
-            authorities: Authorities::new(flags, generated.client_authority.take(), release)?,
+            authorities: Authorities::new(flags, generated.client_authority.take(), features)?,
             front_proxy: FrontProxy::new(flags)?,
-            tokens: Tokens::new(options, generated, config, registry, release)?,
+            tokens: Tokens::new(options, generated, config, registry, features)?,
             anonymous,
             anonymous_user: Arc::new(User::anonymous()),
         })

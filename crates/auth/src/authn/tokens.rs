@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use pintle_kinds::Release;
+use pintle_release::Features;
 use pintle_net::{ConfigError, Reloaded};
 use pintle_registry::{Registry, Table};
 use pintle_request::{Notes, User};
@@ -32,7 +32,7 @@ pub(crate) struct Tokens {
     bootstrap_secrets: Option<Table>,
     config: Reloaded<Config>,
     webhook: Option<Webhook>,
-    release: Release,
+    features: Features,
 }
 
 impl Tokens {
@@ -41,7 +41,7 @@ impl Tokens {
         generated: Generated,
         config: Reloaded<Config>,
         registry: &Registry,
-        release: Release,
+        features: Features,
     ) -> Result<Self, ConfigError> {
         let flags = &options.authentication;
         let listed = flags
@@ -60,7 +60,7 @@ impl Tokens {
                 &options.service_accounts,
                 generated.signing_key,
                 registry,
-                release,
+                features,
             )?,
             bootstrap_secrets: flags
                 .enable_bootstrap_token_auth
@@ -68,7 +68,7 @@ impl Tokens {
                 .transpose()?,
             config,
             webhook: Webhook::new(flags)?,
-            release,
+            features,
         })
     }
 
@@ -126,7 +126,7 @@ impl Tokens {
                     .issuers
                     .iter()
                     .find(|issuer| issuer.url == jwt.issuer())?
-                    .identify(&jwt, self.release)
+                    .identify(&jwt, self.features)
                     .await
             }
         };

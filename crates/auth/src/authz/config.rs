@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::mem::discriminant;
 use std::sync::OnceLock;
 
-use pintle_kinds::Release;
+use pintle_release::Features;
 use pintle_net::{ConfigError, Reloaded, check_fields, parse_config};
 use pintle_value::Value;
 
@@ -13,7 +13,7 @@ use crate::{AuthorizationOptions, check_config_kind};
 
 pub(super) fn modes(
     options: &AuthorizationOptions,
-    release: Release,
+    features: Features,
 ) -> Result<Reloaded<Vec<Mode>>, ConfigError> {
     let names = &options.authorization_mode;
     let files = [
@@ -33,7 +33,7 @@ pub(super) fn modes(
         )));
     }
     match &options.authorization_config {
-        Some(path) if names.is_empty() => Reloaded::file(path, reader(release)),
+        Some(path) if names.is_empty() => Reloaded::file(path, reader(features)),
         Some(_) => Err(ConfigError::new(
             "--authorization-config and --authorization-mode cannot be used together",
         )),
@@ -43,7 +43,7 @@ pub(super) fn modes(
         }
         None => names
             .iter()
-            .map(|name| from_flags(name, options, release))
+            .map(|name| from_flags(name, options, features))
             .collect::<Result<_, _>>()
             .map(Reloaded::fixed),
     }
@@ -62,11 +62,11 @@ fn plain(name: &str) -> Option<Mode> {
 fn from_flags(
     name: &str,
     options: &AuthorizationOptions,
-    release: Release,
+    features: Features,
 ) -> Result<Mode, ConfigError> {
     let kubeconfig = &options.authorization_webhook_config_file;
     match (name, kubeconfig, &options.authorization_policy_file) {
-        ("Webhook", Some(path), _) => Webhook::from_flags(path, options, release)
+        ("Webhook", Some(path), _) => Webhook::from_flags(path, options, features)
             .map(Box::new)
             .map(Mode::Webhook),
         ("ABAC", _, Some(path)) => Abac::read(path).map(Mode::Abac),
@@ -81,10 +81,10 @@ fn from_flags(
 
 /// Reads the file and its replacements, which may change only the webhooks and the order. Whether
 /// anonymous requests are let in and whether there are bootstrap roles is settled at the start.
-fn reader(release: Release) -> impl Fn(&[u8]) -> Result<Vec<Mode>, String> {
+fn reader(features: Features) -> impl Fn(&[u8]) -> Result<Vec<Mode>, String> {
     let at_start = OnceLock::new();
     move |bytes| {
-        let modes = from_file(bytes, release)?;
+        let modes = from_file(bytes, features)?;
         let built_in: HashSet<_> = modes
             .iter()
             .filter(|mode| !matches!(mode, Mode::Webhook(_)))
@@ -97,7 +97,7 @@ fn reader(release: Release) -> impl Fn(&[u8]) -> Result<Vec<Mode>, String> {
     }
 }
 
-fn from_file(bytes: &[u8], release: Release) -> Result<Vec<Mode>, String> {
+fn from_file(bytes: &[u8], features: Features) -> Result<Vec<Mode>, String> {
     let config = parse_config(bytes)?;
     check_config_kind(&config, "AuthorizationConfiguration")?;
     check_fields(&config, "", &["apiVersion", "kind", "authorizers[{}]"])?;
@@ -114,7 +114,7 @@ fn from_file(bytes: &[u8], release: Release) -> Result<Vec<Mode>, String> {
                  or Webhook with its settings"
             )),
             ("Webhook", settings) => {
-                Webhook::from_settings(settings, &format!("{at}.webhook"), release)
+                Webhook::from_settings(settings, &format!("{at}.webhook"), features)
                     .map(Box::new)
                     .map(Mode::Webhook)
             }
@@ -140,7 +140,7 @@ mod tests {
 
     #[test]
     fn a_reload_may_reorder_the_built_in_authorizers_and_no_more() {
-        let read = reader(Release::default());
+        let read = reader(Features::default());
         for (types, is_accepted) in [
             ("Node RBAC", true),
             ("RBAC Node", true),

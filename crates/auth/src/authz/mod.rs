@@ -9,7 +9,7 @@ mod webhook;
 
 use abac::Abac;
 use node::Nodes;
-use pintle_kinds::Release;
+use pintle_release::Features;
 use pintle_net::{ConfigError, Reloaded};
 use pintle_registry::Registry;
 use pintle_request::{Access, Authorizer, BoxFuture, Decision, User};
@@ -47,12 +47,12 @@ impl Authorization {
     pub(crate) fn new(
         options: &AuthorizationOptions,
         registry: &Registry,
-        release: Release,
+        features: Features,
     ) -> Result<Self, ConfigError> {
         Ok(Self {
-            modes: config::modes(options, release)?,
+            modes: config::modes(options, features)?,
             rbac: Rbac::new(registry)?,
-            nodes: Nodes::new(registry, release)?,
+            nodes: Nodes::new(registry, features)?,
         })
     }
 

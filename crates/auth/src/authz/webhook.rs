@@ -4,7 +4,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use pintle_cel::{Env, Evaluation, Expect, Program, RUNTIME_BUDGET};
-use pintle_kinds::Release;
+use pintle_release::{Features, Gate};
 use pintle_net::{ConfigError, Kubeconfig, Remote, check_fields};
 use pintle_request::{Access, Decision, User};
 use pintle_value::time::parse_duration;
@@ -30,7 +30,7 @@ pub(super) struct Webhook {
 }
 
 impl Webhook {
-    fn new(kubeconfig: &Path, version: &str, release: Release) -> Result<Self, ConfigError> {
+    fn new(kubeconfig: &Path, version: &str, features: Features) -> Result<Self, ConfigError> {
         if !matches!(version, "v1" | "v1beta1") {
             return Err(ConfigError::new(
                 "the authorization webhook's version must be v1 or v1beta1",
@@ -39,7 +39,7 @@ impl Webhook {
         Ok(Self {
             remote: Kubeconfig::read(kubeconfig)?.current()?,
             is_beta: version == "v1beta1",
-            sends_selectors: release > Release::V1_28,
+            sends_selectors: features.has(Gate::AuthorizeWithSelectors),
             timeout: LONGEST_TIMEOUT,
             allowed_ttl: Duration::ZERO,
             refused_ttl: Duration::ZERO,
@@ -52,16 +52,16 @@ impl Webhook {
     pub fn from_flags(
         kubeconfig: &Path,
         options: &AuthorizationOptions,
-        release: Release,
+        features: Features,
     ) -> Result<Self, ConfigError> {
         Ok(Self {
             allowed_ttl: options.authorization_webhook_cache_authorized_ttl,
             refused_ttl: options.authorization_webhook_cache_unauthorized_ttl,
-            ..Self::new(kubeconfig, &options.authorization_webhook_version, release)?
+            ..Self::new(kubeconfig, &options.authorization_webhook_version, features)?
         })
     }
 
-    pub fn from_settings(settings: &Value, at: &str, release: Release) -> Result<Self, String> {
+    pub fn from_settings(settings: &Value, at: &str, features: Features) -> Result<Self, String> {
         check_fields(
             settings,
             at,
@@ -113,7 +113,7 @@ impl Webhook {
         let webhook = Self::new(
             Path::new(kubeconfig),
             settings["subjectAccessReviewVersion"].text(),
-            release,
+            features,
         );
         Ok(Self {
             timeout: timeout.ok_or(format!("{at}.timeout is required, and may be at most 30s"))?,

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use pintle_kinds::Release;
+use pintle_release::{Features, Gate};
 use pintle_registry::Table;
 use pintle_request::{Notes, User};
 use pintle_value::time::Time;
@@ -35,7 +35,7 @@ struct Binding {
 }
 
 impl Claims {
-    pub fn read(claims: &Value, release: Release) -> Result<Self, String> {
+    pub fn read(claims: &Value, features: Features) -> Result<Self, String> {
         let private = &claims["kubernetes.io"];
         let binding = |key: &str| {
             let reference = &private[key];
@@ -68,7 +68,7 @@ impl Claims {
         }
         if let Some(id) = claims["jti"]
             .as_str()
-            .filter(|id| !id.is_empty() && release > Release::V1_28)
+            .filter(|id| !id.is_empty() && features.has(Gate::ServiceAccountTokenJTI))
         {
             note(CREDENTIAL_ID.into(), format_str!("JTI={id}"));
         }

@@ -1,6 +1,6 @@
 //! TokenRequests.
 
-use pintle_kinds::Release;
+use pintle_release::Gate;
 use pintle_registry::Table;
 use pintle_request::Notes;
 use pintle_value::time::Time;
@@ -60,8 +60,7 @@ impl ServiceAccounts {
             "aud": spec["audiences"].clone(),
             "iat": now, "nbf": now, "exp": now + life, "kubernetes.io": private,
         });
-        if self.release > Release::V1_28 {
-            let id = random::uid();
+        if self.features.has(Gate::ServiceAccountTokenJTI) { let id = random::uid();
             notes.annotate(
                 "authentication.kubernetes.io/issued-credential-id",
                 format_args!("JTI={id}"),
@@ -126,8 +125,7 @@ impl ServiceAccounts {
                 "metadata.uid is not the service account's",
             ));
         }
-        if self.release > Release::V1_28 {
-            request.metadata_mut().set("uid", account.uid());
+        if self.features.has(Gate::TokenRequestServiceAccountUIDValidation) { request.metadata_mut().set("uid", account.uid());
         }
         let spec = request.at("spec");
         spec.set("expirationSeconds", asked);
@@ -148,7 +146,7 @@ impl ServiceAccounts {
     }
 
     fn bind(&self, wanted: &Value, account: &Value, private: &mut Value) -> Result<(), Status> {
-        let names_nodes = self.release > Release::V1_28;
+        let names_nodes = self.features.has(Gate::ServiceAccountTokenNodeBinding);
         let has_group = wanted.api_version().contains('/');
         let (table, namespace) = match (has_group, wanted.kind()) {
             _ if wanted.is_null() => return Ok(()),

@@ -11,7 +11,7 @@ use std::time::Duration;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use bound::Claims;
-use pintle_kinds::Release;
+use pintle_release::Features;
 use pintle_net::ConfigError;
 use pintle_registry::{Registry, Table};
 use pintle_request::{Notes, User};
@@ -35,7 +35,7 @@ pub struct ServiceAccounts {
     pub(crate) audiences: Arc<[Str]>,
     signing_key: Option<SigningKey>,
     keys: Vec<PublicKey>,
-    release: Release,
+    features: Features,
     accounts: Table,
     secrets: Table,
     pods: Table,
@@ -48,7 +48,7 @@ impl ServiceAccounts {
         options: &ServiceAccountOptions,
         own_key: Option<Vec<u8>>,
         registry: &Registry,
-        release: Release,
+        features: Features,
     ) -> Result<Self, ConfigError> {
         let mut issuers = options.service_account_issuer.to_vec();
         let mut keys = Vec::new();
@@ -89,7 +89,7 @@ impl ServiceAccounts {
             issuers,
             signing_key,
             keys,
-            release,
+            features,
             accounts: table("serviceaccounts")?,
             secrets: table("secrets")?,
             pods: table("pods")?,
@@ -160,7 +160,7 @@ impl ServiceAccounts {
             }));
         }
         Some(
-            match Claims::read(&jwt.claims, self.release).map(Arc::new) {
+            match Claims::read(&jwt.claims, self.features).map(Arc::new) {
                 Ok(claims) => {
                     self.verified.put(digest, claims.clone(), SIGNATURE_MEMORY);
                     self.accept(&claims, wanted, notes).await

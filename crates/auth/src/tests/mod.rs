@@ -8,7 +8,8 @@ mod service_accounts;
 use std::path::PathBuf;
 
 use http::{HeaderMap, HeaderName};
-use pintle_kinds::{Catalog, Release};
+use pintle_kinds::Catalog;
+use pintle_release::Features;
 use pintle_net::ConfigError;
 use pintle_registry::Registry;
 use pintle_request::Notes;
@@ -55,7 +56,7 @@ impl World {
             &options,
             Generated::default(),
             &self.registry,
-            Release::default(),
+            Features::default(),
         )
     }
 

@@ -4,7 +4,8 @@ use std::task::{Context, Waker};
 use std::time::Duration;
 
 use http::HeaderMap;
-use pintle_kinds::{Catalog, Release};
+use pintle_kinds::Catalog;
+use pintle_release::Features;
 use pintle_metrics::Metrics;
 use pintle_registry::Registry;
 use pintle_request::{RequestInfo, User};
@@ -58,7 +59,7 @@ impl Server {
     async fn store_builtins(&self) {
         self.store(GROUP, "prioritylevelconfigurations", builtin::levels())
             .await;
-        self.store(GROUP, "flowschemas", builtin::schemas(Release::default()))
+        self.store(GROUP, "flowschemas", builtin::schemas(Features::default()))
             .await;
     }
 

@@ -46,7 +46,7 @@ pub(super) async fn install(setup: &mut Setup) -> Result<(), Status> {
 
 /// With their condition, which saves a write for each.
 fn builtin_schemas(core: &Core) -> Vec<Value> {
-    let mut schemas = builtin::schemas(core.catalog.release());
+    let mut schemas = builtin::schemas(core.catalog.features());
     for schema in &mut schemas {
         schema.set("status", builtin::schema_status(schema, true));
     }

@@ -60,13 +60,13 @@ impl Security {
             registry, metrics, ..
         } = foundation;
         let options = &foundation.options.security;
-        let release = foundation.catalog.release();
+        let features = foundation.catalog.features();
         let auth =
-            Auth::new(&options.auth, generated, registry, release).map_err(StartError::new)?;
+            Auth::new(&options.auth, generated, registry, features).map_err(StartError::new)?;
         let context = Context {
             registry: registry.clone(),
             authorization: auth.authorization.clone(),
-            release,
+            features,
         };
         let plugins = crate::extension::admission_plugins(foundation, &auth.authorization)
             .map_err(StartError::new)?;

@@ -10,7 +10,7 @@ pub(super) async fn install(setup: &mut Setup) -> Result<(), Status> {
     if !core.security.auth.authorization.uses_rbac() {
         return Ok(());
     }
-    for wanted in bootstrap::objects(core.catalog.release()) {
+    for wanted in bootstrap::objects(core.catalog.features()) {
         let table = core
             .registry
             .table(RBAC_GROUP, &format!("{}s", wanted.kind().to_lowercase()))?;

@@ -5,7 +5,7 @@ mod mapping;
 
 use key_set::KeySet;
 use mapping::Mapping;
-use pintle_kinds::Release;
+use pintle_release::{Features, Gate};
 use pintle_net::{Client, ClientOptions, Endpoint, Trust, check_fields};
 use pintle_request::User;
 use pintle_value::time::Time;
@@ -91,7 +91,7 @@ impl Issuer {
     }
 
     /// The user of a token that names this issuer.
-    pub async fn identify(&self, jwt: &Jwt<'_>, release: Release) -> Result<User, String> {
+    pub async fn identify(&self, jwt: &Jwt<'_>, features: Features) -> Result<User, String> {
         let (claims, now) = (&jwt.claims, Time::now().unix());
         if !self
             .algorithms
@@ -124,7 +124,7 @@ impl Issuer {
         let mut user = self.mapping.user(claims)?;
         if let Some(id) = claims["jti"]
             .as_str()
-            .filter(|id| !id.is_empty() && release > Release::V1_28)
+            .filter(|id| !id.is_empty() && features.has(Gate::ServiceAccountTokenJTI))
         {
             user.extra
                 .insert(CREDENTIAL_ID.into(), vec![format_str!("JTI={id}")]);

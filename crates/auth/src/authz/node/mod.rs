@@ -8,7 +8,7 @@ pub(crate) mod references;
 use std::sync::OnceLock;
 
 use graph::Graph;
-use pintle_kinds::Release;
+use pintle_release::{Features, Gate};
 use pintle_net::ConfigError;
 use pintle_registry::{Registry, Table, Tracked};
 use pintle_request::{Access, Decision, User};
@@ -22,20 +22,20 @@ pub(super) struct Nodes {
     registry: Registry,
     pods: Table,
     graph: Tracked<Graph>,
-    release: Release,
+    features: Features,
     /// What every node may do with the resources that have no rule here.
     common_rules: OnceLock<Vec<Rule>>,
 }
 
 impl Nodes {
-    pub fn new(registry: &Registry, release: Release) -> Result<Self, ConfigError> {
+    pub fn new(registry: &Registry, features: Features) -> Result<Self, ConfigError> {
         let pods = crate::table(registry, "", "pods")?;
         let volumes = crate::table(registry, "", "persistentvolumes")?;
         Ok(Self {
             registry: registry.clone(),
             graph: Tracked::new([pods.clone(), volumes]),
             pods,
-            release,
+            features,
             common_rules: OnceLock::new(),
         })
     }
@@ -46,7 +46,7 @@ impl Nodes {
         };
         let common = || {
             self.common_rules
-                .get_or_init(|| bootstrap::cluster_role(self.release, "system:node"))
+                .get_or_init(|| bootstrap::cluster_role(self.features, "system:node"))
                 .iter()
         };
         match self.judge(node, access) {
@@ -57,6 +57,10 @@ impl Nodes {
             None if common().any(|rule| rule.allows(access)) => allow(""),
             None => Decision::default(),
         }
+    }
+
+    fn reads_accounts(&self) -> bool {
+        self.features.has(Gate::KubeletServiceAccountTokenForCredentialProviders)
     }
 
     /// `None` for a resource that all nodes have the same access to.
@@ -70,7 +74,7 @@ impl Nodes {
             name,
             ..
         } = access;
-        let is_recent = self.release > Release::V1_28;
+        let is_confined = self.features.has(Gate::AuthorizeNodeWithSelectors);
         let uses = |target| {
             !name.is_empty()
                 && self
@@ -95,7 +99,7 @@ impl Nodes {
             | ("", "persistentvolumeclaims", "status", "update" | "patch") => uses(Target::Claim),
             ("", "persistentvolumes", "", "get") => uses(Target::Volume),
             ("", "serviceaccounts", "token", "create") => uses(Target::ServiceAccount),
-            ("", "serviceaccounts", "", "get") => is_recent && uses(Target::ServiceAccount),
+            ("", "serviceaccounts", "", "get") => self.reads_accounts() && uses(Target::ServiceAccount),
             ("resource.k8s.io", "resourceclaims", "", "get") => uses(Target::ResourceClaim),
             ("storage.k8s.io", "volumeattachments", "", "get") => is_placed_here(),
             ("storage.k8s.io", "csinodes", ..) => is_own(),
@@ -109,9 +113,9 @@ impl Nodes {
                 selects_own()
             }
 
-            ("", "nodes", "", "get" | "list" | "watch") if is_recent => name == node,
-            ("", "pods", "", "get") if is_recent => is_placed_here(),
-            ("", "pods", "", "list" | "watch") if is_recent => selects_own() || is_placed_here(),
+            ("", "nodes", "", "get" | "list" | "watch") if is_confined => name == node,
+            ("", "pods", "", "get") if is_confined => is_placed_here(),
+            ("", "pods", "", "list" | "watch") if is_confined => selects_own() || is_placed_here(),
 
             (
                 "",

@@ -1,6 +1,6 @@
 //! The roles and bindings that every server starts with, and their repair.
 
-use pintle_kinds::Release;
+use pintle_release::Features;
 use pintle_value::{Str, Value, value};
 
 use super::{RBAC_GROUP, Rule};
@@ -10,8 +10,8 @@ const POLICY: &str = include_str!("bootstrap.txt");
 const AUTOUPDATE: &str = "rbac.authorization.kubernetes.io/autoupdate";
 
 /// The ClusterRoles, ClusterRoleBindings, Roles and RoleBindings of a release, ready to create.
-pub fn objects(release: Release) -> impl Iterator<Item = Value> {
-    entries(release).map(|(header, lines)| object(header, &lines))
+pub fn objects(features: Features) -> impl Iterator<Item = Value> {
+    entries(features).map(|(header, lines)| object(header, &lines))
 }
 
 /// What a stored role or binding should become so as to include the bootstrap one; `None` if it
@@ -61,20 +61,17 @@ fn add_missing(object: &mut Value, wanted: &Value, list: &str) {
 }
 
 /// The rules of one bootstrap ClusterRole.
-pub(crate) fn cluster_role(release: Release, name: &str) -> Vec<Rule> {
+pub(crate) fn cluster_role(features: Features, name: &str) -> Vec<Rule> {
     let found =
-        entries(release).find(|(header, _)| header.strip_prefix("ClusterRole ") == Some(name));
+        entries(features).find(|(header, _)| header.strip_prefix("ClusterRole ") == Some(name));
     found
         .map(|(header, lines)| Rule::all_of(&object(header, &lines)))
         .unwrap_or_default()
 }
 
-/// Each object's header and lines, without those of the other release.
-fn entries(release: Release) -> impl Iterator<Item = (&'static str, Vec<&'static str>)> {
-    let applicable = move |line: &'static str| match line.split_once(" @1.") {
-        Some((line, minor)) => (minor.parse() == Ok(release.minor())).then_some(line.trim()),
-        None => Some(line.trim()),
-    };
+/// Each object's header and lines, without those that these features lack.
+fn entries(features: Features) -> impl Iterator<Item = (&'static str, Vec<&'static str>)> {
+    let applicable = move |line: &'static str| features.applicable(line.trim());
     let mut lines = POLICY
         .lines()
         .filter(|line| !line.is_empty() && !line.starts_with('#'))
@@ -169,15 +166,15 @@ mod tests {
     use super::*;
 
     fn named(kind: &str, name: &str) -> Value {
-        objects(Release::V1_34)
+        objects(Features::default())
             .find(|object| object.kind() == kind && object.name() == name)
             .unwrap()
     }
 
     #[test]
     fn every_binding_has_its_role() {
-        for release in [Release::V1_28, Release::V1_34] {
-            let all: Vec<_> = objects(release).collect();
+        for features in pintle_release::Release::all().map(Features::of) {
+            let all: Vec<_> = objects(features).collect();
             for binding in all
                 .iter()
                 .filter(|object| object.kind().ends_with("Binding"))
