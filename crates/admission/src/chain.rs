@@ -25,7 +25,7 @@ pub struct Context {
     /// The authorizers.
     pub authorization: Arc<Authorization>,
     /// The release and its gates.
-pub features: Features,
+    pub features: Features,
 }
 
 impl Context {

@@ -23,9 +23,9 @@ pub use impersonation::impersonate;
 pub use options::{
     AuthOptions, AuthenticationOptions, AuthorizationOptions, OidcOptions, ServiceAccountOptions,
 };
-use pintle_release::Features;
 use pintle_net::{ConfigError, Roots};
 use pintle_registry::Registry;
+use pintle_release::Features;
 use pintle_request::User;
 pub use service_accounts::ServiceAccounts;
 

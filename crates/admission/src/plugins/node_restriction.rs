@@ -238,7 +238,11 @@ impl Case<'_> {
         self.require(names_pod, "bind each token to a pod, by name and uid")?;
         let pod = self.own_pod(bound["name"].text()).await?;
         self.require(bound["uid"] == pod.uid(), "give the pod's present uid")?;
-        if !self.context.features.has(Gate::ServiceAccountNodeAudienceRestriction) {
+        if !self
+            .context
+            .features
+            .has(Gate::ServiceAccountNodeAudienceRestriction)
+        {
             return Ok(());
         }
         self.require(

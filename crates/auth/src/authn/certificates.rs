@@ -3,8 +3,8 @@
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
-use pintle_release::{Features, Gate};
 use pintle_net::{CertificateDer, ConfigError, Reloaded, Roots, Usage};
+use pintle_release::{Features, Gate};
 use pintle_request::User;
 use pintle_value::{Str, format_str};
 use ring::digest::{SHA256, digest};

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use pintle_release::Features;
 use pintle_net::{ConfigError, Reloaded};
 use pintle_registry::{Registry, Table};
+use pintle_release::Features;
 use pintle_request::{Notes, User};
 use pintle_value::Str;
 

@@ -4,8 +4,8 @@ use std::collections::HashSet;
 use std::mem::discriminant;
 use std::sync::OnceLock;
 
-use pintle_release::Features;
 use pintle_net::{ConfigError, Reloaded, check_fields, parse_config};
+use pintle_release::Features;
 use pintle_value::Value;
 
 use super::{Abac, Mode, Webhook};

@@ -9,9 +9,9 @@ mod webhook;
 
 use abac::Abac;
 use node::Nodes;
-use pintle_release::Features;
 use pintle_net::{ConfigError, Reloaded};
 use pintle_registry::Registry;
+use pintle_release::Features;
 use pintle_request::{Access, Authorizer, BoxFuture, Decision, User};
 pub use rbac::RBAC_GROUP;
 use rbac::{Rbac, Rule};

@@ -4,8 +4,8 @@ use std::path::Path;
 use std::time::Duration;
 
 use pintle_cel::{Env, Evaluation, Expect, Program, RUNTIME_BUDGET};
-use pintle_release::{Features, Gate};
 use pintle_net::{ConfigError, Kubeconfig, Remote, check_fields};
+use pintle_release::{Features, Gate};
 use pintle_request::{Access, Decision, User};
 use pintle_value::time::parse_duration;
 use pintle_value::{Value, json, value};

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use pintle_release::{Features, Gate};
 use pintle_registry::Table;
+use pintle_release::{Features, Gate};
 use pintle_request::{Notes, User};
 use pintle_value::time::Time;
 use pintle_value::{Str, Value, format_str};

@@ -1,7 +1,7 @@
 //! TokenRequests.
 
-use pintle_release::Gate;
 use pintle_registry::Table;
+use pintle_release::Gate;
 use pintle_request::Notes;
 use pintle_value::time::Time;
 use pintle_value::{FieldErrors, GroupResource, Status, Value, random, value};
@@ -60,7 +60,8 @@ impl ServiceAccounts {
             "aud": spec["audiences"].clone(),
             "iat": now, "nbf": now, "exp": now + life, "kubernetes.io": private,
         });
-        if self.features.has(Gate::ServiceAccountTokenJTI) { let id = random::uid();
+        if self.features.has(Gate::ServiceAccountTokenJTI) {
+            let id = random::uid();
             notes.annotate(
                 "authentication.kubernetes.io/issued-credential-id",
                 format_args!("JTI={id}"),
@@ -125,7 +126,11 @@ impl ServiceAccounts {
                 "metadata.uid is not the service account's",
             ));
         }
-        if self.features.has(Gate::TokenRequestServiceAccountUIDValidation) { request.metadata_mut().set("uid", account.uid());
+        if self
+            .features
+            .has(Gate::TokenRequestServiceAccountUIDValidation)
+        {
+            request.metadata_mut().set("uid", account.uid());
         }
         let spec = request.at("spec");
         spec.set("expirationSeconds", asked);

@@ -11,9 +11,9 @@ use std::time::Duration;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use bound::Claims;
-use pintle_release::Features;
 use pintle_net::ConfigError;
 use pintle_registry::{Registry, Table};
+use pintle_release::Features;
 use pintle_request::{Notes, User};
 use pintle_value::{Str, Value, format_str, value};
 

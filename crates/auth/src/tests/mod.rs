@@ -9,9 +9,9 @@ use std::path::PathBuf;
 
 use http::{HeaderMap, HeaderName};
 use pintle_kinds::Catalog;
-use pintle_release::Features;
 use pintle_net::ConfigError;
 use pintle_registry::Registry;
+use pintle_release::Features;
 use pintle_request::Notes;
 use pintle_value::{Value, yaml};
 use tempfile::TempDir;

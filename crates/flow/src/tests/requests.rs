@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use http::HeaderMap;
 use pintle_kinds::Catalog;
-use pintle_release::Features;
 use pintle_metrics::Metrics;
 use pintle_registry::Registry;
+use pintle_release::Features;
 use pintle_request::{RequestInfo, User};
 use pintle_value::{Status, Value, value};
 

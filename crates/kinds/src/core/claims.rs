@@ -27,7 +27,6 @@ pub(super) fn row() -> Row {
         .short_names(&["pvc"])
         .returns_deleted()
         .defaults(default_claim)
-        .prepare(drop_source_in_another_namespace)
         .prepare(prepare)
         .validate(|claim, errors| validate_claim_spec(claim.spec(), errors))
         .validate_update_with(validate_update)
@@ -301,20 +300,4 @@ pub(super) fn class_of(metadata: ObjectMeta<'_>, field: Text<'_>) -> Value {
         .opt()
         .unwrap_or(field.get())
         .into()
-}
-
-/// Only a claim itself loses the field. A template for claims keeps it.
-fn drop_source_in_another_namespace(
-    mut claim: PersistentVolumeClaimMut<'_>,
-    old: Option<PersistentVolumeClaim<'_>>,
-    context: &Circumstances<'_>,
-) {
-    let has_namespace =
-        |claim: PersistentVolumeClaim<'_>| claim.spec().data_source_ref().namespace().is_set();
-    if has_namespace(claim.view())
-        && !context.has(Gate::CrossNamespaceVolumeDataSource)
-        && !old.is_some_and(has_namespace)
-    {
-        claim.spec().data_source_ref().namespace().clear();
-    }
 }

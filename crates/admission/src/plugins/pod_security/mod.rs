@@ -249,7 +249,9 @@ fn broken_controls(
     violations(
         pod,
         Standard {
-            minor: standard.minor.min(context.features.release().minor().into()),
+            minor: standard
+                .minor
+                .min(context.features.release().minor().into()),
             ..standard
         },
     )

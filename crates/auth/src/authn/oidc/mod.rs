@@ -5,8 +5,8 @@ mod mapping;
 
 use key_set::KeySet;
 use mapping::Mapping;
-use pintle_release::{Features, Gate};
 use pintle_net::{Client, ClientOptions, Endpoint, Trust, check_fields};
+use pintle_release::{Features, Gate};
 use pintle_request::User;
 use pintle_value::time::Time;
 use pintle_value::{Value, format_str};

@@ -8,9 +8,9 @@ pub(crate) mod references;
 use std::sync::OnceLock;
 
 use graph::Graph;
-use pintle_release::{Features, Gate};
 use pintle_net::ConfigError;
 use pintle_registry::{Registry, Table, Tracked};
+use pintle_release::{Features, Gate};
 use pintle_request::{Access, Decision, User};
 use pintle_value::selector::FieldSelector;
 use references::Target;
@@ -60,7 +60,8 @@ impl Nodes {
     }
 
     fn reads_accounts(&self) -> bool {
-        self.features.has(Gate::KubeletServiceAccountTokenForCredentialProviders)
+        self.features
+            .has(Gate::KubeletServiceAccountTokenForCredentialProviders)
     }
 
     /// `None` for a resource that all nodes have the same access to.
@@ -99,7 +100,9 @@ impl Nodes {
             | ("", "persistentvolumeclaims", "status", "update" | "patch") => uses(Target::Claim),
             ("", "persistentvolumes", "", "get") => uses(Target::Volume),
             ("", "serviceaccounts", "token", "create") => uses(Target::ServiceAccount),
-            ("", "serviceaccounts", "", "get") => self.reads_accounts() && uses(Target::ServiceAccount),
+            ("", "serviceaccounts", "", "get") => {
+                self.reads_accounts() && uses(Target::ServiceAccount)
+            }
             ("resource.k8s.io", "resourceclaims", "", "get") => uses(Target::ResourceClaim),
             ("storage.k8s.io", "volumeattachments", "", "get") => is_placed_here(),
             ("storage.k8s.io", "csinodes", ..) => is_own(),
