@@ -66,8 +66,6 @@ flags! {
         watch_cache_sizes: Vec<String> = "",
         /// As --watch-cache-sizes.
         default_watch_cache_size: i64 = "",
-        /// A collection's objects are deleted 32 at a time.
-        delete_collection_workers: i64 = "",
         /// The only value is etcd3.
         storage_backend: String = "",
         /// Built-in objects are written as protobuf. JSON that another server wrote is read.

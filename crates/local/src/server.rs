@@ -34,7 +34,7 @@ pub fn serving_names(options: &Options) -> Vec<String> {
     let own = [
         serving.bind_address,
         serving.advertise_address,
-        options.cluster_address(),
+        options.services.cluster_address(),
     ]
     .into_iter()
     .flatten();

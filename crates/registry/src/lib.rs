@@ -6,6 +6,7 @@
 
 mod codec;
 mod derived;
+mod editor;
 mod errors;
 mod registry;
 mod selection;
@@ -14,6 +15,7 @@ mod tracked;
 
 pub use codec::{Encoded, Raw};
 pub use derived::Derived;
+pub use editor::{Edit, Editor};
 pub use errors::status_of;
 pub use pintle_store::{Event, EventKind, Object, Revision, Selection, Snapshot, Watch, key};
 pub use registry::Registry;

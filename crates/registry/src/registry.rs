@@ -1,6 +1,7 @@
 //! All of a server's tables.
 
-use std::sync::Arc;
+use std::pin::Pin;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -8,10 +9,11 @@ use foldhash::HashMap;
 use parking_lot::RwLock;
 use pintle_kinds::{Catalog, Resource};
 use pintle_store::{CollectionSpec, Layout, Object, Revision, Store};
-use pintle_value::{GroupResource, Status, Str};
+use pintle_value::{GroupResource, Status, Str, Value};
 
 use crate::Table;
 use crate::codec::Codec;
+use crate::editor::{Edit, Editor, EditorSlot};
 use crate::selection::INDEXED_FIELD;
 use crate::table::Inner as TableInner;
 
@@ -23,6 +25,7 @@ struct Inner {
     store: Store,
     event_ttl: Duration,
     own_since: Revision,
+    editor: EditorSlot,
     /// By group, then plural name.
     tables: RwLock<HashMap<Str, HashMap<Str, Table>>>,
 }
@@ -40,6 +43,7 @@ impl Registry {
             store,
             event_ttl,
             own_since,
+            editor: EditorSlot::default(),
             tables: RwLock::default(),
         }))
     }
@@ -54,7 +58,13 @@ impl Registry {
         {
             registry.open(row.clone());
         }
+        registry.edit_through(Some(Arc::new(Unchecked(Arc::downgrade(&registry.0)))));
         registry
+    }
+
+    /// Names what [`Table::edit`] goes through. That holds the registry, so take it away when the server stops.
+    pub fn edit_through(&self, editor: Option<Arc<dyn Editor>>) {
+        *self.0.editor.write() = editor;
     }
 
     /// The store underneath.
@@ -89,7 +99,11 @@ impl Registry {
                 indexer: Some(Arc::new(move |object: &Object| indexing.index(object))),
             },
         });
-        let table = Table(Arc::new(TableInner { collection, codec }));
+        let table = Table(Arc::new(TableInner {
+            collection,
+            codec,
+            editor: self.0.editor.clone(),
+        }));
         self.0
             .tables
             .write()
@@ -137,6 +151,29 @@ impl Registry {
             .flat_map(HashMap::values)
             .cloned()
             .collect()
+    }
+}
+
+/// Stands in for the write pipeline in [`Registry::in_memory`].
+struct Unchecked(Weak<Inner>);
+
+impl Editor for Unchecked {
+    fn edit<'a>(
+        &'a self,
+        resource: GroupResource<'a>,
+        metadata: &'a Value,
+        _: &'a str,
+        edit: Edit<'a>,
+    ) -> Pin<Box<dyn Future<Output = Result<(), Status>> + Send + 'a>> {
+        Box::pin(async move {
+            let missing = || Status::not_found(resource, metadata["name"].text());
+            let table = Registry(self.0.upgrade().ok_or_else(missing)?)
+                .table(resource.group, resource.resource)?;
+            let object = table.get(metadata["namespace"].text(), metadata["name"].text())?;
+            let mut object = object.ok_or_else(missing)?;
+            edit(&mut object)?;
+            table.set(object).await.map(drop)
+        })
     }
 }
 

@@ -7,10 +7,8 @@ use pintle_store::{Collection, Error, Object, Revision, Selection, Snapshot, Wat
 use pintle_value::{Status, Value};
 
 use crate::codec::Codec;
+use crate::editor::{Edit, EditorSlot};
 use crate::{Encoded, Raw, status_of};
-
-/// How often [`Table::modify`] tries before it gives up on a contended object.
-const MAX_ATTEMPTS: usize = 100;
 
 /// The stored objects of one resource. Trees going in and out are in the storage version, and a
 /// namespace is `""` where there is none. Clones are cheap.
@@ -23,6 +21,7 @@ pub struct Table(pub(crate) Arc<Inner>);
 pub(crate) struct Inner {
     pub collection: Collection,
     pub codec: Arc<Codec>,
+    pub editor: EditorSlot,
 }
 
 impl Table {
@@ -204,30 +203,22 @@ impl Table {
         outcome.map_err(|error| self.status(error, object.name()))
     }
 
-    /// Reads, edits and writes an object, again if another write comes between, and returns the
-    /// result. An edit that changes nothing writes nothing. No validation or admission applies.
-    pub async fn modify(
+    /// Edits an object through the write pipeline, as the server itself.
+    pub async fn edit(
         &self,
-        namespace: &str,
-        name: &str,
-        mut edit: impl FnMut(&mut Value) -> Result<(), Status>,
-    ) -> Result<Value, Status> {
-        self.sync().await?;
-        for _ in 0..MAX_ATTEMPTS {
-            let stored = self
-                .stored(namespace, name)
-                .ok_or_else(|| self.status(Error::NotFound, name))?;
-            let mut object = self.decode(&stored)?;
-            edit(&mut object)?;
-            let encoded = self.encode(&object);
-            if encoded.is_stored_as(&stored) {
-                return Ok(object);
-            }
-            match self.update(encoded, stored.revision()).await {
-                Err(status) if status.is_conflict() => {}
-                written => return self.decode(&*written?),
-            }
-        }
-        Err(self.status(Error::Conflict, name))
+        metadata: &Value,
+        subresource: &str,
+        edit: Edit<'_>,
+    ) -> Result<(), Status> {
+        let editor = self.0.editor.read().clone();
+        let editor = editor.ok_or_else(|| Status::unavailable("the server takes no writes"))?;
+        editor
+            .edit(
+                self.resource().group_resource(),
+                metadata,
+                subresource,
+                edit,
+            )
+            .await
     }
 }

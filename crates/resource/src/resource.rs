@@ -27,8 +27,6 @@ pub struct Resource {
     pub list_kind: Str,
     /// Whether its objects are in namespaces.
     pub is_namespaced: bool,
-    /// Whether a CRD defines it. Such a resource has neither protobuf nor strategic merge patches.
-    pub is_custom: bool,
     /// How it is spoken to.
     pub dialect: &'static Dialect,
     /// Abbreviations that kubectl accepts.

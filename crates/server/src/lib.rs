@@ -1,34 +1,19 @@
-//! The request path and the built-in controllers.
+//! Puts a server together, listens, and takes each request through the filter chain.
 //!
 //! ```text
-//! listener ▶ chain ▶ routes ▶ verbs ▶ pipeline ▶ store
-//!                           ▶ the handlers that `security`, `builtin` and `extension` install
+//! listener ▶ chain ▶ paths: health, metrics and the version
+//!                  ▶ pintle-rest: resources, discovery and OpenAPI
 //! ```
 
-mod bootstrap;
-mod builtin;
-mod call;
+mod assembly;
 mod chain;
-mod coalesce;
-mod core;
-mod discovery;
-mod extension;
-mod headers;
-mod housekeeping;
+mod error;
 mod listener;
-mod observe;
 mod options;
-mod pipeline;
-mod reply;
-mod routes;
-mod security;
-mod setup;
-mod shutdown;
-mod stall;
-mod start;
-mod upkeep;
-mod verbs;
+mod paths;
+mod server;
 
+pub use error::StartError;
 pub use options::Options;
 pub use pintle_auth::Generated;
-pub use start::{Credentials, Server, StartError};
+pub use server::{Credentials, Server};

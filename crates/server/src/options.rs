@@ -15,12 +15,22 @@ flag_groups! {
         tls: pintle_net::TlsOptions,
         /// Where objects are kept.
         storage: pintle_store::StorageOptions,
-        /// Which APIs are served, and how built-in kinds behave.
-        builtin: crate::builtin::BuiltinOptions,
-        /// Who may do what.
-        security: crate::security::SecurityOptions,
-        /// Custom resources, extension servers and kubelets.
-        extension: crate::extension::ExtensionOptions,
+        /// The release, its feature gates and its APIs.
+        kinds: pintle_kinds::KindOptions,
+        /// Services' addresses and ports.
+        services: pintle_controllers::services::ServiceOptions,
+        /// Authentication and authorization.
+        auth: pintle_auth::AuthOptions,
+        /// The admission plugins.
+        admission: pintle_admission::AdmissionOptions,
+        /// The audit policy and backends.
+        audit: pintle_audit::AuditOptions,
+        /// How many requests run at once.
+        flow: pintle_flow::FlowOptions,
+        /// How kubelets are reached.
+        kubelets: pintle_proxy::KubeletOptions,
+        /// How extension servers are reached.
+        aggregation: pintle_proxy::AggregationOptions,
     }
 }
 
@@ -57,6 +67,8 @@ flags! {
         shutdown_send_retry_after: bool = "",
         /// At shutdown, the time over which the ends of open watches are spread, at 200 a second or more.
         shutdown_watch_termination_grace_period: Duration = "",
+        /// How many objects of a deletecollection are put to admission at once. With 1, none after the first that is refused is deleted.
+        delete_collection_workers: u32 = "1",
         /// Give deleted objects the finalizers that a garbage collector acts on.
         enable_garbage_collector: bool = "true",
         /// Collect garbage, empty deleted namespaces, aggregate ClusterRoles, and keep a default ServiceAccount and the root CA in each namespace.

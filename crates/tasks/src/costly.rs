@@ -8,19 +8,28 @@ use tokio::sync::Semaphore;
 
 use crate::abandonment::{given_up, signal, unless_abandoned};
 
-/// One for each core. Servers that share a process share its cores, and so these.
-static TURNS: LazyLock<Semaphore> = LazyLock::new(|| {
+// Each has a turn for each core. Servers that share a process share its cores, and so these.
+/// For work that the size of its input keeps short, such as a piece of a list.
+static SIZED: LazyLock<Semaphore> = LazyLock::new(turns);
+/// For work that can take seconds, and must not hold up the other sort.
+static OPEN_ENDED: LazyLock<Semaphore> = LazyLock::new(turns);
+
+fn turns() -> Semaphore {
     Semaphore::new(
         std::thread::available_parallelism()
             .map_or(1, usize::from)
             .max(2),
     )
-});
+}
 
 /// Does `work` in its turn, while another thread takes over this one's requests. If the task is
 /// abandoned, the work is not begun, or is [stopped](effort::must_stop).
 pub async fn offload<T>(work: impl FnOnce() -> T) -> Result<T, Status> {
-    let _turn = unless_abandoned(async { TURNS.acquire().await.map_err(Status::internal) }).await?;
+    in_turn(&OPEN_ENDED, work).await
+}
+
+async fn in_turn<T>(turns: &Semaphore, work: impl FnOnce() -> T) -> Result<T, Status> {
+    let _turn = unless_abandoned(async { turns.acquire().await.map_err(Status::internal) }).await?;
     let signal = signal().unwrap_or_default();
     let work = || effort::until(move || signal.is_cancelled(), work);
     let result = match Handle::current().runtime_flavor() {
@@ -31,10 +40,10 @@ pub async fn offload<T>(work: impl FnOnce() -> T) -> Result<T, Status> {
     result.ok_or_else(given_up)
 }
 
-/// [`offload`] for work whose size tells its cost.
+/// [`offload`] for work whose size tells its cost, and keeps it to a fraction of a second.
 pub async fn offload_if<T>(is_costly: bool, work: impl FnOnce() -> T) -> Result<T, Status> {
     if is_costly {
-        Box::pin(offload(work)).await
+        Box::pin(in_turn(&SIZED, work)).await
     } else {
         Ok(work())
     }

@@ -113,11 +113,7 @@ impl ServiceAccounts {
             secret.metadata_mut().at("labels").set(LAST_USED, &today);
             Ok(())
         };
-        if let Err(error) = self
-            .secrets
-            .modify(secret.namespace(), secret.name(), label)
-            .await
-        {
+        if let Err(error) = self.secrets.edit(secret.metadata(), "", &label).await {
             tracing::warn!(%error, "the use of a legacy token could not be recorded");
         }
     }

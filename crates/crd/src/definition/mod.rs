@@ -37,7 +37,6 @@ pub fn definitions() -> Resource {
         kind: KIND.into(),
         list_kind: "CustomResourceDefinitionList".into(),
         is_namespaced: false,
-        is_custom: false,
         dialect: pintle_resource::Dialect::TYPED,
         short_names: vec!["crd".into(), "crds".into()],
         categories: vec!["api-extensions".into()],

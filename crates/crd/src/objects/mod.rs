@@ -123,7 +123,6 @@ impl Definition {
             kind: name("kind"),
             list_kind: name("listKind"),
             is_namespaced: spec["scope"] == "Namespaced",
-            is_custom: true,
             dialect: pintle_resource::Dialect::UNSTRUCTURED,
             short_names: names["shortNames"].texts().map(Str::from).collect(),
             categories: names["categories"].texts().map(Str::from).collect(),

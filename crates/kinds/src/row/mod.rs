@@ -230,7 +230,6 @@ impl Row {
             kind: kind.into(),
             list_kind: format!("{kind}List").into(),
             is_namespaced: behaviour.is_namespaced,
-            is_custom: false,
             dialect: pintle_resource::Dialect::TYPED,
             short_names: listing.short_names.iter().copied().map(Str::from).collect(),
             categories: listing.categories.iter().copied().map(Str::from).collect(),

@@ -1,0 +1,28 @@
+//! The objects that every cluster has: namespaces, priority classes, roles, flow control, and what
+//! a server publishes about itself.
+
+mod flow_control;
+mod identity_lease;
+mod objects;
+mod published;
+
+use std::sync::Arc;
+
+use pintle_auth::Auth;
+use pintle_kinds::Catalog;
+use pintle_value::Status;
+
+pub(crate) use objects::SYSTEM_NAMESPACES;
+
+use crate::setup::Setup;
+
+/// Keeps them all.
+pub async fn install(setup: &mut Setup, catalog: &Catalog, auth: &Arc<Auth>) -> Result<(), Status> {
+    objects::install(setup).await?;
+    if auth.authorization.uses_rbac() {
+        objects::install_roles(setup, catalog).await?;
+    }
+    flow_control::install(setup, catalog).await?;
+    published::install(setup, auth.clone()).await?;
+    identity_lease::install(setup).await
+}

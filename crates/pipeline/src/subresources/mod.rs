@@ -1,0 +1,7 @@
+//! Writes that come as an object of one kind and change an object of another.
+
+mod binding;
+mod eviction;
+mod scale;
+
+pub use scale::Scale;

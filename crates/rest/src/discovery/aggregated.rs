@@ -1,0 +1,163 @@
+//! Aggregated discovery, which has every resource in one document.
+
+use std::collections::HashMap;
+
+use bytes::Bytes;
+use http::HeaderValue;
+use http::header::{CACHE_CONTROL, CONTENT_TYPE, ETAG, IF_NONE_MATCH, VARY};
+use parking_lot::Mutex;
+use pintle_directory::{Listing, Served, ServedVersion};
+use pintle_resource::Media;
+use pintle_value::{Value, value};
+
+use super::legacy::exchanged_kind;
+use super::order;
+use super::tag::fingerprint;
+use crate::call::Call;
+use crate::reply::{self, Format, MediaRange, Response};
+
+const GROUP: &str = "apidiscovery.k8s.io";
+const KIND: &str = "APIGroupDiscoveryList";
+
+/// The documents that have been asked for since the listing last changed.
+#[derive(Default)]
+pub(super) struct Aggregated(Mutex<HashMap<(bool, &'static str), Document>>);
+
+#[derive(Clone)]
+struct Document {
+    generation: u64,
+    bytes: Bytes,
+    tag: String,
+}
+
+impl Aggregated {
+    /// The reply for `/api` or `/apis`, if the request prefers this form.
+    pub(super) fn serve(
+        &self,
+        call: &Call,
+        listing: &Listing,
+        is_core: bool,
+        version: &str,
+    ) -> Option<Response> {
+        let is_known = |range: &&MediaRange<'_>| {
+            range.media().is_some()
+                && [[GROUP, version, KIND], [""; 3]].contains(&range.conversion())
+        };
+        let range = *MediaRange::accepted(&call.head)
+            .iter()
+            .find(is_known)
+            .filter(|range| range.conversion()[0] == GROUP)?;
+        let media = range.media()?;
+
+        let mut documents = self.0.lock();
+        let document = match documents.get(&(is_core, media.content_type())) {
+            Some(known) if known.generation == listing.generation => known.clone(),
+            _ => build(listing, is_core, version, media)?,
+        };
+        documents.insert((is_core, media.content_type()), document.clone());
+        drop(documents);
+
+        let is_fresh = call.header(IF_NONE_MATCH) == document.tag;
+        let mut response = if is_fresh {
+            reply::with_body(304, "", Bytes::new())
+        } else {
+            reply::bytes(call, "", document.bytes)
+        };
+        let headers = response.headers_mut();
+        headers.insert(
+            CONTENT_TYPE,
+            format!("{};g={GROUP};v={version};as={KIND}", media.content_type())
+                .try_into()
+                .ok()?,
+        );
+        headers.insert(ETAG, document.tag.try_into().ok()?);
+        headers.insert(CACHE_CONTROL, HeaderValue::from_static("public"));
+        headers.append(VARY, HeaderValue::from_static("Accept"));
+        Some(response)
+    }
+}
+
+fn build(listing: &Listing, is_core: bool, version: &str, media: Media) -> Option<Document> {
+    let groups = if is_core {
+        vec![order::versions(listing, "")]
+    } else {
+        order::groups(listing)
+    };
+    let describe = |versions: &Vec<&ServedVersion>| {
+        let name = versions.first().map(|served| &served.group);
+        value!({
+            "metadata": {"name": name},
+            "versions": versions.iter().map(|served| group_version(served)).collect::<Value>(),
+        })
+    };
+    let api_version = format!("{GROUP}/{version}");
+    let list = value!({
+        "apiVersion": &api_version,
+        "kind": KIND,
+        "items": groups.iter().map(describe).collect::<Value>(),
+    });
+    let bytes = Format {
+        media,
+        ..Format::default()
+    }
+    .encode(pintle_api::schema_of(&api_version, KIND)?, &list);
+    let tag = format!("\"{}\"", fingerprint(&bytes));
+    Some(Document {
+        generation: listing.generation,
+        bytes: bytes.into(),
+        tag,
+    })
+}
+
+fn group_version(served: &ServedVersion) -> Value {
+    if let Some(remote) = &served.remote {
+        let published = remote.published();
+        let freshness = if published.is_current {
+            "Current"
+        } else {
+            "Stale"
+        };
+        return value!({"version": &served.version, "resources": published.resources, "freshness": freshness});
+    }
+    let resources: Value = served
+        .resources
+        .values()
+        .map(|served| resource(served))
+        .collect();
+    value!({"version": &served.version, "resources": resources, "freshness": "Current"})
+}
+
+fn resource(
+    Served {
+        resource,
+        listed_verbs,
+        ..
+    }: &Served,
+) -> Value {
+    // Upstream spells out the group and version of a custom kind, and leaves those of a built-in one empty.
+    let qualified = |mut kind: Value| {
+        if resource.dialect.states_own_type && kind["version"].is_zero() {
+            kind.set("group", &resource.group);
+            kind.set("version", &resource.version);
+        }
+        kind
+    };
+    let subresources = resource.subresources.iter().map(|subresource| {
+        let verbs = Value::from_iter(subresource.verbs.iter().copied());
+        value!({
+            "subresource": subresource.name,
+            "responseKind": qualified(exchanged_kind(resource, subresource)),
+            "verbs": verbs,
+        })
+    });
+    value!({
+        "resource": &resource.plural,
+        "responseKind": qualified(value!({"kind": &resource.kind})),
+        "scope": (if resource.is_namespaced { "Namespaced" } else { "Cluster" }),
+        "singularResource": &resource.singular,
+        "verbs": Value::from_iter(listed_verbs.iter().copied()),
+        "shortNames": Value::from_iter(&resource.short_names),
+        "categories": Value::from_iter(&resource.categories),
+        "subresources": subresources.collect::<Value>(),
+    })
+}

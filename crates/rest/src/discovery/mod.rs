@@ -1,0 +1,10 @@
+//! What the server says of itself: discovery in both forms, and OpenAPI.
+
+mod aggregated;
+mod documents;
+mod legacy;
+mod openapi;
+mod order;
+mod tag;
+
+pub use documents::Documents;

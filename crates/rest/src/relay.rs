@@ -1,0 +1,103 @@
+//! Requests that are passed on: to a kubelet, a pod, a Service or an extension server.
+
+use std::sync::Arc;
+
+use http::{HeaderValue, Request};
+use http_body_util::BodyExt;
+use pintle_directory::{Remote, Served};
+use pintle_pipeline::{Pipeline, Submission, WriteOptions};
+use pintle_proxy::{Relayed, Workloads, connect_options};
+use pintle_tasks::Tasks;
+use pintle_value::Status;
+
+use crate::call::Call;
+use crate::reply::{self, Response};
+
+/// Serves `log`, `exec`, `attach`, `portforward` and `proxy`.
+pub(crate) async fn connect(
+    call: &Call,
+    served: &Arc<Served>,
+    pipeline: &Pipeline,
+    workloads: &Workloads,
+    tasks: &Tasks,
+) -> Result<Response, Status> {
+    let info = &call.info;
+    // Reading a log is a get, which changes nothing and which admission does not see.
+    let is_log = info.subresource == "log";
+    if !is_log && info.query.get("dryRun").is_some() {
+        return Err(Status::bad_request("dryRun is not supported"));
+    }
+    let mut options = connect_options(info)?;
+    if !is_log {
+        let submission = Submission {
+            pipeline,
+            served,
+            user: &call.user,
+            notes: &call.notes,
+            namespace: if served.resource.is_namespaced {
+                &info.namespace
+            } else {
+                ""
+            },
+            subresource: &info.subresource,
+            names_object: true,
+            options: &WriteOptions::default(),
+        };
+        submission.admit_connect(&info.name, &mut options).await?;
+    }
+    Ok(answer(
+        workloads.serve(info, &options, outgoing(call)).await?,
+        tasks,
+    ))
+}
+
+/// Serves anything under a group-version that an extension server has.
+pub(crate) async fn delegate(
+    call: &Call,
+    remote: &dyn Remote,
+    tasks: &Tasks,
+) -> Result<Response, Status> {
+    if !remote.is_available() {
+        return Ok(reply::text(503, "service unavailable\n"));
+    }
+    Ok(answer(
+        remote.forward(&call.user, outgoing(call)).await?,
+        tasks,
+    ))
+}
+
+/// The request with its body, to be passed on.
+fn outgoing(call: &Call) -> Request<pintle_net::Body> {
+    let body = call.incoming.lock().take().map_or_else(
+        || pintle_net::full(""),
+        |body| body.map_err(Into::into).boxed_unsync(),
+    );
+    let mut request = Request::from_parts(call.head.clone(), body);
+    let hops: Vec<_> = call
+        .head
+        .headers
+        .get_all("x-forwarded-for")
+        .iter()
+        .filter_map(|hop| hop.to_str().ok())
+        .map(String::from)
+        .collect();
+    let hops = [hops, vec![call.peer.ip().to_canonical().to_string()]]
+        .concat()
+        .join(", ");
+    for (name, text) in [
+        ("x-forwarded-for", hops.as_str()),
+        ("audit-id", &call.audit_id),
+    ] {
+        if let Ok(value) = HeaderValue::try_from(text) {
+            request.headers_mut().insert(name, value);
+        }
+    }
+    request
+}
+
+fn answer(Relayed { response, session }: Relayed, tasks: &Tasks) -> Response {
+    session
+        .into_iter()
+        .for_each(|session| tasks.spawn_awaited(session));
+    response.map(Into::into)
+}

@@ -1,0 +1,18 @@
+//! Replies: choosing a format, and rendering objects, lists and errors in it.
+
+mod body;
+mod format;
+mod lists;
+mod pieces;
+mod render;
+mod responses;
+mod rope;
+
+pub use body::Body;
+pub(crate) use format::{Form, Format, MediaRange, Offer};
+pub(crate) use render::{ListMeta, Renderer};
+pub use responses::{
+    Response, bytes, no_such_method, no_such_resource, page_not_found, status, text, with_body,
+};
+pub(crate) use responses::{document, missing, status_object};
+pub use rope::Rope;

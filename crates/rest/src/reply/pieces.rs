@@ -1,0 +1,228 @@
+//! The members of a list, written a piece at a time as the client takes them.
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::vec::IntoIter;
+
+use bytes::Bytes;
+use pintle_directory::Item;
+use pintle_registry::Object;
+use pintle_resource::Media;
+use pintle_schema::protobuf::wire::{put_bytes, put_header};
+use pintle_schema::protobuf::{ENVELOPE_END, Transcoder};
+use pintle_value::{Status, json, value, yaml};
+
+use super::body::PIECE_BYTES;
+use super::format::Format;
+use super::render::Renderer;
+use super::rope::Rope;
+
+/// Fewer bytes than this are cheaper to copy than to refer to.
+const SHARED_FROM_BYTES: usize = 1024;
+const LIST_ITEMS: u32 = 2;
+
+/// A member of a protobuf list.
+pub(super) enum Message {
+    Stored(Arc<Object>),
+    Encoded(Box<[u8]>),
+    Later(Item),
+}
+
+enum Members {
+    /// With what comes after the last.
+    Json(IntoIter<Item>, Vec<u8>),
+    Protobuf(IntoIter<Message>),
+}
+
+/// What is left of a list.
+pub(super) struct Pieces {
+    renderer: Renderer,
+    /// What comes before the first member.
+    head: Vec<u8>,
+    members: Members,
+    is_done: bool,
+}
+
+impl Pieces {
+    /// `head` is compact JSON, up to the bracket that the members follow.
+    pub fn json(renderer: Renderer, mut head: Vec<u8>, items: Vec<Item>) -> Pieces {
+        let format = renderer.format;
+        head.extend_from_slice(b"]}");
+        let mut head = format.finish(head);
+        // The members' place is the last empty list: only YAML has fields after it, and none that holds one.
+        let at = head.windows(2).rposition(|pair| pair == b"[]").unwrap_or(0);
+        let mut tail = head.split_off(at + 1);
+        match format.media {
+            _ if items.is_empty() => {}
+            Media::Yaml => {
+                head.splice(at - 1.., *b"\n");
+                tail.drain(..2);
+            }
+            _ if format.is_pretty => drop(tail.splice(..0, *b"\n  ")),
+            _ => {}
+        }
+        Pieces {
+            renderer,
+            head,
+            members: Members::Json(items.into_iter(), tail),
+            is_done: false,
+        }
+    }
+
+    pub fn protobuf(renderer: Renderer, head: Vec<u8>, messages: Vec<Message>) -> Pieces {
+        Pieces {
+            renderer,
+            head,
+            members: Members::Protobuf(messages.into_iter()),
+            is_done: false,
+        }
+    }
+
+    pub fn is_done(&self) -> bool {
+        self.is_done
+    }
+
+    pub fn render(&mut self) -> Result<Rope, Status> {
+        let head = std::mem::take(&mut self.head);
+        let (piece, left) = match &mut self.members {
+            Members::Json(items, tail) => {
+                (json_piece(&self.renderer, head, items, tail)?, items.len())
+            }
+            Members::Protobuf(messages) => (
+                protobuf_piece(&self.renderer, head, messages)?,
+                messages.len(),
+            ),
+        };
+        self.is_done = left == 0;
+        Ok(piece)
+    }
+}
+
+impl Iterator for Pieces {
+    type Item = Result<Rope, Status>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        (!self.is_done).then(|| self.render().inspect_err(|_| self.is_done = true))
+    }
+}
+
+fn json_piece(
+    renderer: &Renderer,
+    mut out: Vec<u8>,
+    items: &mut IntoIter<Item>,
+    tail: &[u8],
+) -> Result<Rope, Status> {
+    let format = renderer.format;
+    out.reserve(
+        items
+            .len()
+            .saturating_mul(4096)
+            .min(PIECE_BYTES + (32 << 10)),
+    );
+    let (mut transcoder, mut written) = (Transcoder::for_list(format.style), 0);
+    while out.len() < PIECE_BYTES
+        && let Some(item) = items.as_slice().get(written)
+    {
+        if format.is_for_people() {
+            let mut compact = Vec::new();
+            renderer.write_json_item(item, &mut Transcoder::new(format.style), &mut compact)?;
+            lay_out(format, &compact, &mut out);
+        } else {
+            renderer.write_json_item(item, &mut transcoder, &mut out)?;
+        }
+        written += 1;
+        out.extend((written < items.len() && format.media == Media::Json).then_some(b','));
+    }
+    items.by_ref().take(written).for_each(drop);
+    if items.len() == 0 {
+        out.extend_from_slice(tail);
+    }
+    Ok(out.into())
+}
+
+/// Appends a member as it stands in an indented list or in YAML.
+fn lay_out(format: Format, compact: &[u8], out: &mut Vec<u8>) {
+    if format.media == Media::Json {
+        for line in json::indent(compact).split(|byte| *byte == b'\n') {
+            out.extend_from_slice(b"\n    ");
+            out.extend_from_slice(line);
+        }
+    } else if let Ok(member) = json::parse(compact) {
+        let list = yaml::to_string(&value!({"items": [member]}));
+        out.extend_from_slice(list.trim_start_matches("items:\n").as_bytes());
+    } else {
+        // A row of a table nests deeper than its object, which may be at the limit. JSON is YAML too.
+        out.extend([b"- ", compact, b"\n"].concat());
+    }
+}
+
+/// Only the few bytes up to each object's version are copied. The rest is sent from where it is stored.
+fn protobuf_piece(
+    renderer: &Renderer,
+    mut copied: Vec<u8>,
+    messages: &mut IntoIter<Message>,
+) -> Result<Rope, Status> {
+    // Each tail, with how much of what is copied comes before it.
+    let (mut tails, mut tail_bytes) = (Vec::new(), 0);
+    while copied.len() + tail_bytes < PIECE_BYTES
+        && let Some(message) = messages.next()
+    {
+        match message {
+            Message::Encoded(message) => put_bytes(LIST_ITEMS, message, &mut copied),
+            Message::Later(item) => {
+                let mut message = Vec::new();
+                renderer.write_message(&item, &mut message)?;
+                put_bytes(LIST_ITEMS, message, &mut copied);
+            }
+            Message::Stored(object) => match begin_stored(renderer, object, &mut copied)? {
+                tail if tail.range.len() < SHARED_FROM_BYTES => {
+                    copied.extend_from_slice(tail.as_ref())
+                }
+                tail => {
+                    tail_bytes += tail.range.len();
+                    tails.push((copied.len(), tail));
+                }
+            },
+        }
+    }
+    if messages.len() == 0 {
+        copied.extend_from_slice(ENVELOPE_END);
+    }
+    let (copied, mut piece, mut from) = (Bytes::from(copied), Rope::default(), 0);
+    for (to, tail) in tails {
+        piece.push(copied.slice(from..to));
+        piece.push(Bytes::from_owner(tail));
+        from = to;
+    }
+    piece.push(copied.slice(from..));
+    Ok(piece)
+}
+
+/// Appends a stored object as a member, as far as its version.
+fn begin_stored(
+    renderer: &Renderer,
+    object: Arc<Object>,
+    out: &mut Vec<u8>,
+) -> Result<Tail, Status> {
+    let range = renderer.spliced(&Item::from(object.clone()), |message| {
+        put_header(LIST_ITEMS, message.size(), out);
+        let tail = message.write_head(out);
+        let start = tail.as_ptr().addr() - object.data().as_ptr().addr();
+        start..start + tail.len()
+    })?;
+    let range =
+        range.ok_or_else(|| Status::internal("a listed object is not as it was measured"))?;
+    Ok(Tail { object, range })
+}
+
+/// Part of an object's stored bytes.
+struct Tail {
+    object: Arc<Object>,
+    range: Range<usize>,
+}
+
+impl AsRef<[u8]> for Tail {
+    fn as_ref(&self) -> &[u8] {
+        &self.object.data()[self.range.clone()]
+    }
+}

@@ -1,0 +1,340 @@
+//! Writes one object in a format, straight from its stored bytes where that is possible.
+
+use std::sync::Arc;
+
+use pintle_api::Type;
+use pintle_api::meta_v1::{PartialObjectMetadata, TableRow};
+use pintle_directory::{Item, Reuse, Served};
+use pintle_registry::{Object, Raw, Revision};
+use pintle_resource::Media;
+use pintle_schema::protobuf::wire::{Reader, put_message};
+use pintle_schema::protobuf::{
+    self, ENVELOPE_END, ENVELOPE_MESSAGE, Stamp, Transcoder, WithVersion,
+};
+use pintle_schema::{DecodeError, Schema};
+use pintle_tasks::offload_if;
+use pintle_value::{Status, Value, format_str, json, value};
+
+use super::format::{Embedded, Form, Format};
+use super::responses::{self, Response};
+
+/// Laying out a larger object for people takes milliseconds.
+const COSTLY_BYTES: usize = 32 << 10;
+
+/// A list's metadata.
+pub(crate) struct ListMeta(pub(super) Value);
+
+impl ListMeta {
+    /// For a complete list.
+    pub fn at(resource_version: &str) -> ListMeta {
+        let mut metadata = Value::object();
+        metadata.set_or_remove("resourceVersion", resource_version);
+        ListMeta(metadata)
+    }
+
+    /// For a page that others follow.
+    pub fn continued(mut self, token: String, remaining: Option<usize>) -> ListMeta {
+        self.0.set("continue", token);
+        self.0.set_or_remove("remainingItemCount", remaining);
+        self
+    }
+}
+
+/// Renders one resource's objects in one format.
+#[derive(Clone)]
+pub(crate) struct Renderer {
+    pub served: Arc<Served>,
+    pub format: Format,
+}
+
+impl Renderer {
+    /// A reply with one object.
+    pub async fn reply(&self, code: u16, item: Item, reuse: Reuse) -> Result<Response, Status> {
+        let (format, mut items, mut out) = (self.format, [item], Vec::new());
+        self.served.convert(&mut items, reuse).await?;
+        self.write(&items[0], true, &mut out)?;
+        let is_costly = format.is_for_people() && out.len() > COSTLY_BYTES;
+        let body = offload_if(is_costly, || format.finish(out)).await?;
+        Ok(responses::whole(
+            format,
+            code,
+            format.media.content_type(),
+            body.into(),
+        ))
+    }
+
+    /// A reply with an object that is not stored, such as a Scale or a review.
+    pub async fn reply_tree(&self, code: u16, object: Value) -> Result<Response, Status> {
+        self.reply(code, Item::Tree(object), Reuse::Never).await
+    }
+
+    pub(super) fn list_type(&self) -> (&str, &str) {
+        match self.format.form {
+            Form::Whole => (
+                &self.served.resource.api_version,
+                &self.served.resource.list_kind,
+            ),
+            Form::Table(api_version, _) => (api_version, "Table"),
+            Form::Metadata(api_version) | Form::MetadataList(api_version) => {
+                (api_version, "PartialObjectMetadataList")
+            }
+        }
+    }
+
+    /// Appends a list or a table up to the bracket that its members follow.
+    pub(super) fn begin_json_list(
+        &self,
+        metadata: &ListMeta,
+        with_columns: bool,
+        out: &mut Vec<u8>,
+    ) {
+        let (api_version, kind) = self.list_type();
+        out.extend_from_slice(br#"{"kind":"#);
+        json::write_str(kind, out);
+        out.extend_from_slice(br#","apiVersion":"#);
+        json::write_str(api_version, out);
+        out.extend_from_slice(br#","metadata":"#);
+        if !self.served.resource.dialect.has_go_types && self.format.form == Form::Whole {
+            // A custom list has its `continue` even when that is empty.
+            let mut metadata = metadata.0.clone();
+            metadata.set("continue", Value::from(metadata["continue"].text()));
+            json::write(&metadata, out);
+        } else {
+            pintle_schema::json::write(pintle_api::meta_v1::ListMeta::SCHEMA, &metadata.0, out);
+        }
+        if !matches!(self.format.form, Form::Table(..)) {
+            return out.extend_from_slice(br#","items":["#);
+        }
+        out.extend_from_slice(br#","columnDefinitions":"#);
+        json::write(&with_columns.then(|| self.columns()).into(), out);
+        out.extend_from_slice(br#","rows":["#);
+    }
+
+    fn columns(&self) -> Value {
+        let columns = self.served.resource.rules.columns().into_iter();
+        columns
+            .map(|column| {
+                value!({
+                    "name": column.name, "type": column.cell_type, "format": column.format,
+                    "description": column.description, "priority": column.priority,
+                })
+            })
+            .collect()
+    }
+
+    /// Appends an object that stands alone, in compact JSON or in protobuf with its envelope.
+    pub fn write(&self, item: &Item, with_columns: bool, out: &mut Vec<u8>) -> Result<(), Status> {
+        let resource = &self.served.resource;
+        let (api_version, kind) = match self.format.form {
+            Form::Whole => (resource.api_version.as_str(), resource.kind.as_str()),
+            Form::Metadata(api_version) => (api_version, "PartialObjectMetadata"),
+            Form::MetadataList(_) => {
+                return Err(Status::new(
+                    406,
+                    "NotAcceptable",
+                    "PartialObjectMetadataList was requested, but this is not a list",
+                ));
+            }
+            Form::Table(..) => {
+                let object = self.served.tree(item)?;
+                self.begin_json_list(&ListMeta::at(object.resource_version()), with_columns, out);
+                self.write_json_item(&Item::Tree(object), &mut Transcoder::default(), out)?;
+                out.extend_from_slice(b"]}");
+                return Ok(());
+            }
+        };
+        if self.format.media != Media::Protobuf {
+            return self.write_json(item, true, &mut Transcoder::new(self.format.style), out);
+        }
+        let mut written = Ok(());
+        protobuf::begin_envelope(api_version, kind, out);
+        put_message(ENVELOPE_MESSAGE, out, |out| {
+            written = self.write_message(item, out)
+        });
+        out.extend_from_slice(ENVELOPE_END);
+        written
+    }
+
+    /// Appends a member of a list or a row of a table.
+    pub(super) fn write_json_item<'a>(
+        &self,
+        item: &'a Item,
+        transcoder: &mut Transcoder<'a>,
+        out: &mut Vec<u8>,
+    ) -> Result<(), Status> {
+        let Form::Table(api_version, embedded) = self.format.form else {
+            return self.write_json(item, false, transcoder, out);
+        };
+        let object = self.served.tree(item)?;
+        let mut row = self.served.resource.rules.row(&object);
+        let text = match embedded {
+            Embedded::Nothing => Vec::new(),
+            Embedded::Metadata => pintle_schema::json::to_vec(
+                PartialObjectMetadata::SCHEMA,
+                &partial(api_version, object.metadata()),
+            ),
+            Embedded::Object => pintle_schema::json::to_vec(self.served.resource.schema(), &object),
+        };
+        if !text.is_empty() {
+            row.set("object", Value::Raw(String::from_utf8_lossy(&text).into()));
+        }
+        pintle_schema::json::write(TableRow::SCHEMA, &row, out);
+        Ok(())
+    }
+
+    /// Built-in objects in a list have no type of their own.
+    fn write_json<'a>(
+        &self,
+        item: &'a Item,
+        stands_alone: bool,
+        transcoder: &mut Transcoder<'a>,
+        out: &mut Vec<u8>,
+    ) -> Result<(), Status> {
+        let resource = &self.served.resource;
+        let custom = match (self.raw(item), item) {
+            (Some((Raw::Protobuf(schema, message), object, revision)), _) => {
+                let (api_version, kind) = match self.format.form {
+                    Form::Metadata(version) | Form::MetadataList(version) => {
+                        (version, "PartialObjectMetadata")
+                    }
+                    _ if stands_alone => (resource.api_version.as_str(), resource.kind.as_str()),
+                    _ => ("", ""),
+                };
+                let mut digits = itoa::Buffer::new();
+                let stamp = Stamp {
+                    api_version,
+                    kind,
+                    resource_version: digits.format(revision),
+                };
+                return transcoder
+                    .write(schema, message, stamp, out)
+                    .map_err(|error| self.unreadable(object, error));
+            }
+            (Some((Raw::CustomJson(text), _, revision)), _) => Some((text, revision)),
+            (_, Item::Converted(text, revision)) if self.format.form == Form::Whole => {
+                Some((&text[..], *revision))
+            }
+            _ => None,
+        };
+        if let Some((text, revision)) = custom
+            && let Some(at) = self.start_of_metadata(text)
+        {
+            out.reserve(text.len() + 48);
+            out.extend_from_slice(&text[..at]);
+            out.extend_from_slice(br#""resourceVersion":""#);
+            json::write_int(revision as i64, out);
+            out.extend_from_slice(b"\",");
+            out.extend_from_slice(&text[at..]);
+            return Ok(());
+        }
+        let (schema, mut object) = self.shown(item)?;
+        if !stands_alone && !resource.dialect.states_own_type && self.format.form == Form::Whole {
+            object.remove("apiVersion");
+            object.remove("kind");
+        }
+        self.format.style.write(schema, &object, out);
+        Ok(())
+    }
+
+    /// Where the first field of a custom object's metadata is, if the object is in this version and has no field that sorts before it.
+    fn start_of_metadata(&self, text: &[u8]) -> Option<usize> {
+        let resource = &self.served.resource;
+        let opening = [
+            r#"{"apiVersion":""#,
+            &resource.api_version,
+            r#"","kind":""#,
+            &resource.kind,
+            r#"","metadata":{"#,
+        ];
+        let rest = opening
+            .iter()
+            .try_fold(text, |rest, part| rest.strip_prefix(part.as_bytes()))?;
+        rest.starts_with(b"\"").then_some(text.len() - rest.len())
+    }
+
+    /// Appends an object's protobuf message.
+    pub(super) fn write_message(&self, item: &Item, out: &mut Vec<u8>) -> Result<(), Status> {
+        if self.spliced(item, |message| message.write(out))?.is_none() {
+            let (schema, object) = self.shown(item)?;
+            protobuf::encode(schema, &object, out);
+        }
+        Ok(())
+    }
+
+    /// Hands `take` an object's protobuf message, if its stored bytes will do.
+    pub(super) fn spliced<T>(
+        &self,
+        item: &Item,
+        take: impl FnOnce(WithVersion<'_>) -> T,
+    ) -> Result<Option<T>, Status> {
+        let Some((Raw::Protobuf(_, message), object, revision)) = self.raw(item) else {
+            return Ok(None);
+        };
+
+        WithVersion::new(message, itoa::Buffer::new().format(revision))
+            .map(|message| Some(take(message)))
+            .map_err(|error| self.unreadable(object, error.into()))
+    }
+
+    /// The stored bytes that the reply is to show, if it shows any as they are.
+    fn raw<'a>(&self, item: &'a Item) -> Option<(Raw<'a>, &'a Object, Revision)> {
+        let (Item::Stored(object, revision), served) = (item, &self.served) else {
+            return None;
+        };
+        if matches!(self.format.form, Form::Table(..))
+            || !served.resource.is_storage_version()
+            || !served.is_current(object)
+        {
+            return None;
+        }
+        let raw = match (served.table.as_ref()?.raw(object)?, self.format.form) {
+            (raw, Form::Whole) => raw,
+            // Metadata is the first field of every kind, and the only one of a PartialObjectMetadata.
+            (Raw::Protobuf(_, message), _) => {
+                let mut reader = Reader(message);
+                reader.record().ok()?.filter(|first| first.number == 1)?;
+                let metadata = &message[..message.len() - reader.0.len()];
+                Raw::Protobuf(PartialObjectMetadata::SCHEMA, metadata)
+            }
+            (Raw::CustomJson(_), _) => return None,
+        };
+        Some((raw, object, *revision))
+    }
+
+    /// The whole object or its metadata, as the form says, with the schema for that.
+    fn shown(&self, item: &Item) -> Result<(&Schema, Value), Status> {
+        let (Form::Metadata(api_version) | Form::MetadataList(api_version)) = self.format.form
+        else {
+            return Ok((self.served.resource.schema(), self.served.tree(item)?));
+        };
+        let mut shown = match item {
+            Item::Stored(object, _) if self.served.resource.is_storage_version() => partial(
+                api_version,
+                &self.served.table()?.decode_field(object, &["metadata"])?,
+            ),
+            _ => partial(api_version, self.served.tree(item)?.metadata()),
+        };
+        if let Item::Stored(_, revision) = item {
+            shown
+                .metadata_mut()
+                .set("resourceVersion", format_str!("{revision}"));
+        }
+        Ok((PartialObjectMetadata::SCHEMA, shown))
+    }
+
+    fn unreadable(&self, object: &Object, error: DecodeError) -> Status {
+        let prefix = self
+            .served
+            .table
+            .as_ref()
+            .map_or("", |table| table.collection().prefix());
+        Status::internal(format_args!(
+            "the stored object {prefix}{} cannot be decoded: {error}",
+            object.key()
+        ))
+    }
+}
+
+fn partial(api_version: &str, metadata: &Value) -> Value {
+    value!({"apiVersion": api_version, "kind": "PartialObjectMetadata", "metadata": metadata})
+}

@@ -1,0 +1,325 @@
+//! Makes a server's parts, and gives each the others that it uses.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use pintle_admission::{Chain, Context};
+use pintle_audit::Auditor;
+use pintle_auth::{Auth, Generated};
+use pintle_controllers::{Setup, aggregation, builtin, definitions, housekeeping, services};
+use pintle_directory::{Directory, Served};
+use pintle_flow::FlowControl;
+use pintle_kinds::Catalog;
+use pintle_metrics::Metrics;
+use pintle_pipeline::{AdminAccess, ParamAccess, Pipeline, Writer};
+use pintle_proxy::{Extensions, Tables, Workloads};
+use pintle_registry::Registry;
+use pintle_release::Gate;
+use pintle_resource::Resource;
+use pintle_rest::{Api, ApiParts, Documents, Watches};
+use pintle_store::Store;
+use pintle_tasks::Tasks;
+use pintle_webhooks::{Plugins, Services};
+
+use crate::chain::{FilterChain, Gatekeeper, Observer, ReplyHeaders};
+use crate::error::StartError;
+use crate::options::Options;
+use crate::paths::{self, Health, Issuer, Paths, git_version};
+
+/// What the parts are made from. Dropping it ends them all.
+pub(crate) struct Foundation {
+    pub options: Options,
+    pub catalog: Arc<Catalog>,
+    pub registry: Registry,
+    pub tasks: Tasks,
+    directory: Arc<Directory>,
+    metrics: Arc<Metrics>,
+    /// Where the cluster reaches the server.
+    advertised: SocketAddr,
+}
+
+/// The parts that listening and stopping need.
+pub(crate) struct Parts {
+    pub chain: Arc<FilterChain>,
+    pub auth: Arc<Auth>,
+    pub auditor: Option<Arc<Auditor>>,
+    pub watches: Watches,
+}
+
+impl Drop for Foundation {
+    fn drop(&mut self) {
+        self.tasks.stopped.cancel();
+        self.directory.close();
+        self.registry.edit_through(None);
+    }
+}
+
+impl Foundation {
+    /// Opens the store and the built-in tables.
+    pub async fn open(
+        options: Options,
+        catalog: Catalog,
+        advertised: SocketAddr,
+    ) -> Result<Foundation, StartError> {
+        let store = Store::start(&options.storage)
+            .await
+            .map_err(StartError::new)?;
+        let build = format!(
+            "{}+pintle.{}",
+            git_version(catalog.release()),
+            env!("CARGO_PKG_VERSION")
+        );
+        let registry = Registry::new(store, &build, options.storage.event_ttl).await;
+        Ok(Foundation {
+            directory: Arc::new(open_builtin(&catalog, &registry)),
+            catalog: Arc::new(catalog),
+            tasks: Tasks::default(),
+            metrics: Arc::default(),
+            options,
+            registry,
+            advertised,
+        })
+    }
+
+    /// Makes the parts, and starts the controllers. `root_ca` is what housekeeping publishes.
+    pub async fn assemble(
+        &self,
+        headers: ReplyHeaders,
+        clients: Generated,
+        root_ca: Option<String>,
+    ) -> Result<Parts, StartError> {
+        let Foundation {
+            options,
+            catalog,
+            registry,
+            directory,
+            metrics,
+            tasks,
+            ..
+        } = self;
+        let auth = Arc::new(
+            Auth::new(&options.auth, clients, registry, catalog.features())
+                .map_err(StartError::new)?,
+        );
+        let flow = FlowControl::new(&options.flow, registry, metrics).map_err(StartError::new)?;
+        let auditor = Auditor::new(&options.audit, metrics)
+            .map_err(StartError::new)?
+            .map(Arc::new);
+        let services = Services::new(registry, options.aggregation.enable_aggregator_routing)?;
+        let pipeline = self.pipeline(&auth, services.clone())?;
+        let version = git_version(catalog.release());
+        let writer = Writer::new(
+            pipeline.clone(),
+            registry.clone(),
+            directory.clone(),
+            auditor.clone(),
+            version,
+        );
+        registry.edit_through(Some(Arc::new(writer.clone())));
+
+        let shortest = Duration::from_secs(options.serving.min_request_timeout.max(1).into());
+        let watches = Watches::new(shortest, tasks.clone(), metrics);
+        let parts = ApiParts {
+            catalog: catalog.clone(),
+            directory: directory.clone(),
+            pipeline,
+            registry: registry.clone(),
+            auth: auth.clone(),
+            workloads: self.workloads()?,
+            watches: watches.clone(),
+            tasks: tasks.clone(),
+            delete_collection_workers: options.serving.delete_collection_workers as usize,
+        };
+        let health = Arc::new(Health::new(
+            registry.store().clone(),
+            tasks.stopping.clone(),
+        ));
+        let issuer = Issuer::new(
+            auth.clone(),
+            &options.serving.external_hostname,
+            self.advertised,
+        );
+        let chain = FilterChain {
+            headers,
+            observer: Observer::new(metrics, directory.clone()),
+            gatekeeper: Gatekeeper::new(auth.clone(), flow, auditor.clone(), metrics),
+            api: Api::new(parts, metrics),
+            documents: Documents::new(
+                catalog.clone(),
+                directory.clone(),
+                self.advertised,
+                paths::ROOTS.into(),
+                tasks.clone(),
+            ),
+            paths: Paths::new(
+                health.clone(),
+                issuer,
+                catalog.features(),
+                metrics.clone(),
+                registry.clone(),
+            ),
+            tasks: tasks.clone(),
+            options: options.serving.clone(),
+            compresses: catalog.features().has(Gate::APIResponseCompression),
+        };
+        let setup = self.controllers(writer, &auth, services, root_ca).await?;
+        setup.finish(move || health.note_lost_controller()).await;
+        Ok(Parts {
+            chain: Arc::new(chain),
+            auth,
+            auditor,
+            watches,
+        })
+    }
+
+    fn pipeline(&self, auth: &Auth, services: Services) -> Result<Arc<Pipeline>, StartError> {
+        let Foundation {
+            options,
+            registry,
+            directory,
+            metrics,
+            ..
+        } = self;
+        let (features, authorizer) = (self.catalog.features(), auth.authorization.clone());
+        let plugins = Plugins::new(
+            registry,
+            authorizer.clone(),
+            directory.clone(),
+            services,
+            metrics,
+        )?;
+        let context = Context {
+            registry: registry.clone(),
+            authorization: authorizer.clone(),
+            features,
+        };
+        let admission = Chain::new(&options.admission, context, metrics, |name, settings| {
+            plugins.plugin(name, settings)
+        });
+        if features.has(Gate::DRAAdminAccess) {
+            let hook = Arc::new(AdminAccess {
+                namespaces: registry.table("", "namespaces")?,
+            });
+            for plural in ["resourceclaims", "resourceclaimtemplates"] {
+                directory.hook("resource.k8s.io", plural, hook.clone());
+            }
+        }
+        for sort in ["validating", "mutating"] {
+            let (group, plural) = (
+                "admissionregistration.k8s.io",
+                format!("{sort}admissionpolicies"),
+            );
+            if let Some(policies) = registry.find(group, &plural) {
+                let hook = Arc::new(ParamAccess {
+                    policies,
+                    directory: directory.clone(),
+                    authorizer: authorizer.clone(),
+                });
+                directory.hook(group, &plural, hook.clone());
+                directory.hook(group, &format!("{sort}admissionpolicybindings"), hook);
+            }
+        }
+        let collects_garbage = options.serving.enable_garbage_collector;
+        Ok(Arc::new(Pipeline::new(
+            admission.map_err(StartError::new)?,
+            authorizer,
+            collects_garbage,
+        )))
+    }
+
+    fn workloads(&self) -> Result<Workloads, StartError> {
+        let table = |plural| self.registry.table("", plural);
+        let tables = Tables {
+            pods: table("pods")?,
+            nodes: table("nodes")?,
+            services: table("services")?,
+            endpoints: table("endpoints")?,
+        };
+        Workloads::new(&self.options.kubelets, tables).map_err(StartError::new)
+    }
+
+    async fn controllers(
+        &self,
+        writer: Writer,
+        auth: &Arc<Auth>,
+        finder: Services,
+        root_ca: Option<String>,
+    ) -> Result<Setup, StartError> {
+        let Foundation {
+            options,
+            catalog,
+            directory,
+            ..
+        } = self;
+        let extensions = Extensions::new(&options.aggregation).map_err(StartError::new)?;
+        let mut setup = Setup::new(writer, self.tasks.clone());
+        builtin::install(&mut setup, catalog, auth).await?;
+        services::install(
+            &mut setup,
+            &options.services,
+            &catalog.features(),
+            directory,
+            self.advertised,
+        )
+        .await?;
+        definitions::install(&mut setup, catalog.clone(), directory, finder.clone())?;
+        aggregation::install(
+            &mut setup,
+            catalog,
+            directory,
+            finder,
+            extensions,
+            &self.metrics,
+        )
+        .await?;
+        if options.serving.housekeeping == Some(true) {
+            housekeeping::install(&mut setup, directory, root_ca).await?;
+        }
+        Ok(setup)
+    }
+}
+
+/// Opens a table for each built-in resource, and directory all its versions to it.
+fn open_builtin(catalog: &Catalog, registry: &Registry) -> Directory {
+    let rows: Vec<Arc<Resource>> = catalog
+        .resources()
+        .iter()
+        .cloned()
+        .chain([pintle_crd::definitions().into()])
+        .collect();
+    let share_storage = |left: &Resource, right: &Resource| {
+        left.storage
+            .as_ref()
+            .zip(right.storage.as_ref())
+            .is_some_and(|(left, right)| left.prefix == right.prefix)
+    };
+    let directory = Directory::default();
+    directory.change(|listing| {
+        for known in catalog.group_versions() {
+            let entry = listing.entry(known.group, known.version);
+            (entry.group_priority, entry.version_priority) =
+                (known.group_priority.into(), known.version_priority.into());
+        }
+        for row in &rows {
+            let versions: Arc<[Arc<Resource>]> = rows
+                .iter()
+                .filter(|other| Arc::ptr_eq(row, other) || share_storage(row, other))
+                .cloned()
+                .collect();
+            let stored = versions
+                .iter()
+                .find(|version| version.is_storage_version())
+                .unwrap_or(&versions[0]);
+            let table = registry
+                .find(&stored.group, &stored.plural)
+                .or_else(|| registry.open(stored.clone()));
+            let served = Served::new(row.clone(), table, versions);
+            listing
+                .entry(&row.group, &row.version)
+                .resources
+                .insert(row.plural.clone(), Arc::new(served));
+        }
+    });
+    directory
+}

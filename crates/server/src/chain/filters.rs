@@ -1,0 +1,251 @@
+//! The filter chain, from top to bottom.
+//!
+//! ```text
+//! identify ▶ deadline ▶ authenticate ▶ audit ▶ impersonate ▶ flow control ▶ authorize ▶ dispatch
+//! ```
+
+use std::net::SocketAddr;
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use http::{Request, StatusCode};
+use hyper::body::Incoming;
+use parking_lot::Mutex;
+use pintle_audit::Trail;
+use pintle_auth::Peer;
+use pintle_request::RequestInfo;
+use pintle_rest::reply::{self, Body, Response};
+use pintle_rest::{Api, Call, Documents, InitialEvents};
+use pintle_tasks::Tasks;
+use pintle_value::{Status, random, time};
+use tokio::sync::Notify;
+use tokio::time::Instant;
+
+use super::access::Gatekeeper;
+use super::headers::{AUDIT_ID, ReplyHeaders};
+use super::observer::Observer;
+use crate::options::ServingOptions;
+use crate::paths::Paths;
+
+const MAX_AUDIT_ID_BYTES: usize = 64;
+
+/// What requests know of their connection.
+pub(crate) struct Connection {
+    pub peer: SocketAddr,
+    /// The certificates that the client presented, and what has been made of them.
+    pub credentials: Peer,
+    /// Asks it to close once its requests are done.
+    pub close: Notify,
+}
+
+/// The filters, and what lies behind them.
+pub(crate) struct FilterChain {
+    pub headers: ReplyHeaders,
+    pub observer: Arc<Observer>,
+    pub gatekeeper: Gatekeeper,
+    pub api: Arc<Api>,
+    pub documents: Documents,
+    pub paths: Paths,
+    pub tasks: Tasks,
+    pub options: ServingOptions,
+    /// Whether large replies are compressed.
+    pub compresses: bool,
+}
+
+/// The time that a request has.
+#[derive(Clone, Copy)]
+struct Deadline {
+    timeout: Duration,
+    at: Instant,
+}
+
+impl FilterChain {
+    /// Answers one request.
+    pub async fn serve(&self, connection: &Connection, request: Request<Incoming>) -> Response {
+        let mut call = self.identify(connection, request);
+        let ticket = self.observer.begin(&call.info);
+        let is_preflight = self.headers.is_allowed_preflight(&call);
+        let mut trail = None;
+        let admitted = match Deadline::of(&call.info, self.options.request_timeout) {
+            Ok(deadline) if !is_preflight => {
+                let admit = self.admit(&mut call, connection, &mut trail);
+                guarded(Some(deadline), admit).await.map(|()| deadline)
+            }
+            other => other,
+        };
+        let call = Arc::new(call);
+        let in_flight = self.observer.follow(ticket, call.clone());
+        let audited = trail.and_then(|trail| self.gatekeeper.audited(call.clone(), trail));
+        let mut response = match admitted {
+            _ if is_preflight => no_content(),
+            Ok(deadline) => self.answer(&call, deadline).await,
+            Err(status) => reply::status(&call, &status),
+        };
+        if let Some(audited) = audited {
+            audited.follow(&mut response);
+        }
+        call.discard_body().await;
+        self.headers.add(&call, response.headers_mut());
+        if fastrand::f64() < self.options.goaway_chance || self.tasks.draining.is_cancelled() {
+            connection.close.notify_one();
+        }
+        in_flight.finish(&mut response);
+        response
+    }
+
+    /// Waits until every request that has a deadline has its answer.
+    pub async fn until_idle(&self) {
+        self.observer.until_idle().await;
+    }
+
+    fn identify(&self, connection: &Connection, request: Request<Incoming>) -> Call {
+        let (head, incoming) = request.into_parts();
+        let given_id = head
+            .headers
+            .get(AUDIT_ID)
+            .and_then(|id| id.to_str().ok())
+            .filter(|id| (1..=MAX_AUDIT_ID_BYTES).contains(&id.len()));
+        Call {
+            info: RequestInfo::parse(&head.method, &head.uri),
+            user: self.gatekeeper.nobody(),
+            peer: connection.peer,
+            audit_id: given_id.map_or_else(random::uid, Into::into),
+            notes: self.gatekeeper.notes(),
+            may_compress: self.compresses,
+            incoming: Mutex::new(Some(incoming)),
+            head,
+        }
+    }
+
+    /// Finds out who calls, and as whom they act.
+    async fn admit(
+        &self,
+        call: &mut Call,
+        connection: &Connection,
+        trail: &mut Option<Trail>,
+    ) -> Result<(), Status> {
+        if self.options.shutdown_send_retry_after && self.tasks.draining.is_cancelled() {
+            return Err(Status::too_many_requests(
+                "the server is shutting down, please try again later",
+                5,
+            ));
+        }
+        let gatekeeper = &self.gatekeeper;
+        let authenticated = gatekeeper.authenticate(call, &connection.credentials).await;
+        // The policy goes by who really sent the request, so impersonation cannot hide from it.
+        *trail = gatekeeper.trail(call);
+        authenticated?;
+        gatekeeper.record_arrival(call, trail.as_ref()).await?;
+        if gatekeeper.impersonate(call).await?
+            && let Some(trail) = trail
+        {
+            trail.impersonates(&call.user);
+        }
+        Ok(())
+    }
+
+    /// Answers a request whose user is known, in its turn.
+    async fn answer(&self, call: &Arc<Call>, deadline: Deadline) -> Response {
+        let class = self.gatekeeper.flow.classify(&call.user, &call.info);
+        let outcome = guarded((!call.info.is_long_running()).then_some(deadline), async {
+            // Authorization comes after the wait, since a webhook can make it the costly part.
+            let permit = self
+                .gatekeeper
+                .take_turn(call, class.as_ref(), deadline.timeout)
+                .await;
+            let permit =
+                permit.inspect_err(|status| self.observer.note_termination(call, status.code))?;
+            if let Some(refusal) = self.gatekeeper.authorize(call).await {
+                return Ok(refusal);
+            }
+            let mut response = self.dispatch(call).await?;
+            // A long list does its work as it is sent, and so does the list that a watch begins with.
+            if let Some(InitialEvents(sent)) = response.extensions_mut().remove() {
+                let sent = tokio::time::timeout(deadline.timeout, sent.cancelled_owned());
+                self.tasks.spawn(sent.map(move |_| drop(permit)));
+            } else if response.body().whole().is_none() && !call.info.is_long_running() {
+                let sent = response.body_mut().done_within(deadline.timeout);
+                self.tasks.spawn(sent.map(move |()| drop(permit)));
+            }
+            Ok(response)
+        });
+        let mut response = outcome.await.unwrap_or_else(|status| {
+            if status.code == 504 && Instant::now() >= deadline.at {
+                self.observer.note_termination(call, status.code);
+            }
+            reply::status(call, &status)
+        });
+        if let Some(class) = class {
+            class.add_headers(response.headers_mut());
+        }
+        response
+    }
+
+    async fn dispatch(&self, call: &Arc<Call>) -> Result<Response, Status> {
+        if call.info.is_resource() {
+            return self.api.serve(call).await;
+        }
+        match Box::pin(self.paths.serve(call)).await {
+            Some(outcome) => outcome,
+            None => Box::pin(self.documents.serve(call)).await,
+        }
+    }
+}
+
+/// Bounds a step's time, and turns a bug into a 500 for that request alone.
+async fn guarded<T>(
+    deadline: Option<Deadline>,
+    step: impl Future<Output = Result<T, Status>>,
+) -> Result<T, Status> {
+    let step = std::pin::pin!(AssertUnwindSafe(step).catch_unwind());
+    let caught = match deadline {
+        Some(Deadline { timeout, at }) => {
+            tokio::time::timeout_at(at, step).await.map_err(|_| {
+                Status::timeout(
+                    format_args!(
+                        "request did not complete within the allotted timeout of {timeout:?}"
+                    ),
+                    0,
+                )
+            })?
+        }
+        None => step.await,
+    };
+    caught.unwrap_or_else(|_| Err(Status::internal("the request handler panicked")))
+}
+
+impl Deadline {
+    /// A watch or a stream has the longest, for finding out who it is and for its turn.
+    fn of(info: &RequestInfo, longest: Duration) -> Result<Deadline, Status> {
+        let text = if info.is_long_running() {
+            ""
+        } else {
+            info.query.text("timeout")
+        };
+        let nanos = match text {
+            "" => 0,
+            _ => time::parse_duration(text).map_err(|_| {
+                Status::bad_request(format_args!(
+                    "invalid timeout specified in the request URL: {text:?}"
+                ))
+            })?,
+        };
+        let asked = u64::try_from(nanos)
+            .ok()
+            .filter(|nanos| *nanos > 0)
+            .map(Duration::from_nanos);
+        let timeout = asked.map_or(longest, |asked| asked.min(longest));
+        Ok(Deadline {
+            timeout,
+            at: Instant::now() + timeout,
+        })
+    }
+}
+
+fn no_content() -> Response {
+    let mut response = Response::new(Body::default());
+    *response.status_mut() = StatusCode::NO_CONTENT;
+    response
+}

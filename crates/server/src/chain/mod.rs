@@ -1,0 +1,13 @@
+//! What every request passes, whatever it asks for.
+
+mod access;
+mod audit;
+mod counters;
+mod filters;
+mod headers;
+mod observer;
+
+pub(crate) use access::Gatekeeper;
+pub(crate) use filters::{Connection, FilterChain};
+pub(crate) use headers::ReplyHeaders;
+pub(crate) use observer::Observer;

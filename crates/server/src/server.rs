@@ -1,0 +1,170 @@
+//! Starts a server, and stops it.
+
+use std::net::{IpAddr, Ipv4Addr, SocketAddr, UdpSocket};
+use std::sync::Arc;
+use std::time::Duration;
+
+use pintle_auth::Generated;
+use pintle_kinds::Catalog;
+use pintle_net::{Identity, Reloaded};
+use tokio::net::TcpListener;
+use tokio_rustls::TlsAcceptor;
+
+use crate::assembly::{Foundation, Parts};
+use crate::chain::ReplyHeaders;
+use crate::error::StartError;
+use crate::listener::{self, Listener};
+use crate::options::Options;
+use crate::paths::git_version;
+
+/// How long a stream that ignores the shutdown, or a client that does not read, can hold it up beyond the last ordinary request.
+const STREAM_GRACE: Duration = Duration::from_secs(2);
+/// The most that `--goaway-chance` may be, as upstream.
+const MAX_GOAWAY_CHANCE: f64 = 0.02;
+
+/// Credentials that the caller made, for where no flag names any.
+#[derive(Default)]
+pub struct Credentials {
+    /// The serving certificate.
+    pub serving: Option<Identity>,
+    /// The PEM of the authority that issued it.
+    pub root_ca: Option<String>,
+    /// What clients and service accounts are known by.
+    pub clients: Generated,
+}
+
+/// A running server. Dropping it stops it at once; [`Server::stop`] does so gracefully.
+pub struct Server {
+    address: SocketAddr,
+    parts: Parts,
+    foundation: Foundation,
+}
+
+impl Server {
+    /// Starts a server on the current runtime. It is ready when this returns.
+    pub async fn start(options: Options, credentials: Credentials) -> Result<Server, StartError> {
+        let catalog = Catalog::new(&options.kinds).map_err(StartError::new)?;
+        let headers = ReplyHeaders::new(&options.serving).map_err(StartError::new)?;
+        if !(0.0..=MAX_GOAWAY_CHANCE).contains(&options.serving.goaway_chance) {
+            return Err(StartError::new(format_args!(
+                "--goaway-chance must be between 0 and {MAX_GOAWAY_CHANCE}"
+            )));
+        }
+        let identity = options
+            .tls
+            .identity()
+            .map_err(StartError::new)?
+            .or(credentials.serving.map(Reloaded::fixed));
+        let identity = identity.ok_or_else(|| {
+            StartError::new("--tls-cert-file and --tls-private-key-file are required")
+        })?;
+        let root_ca = options
+            .root_ca()
+            .map_err(StartError::new)?
+            .or(credentials.root_ca);
+        // The port comes before the store, so that a start that fails here has not touched the data.
+        let (address, socket) = open_port(&options)?;
+        let advertised = advertised_address(&options, address.ip())?;
+
+        let advertised = SocketAddr::new(advertised, address.port());
+        let foundation = Foundation::open(options, catalog, advertised).await?;
+        let parts = foundation
+            .assemble(headers, credentials.clients, root_ca)
+            .await?;
+        let options = &foundation.options;
+        let mut tls = pintle_net::server_config(
+            &options.tls,
+            identity,
+            parts.auth.authenticator.wants_certificates(),
+        )
+        .map_err(StartError::new)?;
+        tls.alpn_protocols
+            .retain(|protocol| protocol != b"h2" || !options.serving.disable_http2_serving);
+
+        let listener = Listener {
+            chain: parts.chain.clone(),
+            tls: TlsAcceptor::from(Arc::new(tls)),
+            tasks: foundation.tasks.clone(),
+            options: options.serving.clone(),
+        };
+        foundation.tasks.spawn(Arc::new(listener).accept(socket));
+        Ok(Server {
+            address,
+            parts,
+            foundation,
+        })
+    }
+
+    /// Where it listens.
+    pub fn address(&self) -> SocketAddr {
+        self.address
+    }
+
+    /// The version of Kubernetes that it reports.
+    pub fn version(&self) -> String {
+        git_version(self.foundation.catalog.release())
+    }
+
+    /// Fails `/readyz`, finishes the requests under way, ends the watches and closes the store.
+    pub async fn stop(self) {
+        let (options, tasks) = (&self.foundation.options.serving, &self.foundation.tasks);
+        tasks.stopping.cancel();
+        // Load balancers need this long to notice the failing /readyz.
+        tokio::time::sleep(options.shutdown_delay_duration).await;
+        tasks.draining.cancel();
+        tasks.awaited.close();
+        self.parts
+            .watches
+            .end(options.shutdown_watch_termination_grace_period)
+            .await;
+        self.parts.chain.until_idle().await;
+        if tokio::time::timeout(STREAM_GRACE, tasks.awaited.wait())
+            .await
+            .is_err()
+        {
+            tracing::info!(
+                "closing {} connections that are still open",
+                tasks.awaited.len()
+            );
+        }
+        if let Some(auditor) = &self.parts.auditor {
+            auditor.flush().await;
+        }
+        tasks.stopped.cancel();
+        self.foundation.registry.store().close().await;
+    }
+}
+
+fn open_port(options: &Options) -> Result<(SocketAddr, TcpListener), StartError> {
+    let serving = &options.serving;
+    let host = serving.bind_address.unwrap_or(Ipv4Addr::UNSPECIFIED.into());
+    let wanted = SocketAddr::new(host, serving.secure_port);
+    listener::bind(wanted, serving)
+        .and_then(|socket| Ok((socket.local_addr()?, socket)))
+        .map_err(|error| StartError::new(format_args!("cannot listen on {wanted}: {error}")))
+}
+
+fn advertised_address(options: &Options, bound: IpAddr) -> Result<IpAddr, StartError> {
+    if let Some(address) = options
+        .serving
+        .advertise_address
+        .into_iter()
+        .chain([bound])
+        .find(|address| !address.is_unspecified())
+    {
+        return Ok(address);
+    }
+    // Connecting a datagram socket sends nothing: it only picks the address of the default route.
+    let elsewhere = if bound.is_ipv4() {
+        "192.0.2.1:9"
+    } else {
+        "[2001:db8::1]:9"
+    };
+    let routed = UdpSocket::bind((bound, 0))
+        .and_then(|socket| socket.connect(elsewhere).and_then(|()| socket.local_addr()));
+    routed.map(|address| address.ip()).map_err(|error| {
+        StartError::new(format_args!(
+            "cannot find this host's address ({error}): set --advertise-address"
+        ))
+    })
+}
