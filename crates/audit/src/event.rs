@@ -7,13 +7,12 @@ use pintle_request::{Notes, RequestInfo, User};
 use pintle_value::time::Time;
 use pintle_value::{Map, Value, json, value};
 
-use crate::Level;
-use crate::policy::Treatment;
+use crate::policy::{Level, Stage, Treatment};
 
 const MAX_USER_AGENT_BYTES: usize = 1024;
 const PATCH_ANNOTATIONS: &str = "patch.webhook.admission.k8s.io/";
 /// An event's fields as kube-apiserver orders them. Log collectors match on the start of a line.
-const FIELD_ORDER: [&str; 18] = [
+const FIELD_ORDER: [&str; 19] = [
     "kind",
     "apiVersion",
     "level",
@@ -23,6 +22,7 @@ const FIELD_ORDER: [&str; 18] = [
     "verb",
     "user",
     "impersonatedUser",
+    "authenticationMetadata",
     "sourceIPs",
     "userAgent",
     "objectRef",
@@ -33,19 +33,6 @@ const FIELD_ORDER: [&str; 18] = [
     "stageTimestamp",
     "annotations",
 ];
-
-/// A moment in a request's life.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Stage {
-    /// Its user is known, and nothing has been done yet.
-    RequestReceived,
-    /// A watch or a stream has sent its headers, or authentication has failed.
-    ResponseStarted,
-    /// The reply has ended.
-    ResponseComplete,
-    /// The request was abandoned before it had a reply.
-    Panic,
-}
 
 /// A request as it comes in.
 #[derive(Clone, Copy)]
@@ -131,8 +118,14 @@ impl Trail {
         self.treatment.level
     }
 
-    /// Notes whom the request acts as.
-    pub fn impersonates(&mut self, user: &User) {
+    /// Notes whom the request acts as, and the verb of the constrained mode that let it, if one did.
+    pub fn impersonates(&mut self, user: &User, constraint: Option<&str>) {
+        if let Some(verb) = constraint {
+            self.event.set(
+                "authenticationMetadata",
+                value!({"impersonationConstraint": verb}),
+            );
+        }
         self.event.set("impersonatedUser", user.to_value());
     }
 

@@ -10,16 +10,17 @@ mod webhook;
 
 use std::sync::Arc;
 
-pub use event::{Arrival, Stage, Trail};
+pub use event::{Arrival, Trail};
 use log_file::LogFile;
 pub use options::AuditOptions;
 use options::Mode;
 use pintle_metrics::{Counter, Metrics};
-use pintle_net::{ConfigError, read_config};
+use pintle_net::{ConfigError, Egress, read_config};
+use pintle_release::Features;
 use pintle_request::Notes;
 use pintle_value::Status;
-pub use policy::Level;
 use policy::Policy;
+pub use policy::{Level, Stage};
 use webhook::Webhook;
 
 /// Decides which requests are recorded, and sends their events to the backends.
@@ -32,7 +33,12 @@ pub struct Auditor {
 
 impl Auditor {
     /// `None` unless the options name a policy and a backend. A webhook needs a tokio runtime.
-    pub fn new(options: &AuditOptions, metrics: &Metrics) -> Result<Option<Self>, ConfigError> {
+    pub fn new(
+        options: &AuditOptions,
+        features: Features,
+        egress: &Egress,
+        metrics: &Metrics,
+    ) -> Result<Option<Self>, ConfigError> {
         let events = metrics
             .counter(
                 "apiserver_audit_event_total",
@@ -53,17 +59,17 @@ impl Auditor {
             }
             return Ok(None);
         };
-        let policy = Policy::parse(&read_config(path)?)
+        let policy = Policy::parse(&read_config(path)?, features)
             .map_err(|problem| ConfigError::in_file(path, problem))?;
         let log = options
             .audit_log_path
             .as_deref()
-            .map(|path| LogFile::open(path, options, errors.with(["log"])))
+            .map(|path| LogFile::open(path, options, features, errors.with(["log"])))
             .transpose()?;
         let webhook = options
             .audit_webhook_config_file
             .as_deref()
-            .map(|path| Webhook::start(path, options, errors.with(["webhook"])));
+            .map(|path| Webhook::start(path, options, egress, errors.with(["webhook"])));
         Ok(Some(Self {
             policy,
             log,

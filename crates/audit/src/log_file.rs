@@ -10,10 +10,11 @@ use flate2::write::GzEncoder;
 use parking_lot::Mutex;
 use pintle_metrics::Counter;
 use pintle_net::ConfigError;
+use pintle_release::{Features, Gate};
 use pintle_value::time::Time;
 
 use crate::event::Event;
-use crate::{AuditOptions, Mode};
+use crate::options::{AuditOptions, Mode};
 
 const DEFAULT_MEGABYTES: u64 = 100;
 
@@ -47,6 +48,7 @@ impl LogFile {
     pub fn open(
         path: &Path,
         options: &AuditOptions,
+        features: Features,
         errors: Arc<Counter>,
     ) -> Result<Self, ConfigError> {
         if !matches!(options.audit_log_format.as_str(), "json" | "legacy") {
@@ -54,16 +56,17 @@ impl LogFile {
                 "--audit-log-format must be json or legacy",
             ));
         }
+        let is_bounded = features.has(Gate::AuditLogRetention);
+        let (backups, days) = if is_bounded { (100, 366) } else { (0, 0) };
         let rotation = (path != "-").then(|| Rotation {
             path: path.into(),
-            max_bytes: if options.audit_log_maxsize == 0 {
-                DEFAULT_MEGABYTES
-            } else {
-                options.audit_log_maxsize
-            }
-            .saturating_mul(1 << 20),
-            backups: options.audit_log_maxbackup,
-            days: options.audit_log_maxage,
+            max_bytes: match options.audit_log_maxsize {
+                Some(0) if is_bounded => u64::MAX,
+                None | Some(0) => DEFAULT_MEGABYTES << 20,
+                Some(megabytes) => megabytes.saturating_mul(1 << 20),
+            },
+            backups: options.audit_log_maxbackup.unwrap_or(backups),
+            days: options.audit_log_maxage.unwrap_or(days),
             compresses: options.audit_log_compress,
         });
         let file = rotation

@@ -17,12 +17,12 @@ flags! {
         audit_log_format: String = "json",
         /// blocking-strict fails a request whose arrival cannot be logged. blocking and batch both write at once and go on.
         audit_log_mode: String = "blocking",
-        /// Megabytes at which the log is rotated; 0 means 100.
-        audit_log_maxsize: u64 = "",
-        /// How many rotated logs to keep; 0 keeps all.
-        audit_log_maxbackup: usize = "",
-        /// Days to keep rotated logs; 0 keeps them for ever.
-        audit_log_maxage: u32 = "",
+        /// Megabytes at which the log is rotated; by default, 100. 0 also means 100 up to 1.35, and never from 1.36 on.
+        audit_log_maxsize: Option<u64> = "",
+        /// How many rotated logs to keep; 0 keeps all. The default is 0 up to 1.35, and 100 from 1.36 on.
+        audit_log_maxbackup: Option<usize> = "",
+        /// Days to keep rotated logs; 0 keeps them for ever. The default is 0 up to 1.35, and 366 from 1.36 on.
+        audit_log_maxage: Option<u32> = "",
         /// Compress rotated logs with gzip.
         audit_log_compress: bool = "",
         /// Leave the objects out of events that are too large for the log.

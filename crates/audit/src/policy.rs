@@ -1,10 +1,22 @@
 //! The policy file: the first rule that matches a request says how it is recorded.
 
 use pintle_net::check_fields;
+use pintle_release::{Features, Gate};
 use pintle_request::{RequestInfo, User};
-use pintle_value::Value;
+use pintle_value::{Value, names};
 
-use crate::Stage;
+/// A moment in a request's life.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stage {
+    /// Its user is known, and nothing has been done yet.
+    RequestReceived,
+    /// A watch or a stream has sent its headers, or authentication has failed.
+    ResponseStarted,
+    /// The reply has ended.
+    ResponseComplete,
+    /// The request was abandoned before it had a reply.
+    Panic,
+}
 
 /// How much of a request is recorded.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -30,7 +42,7 @@ pub(crate) struct Treatment {
 pub(crate) struct Policy(Vec<(Value, Treatment)>);
 
 impl Policy {
-    pub fn parse(policy: &Value) -> Result<Self, String> {
+    pub fn parse(policy: &Value, features: Features) -> Result<Self, String> {
         if (policy.api_version(), policy.kind()) != ("audit.k8s.io/v1", "Policy") {
             return Err("expected kind Policy of audit.k8s.io/v1".into());
         }
@@ -49,7 +61,7 @@ impl Policy {
         let rule = |(position, rule): (usize, &Value)| {
             Ok((
                 rule.clone(),
-                read_rule(rule, policy, &format!("rules[{position}]"))?,
+                read_rule(rule, policy, features, &format!("rules[{position}]"))?,
             ))
         };
         let rules = policy["rules"]
@@ -74,7 +86,12 @@ impl Policy {
     }
 }
 
-fn read_rule(rule: &Value, policy: &Value, at: &str) -> Result<Treatment, String> {
+fn read_rule(
+    rule: &Value,
+    policy: &Value,
+    features: Features,
+    at: &str,
+) -> Result<Treatment, String> {
     check_fields(
         rule,
         at,
@@ -93,6 +110,17 @@ fn read_rule(rule: &Value, policy: &Value, at: &str) -> Result<Treatment, String
     for (position, group) in rule["resources"].items().iter().enumerate() {
         let at = format!("{at}.resources[{position}]");
         check_fields(group, &at, &["group", "resources[]", "resourceNames[]"])?;
+        // A rule that can never match would leave requests unrecorded without a word.
+        match group["group"].text() {
+            "" => {}
+            "*" if features.has(Gate::AuditWildcardGroup) => {}
+            name if names::dns_subdomain(name).is_ok() => {}
+            name => {
+                return Err(format!(
+                    "{at}.group: {name:?} is not the name of an API group"
+                ));
+            }
+        }
         if !group["resourceNames"].is_zero() && group["resources"].is_zero() {
             return Err(format!("{at}.resourceNames needs resources"));
         }
@@ -190,7 +218,7 @@ fn covers_resource(group: &Value, request: &RequestInfo) -> bool {
                 && (subresource == "*" || subresource == request.subresource)
         }
     };
-    group["group"].text() == request.group
+    ["*", &request.group].contains(&group["group"].text())
         && admits(&group["resources"], covers)
         && admits(&group["resourceNames"], |name| name == request.name)
 }
@@ -200,10 +228,13 @@ mod tests {
     use super::*;
 
     fn policy(rule: &str) -> Result<Policy, String> {
-        Policy::parse(&pintle_net::parse_config(
-            format!("{{apiVersion: audit.k8s.io/v1, kind: Policy, rules: [{{{rule}}}]}}")
-                .as_bytes(),
-        )?)
+        Policy::parse(
+            &pintle_net::parse_config(
+                format!("{{apiVersion: audit.k8s.io/v1, kind: Policy, rules: [{{{rule}}}]}}")
+                    .as_bytes(),
+            )?,
+            Features::default(),
+        )
     }
 
     #[test]

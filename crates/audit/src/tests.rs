@@ -29,6 +29,8 @@ fn auditor(folder: &Path, level: &str, options: AuditOptions) -> Auditor {
             audit_policy_file: Some(policy),
             ..options
         },
+        Default::default(),
+        &Default::default(),
         &Metrics::default(),
     )
     .unwrap()

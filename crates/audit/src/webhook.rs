@@ -5,12 +5,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use pintle_metrics::Counter;
-use pintle_net::{ConfigError, Kubeconfig, Remote};
+use pintle_net::{ConfigError, Egress, Kubeconfig, Remote};
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Instant, timeout, timeout_at};
 
 use crate::event::Event;
-use crate::{AuditOptions, Mode};
+use crate::options::{AuditOptions, Mode};
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 /// Shutdown waits this long for the last events.
@@ -35,6 +35,7 @@ impl Webhook {
     pub fn start(
         kubeconfig: &Path,
         options: &AuditOptions,
+        egress: &Egress,
         errors: Arc<Counter>,
     ) -> Result<Self, ConfigError> {
         let mode = Mode::parse("--audit-webhook-mode", &options.audit_webhook_mode)?;
@@ -52,8 +53,11 @@ impl Webhook {
             ));
         };
         let (queue, items) = mpsc::channel(options.audit_webhook_batch_buffer_size);
+        let mut remote =
+            Kubeconfig::read(kubeconfig)?.current_through(egress.control_plane.clone())?;
+        remote.backoff = options.audit_webhook_initial_backoff;
         let sender = Sender {
-            remote: Kubeconfig::read(kubeconfig)?.current()?,
+            remote,
             wait: if is_batched {
                 options.audit_webhook_batch_max_wait
             } else {
@@ -171,15 +175,7 @@ impl Sender {
             b"]}",
         ]
         .concat();
-        let sent = self
-            .remote
-            .post(
-                body.into(),
-                TIMEOUT,
-                ATTEMPTS,
-                self.options.audit_webhook_initial_backoff,
-            )
-            .await;
+        let sent = self.remote.post(body.into(), TIMEOUT, ATTEMPTS).await;
         if let Err(error) = &sent {
             self.errors.add(events.len() as f64);
             let events = events.len();

@@ -4,12 +4,15 @@
 
 mod authn;
 mod authz;
-mod cache;
+mod headers;
+mod identity;
 mod impersonation;
-mod jose;
+pub mod jose;
 mod options;
 mod reviews;
+mod secrets;
 mod service_accounts;
+mod setting;
 #[cfg(test)]
 mod tests;
 
@@ -19,26 +22,18 @@ pub use authn::{Authenticator, Peer};
 pub use authz::node::references::{Reference, Target, pod_references};
 pub use authz::rbac::bootstrap;
 pub use authz::{Authorization, RBAC_GROUP};
-pub use impersonation::impersonate;
+use http::HeaderMap;
+pub use impersonation::Impersonated;
+use impersonation::Impersonation;
 pub use options::{
     AuthOptions, AuthenticationOptions, AuthorizationOptions, OidcOptions, ServiceAccountOptions,
 };
-use pintle_net::{ConfigError, Roots};
-use pintle_registry::Registry;
-use pintle_release::Features;
-use pintle_request::User;
-pub use service_accounts::ServiceAccounts;
-
-/// Credentials that the server made for itself, in addition to those that flags name.
-#[derive(Default)]
-pub struct Generated {
-    /// An authority for client certificates.
-    pub client_authority: Option<Roots>,
-    /// A PEM key that signs service-account tokens, unless a flag names one.
-    pub signing_key: Option<Vec<u8>>,
-    /// Bearer tokens and their users.
-    pub tokens: Vec<(String, User)>,
-}
+use pintle_net::ConfigError;
+use pintle_release::Gate;
+use pintle_request::{Access, User};
+use pintle_value::Status;
+pub use service_accounts::{IssuerDocuments, ServiceAccounts};
+pub use setting::{Generated, Setting};
 
 /// A server's authentication and authorization.
 pub struct Auth {
@@ -46,46 +41,42 @@ pub struct Auth {
     pub authenticator: Authenticator,
     /// Says what a user may do.
     pub authorization: Arc<Authorization>,
+    impersonation: Impersonation,
 }
 
 impl Auth {
-    /// Reads the files that the options name. The built-in tables must be open. It makes no call and starts no task.
-    pub fn new(
+    /// Reads the files that the options name. It starts no task, and calls nothing but an external signer.
+    pub async fn new(
         options: &AuthOptions,
         generated: Generated,
-        registry: &Registry,
-        features: Features,
+        setting: Setting<'_>,
     ) -> Result<Self, ConfigError> {
-        let authorization = Authorization::new(&options.authorization, registry, features)?;
+        let authorization = Authorization::new(&options.authorization, setting)?;
         // As in kube-apiserver: if everyone may do everything, then at least they must be someone.
         let admits_anonymous = !authorization.allows_everything();
-        let authenticator =
-            Authenticator::new(options, generated, registry, features, admits_anonymous)?;
         Ok(Self {
-            authenticator,
+            authenticator: Authenticator::new(options, generated, setting, admits_anonymous)
+                .await?,
             authorization: Arc::new(authorization),
+            impersonation: Impersonation::new(setting.features.has(Gate::ConstrainedImpersonation)),
         })
     }
-}
 
-fn table(
-    registry: &Registry,
-    group: &str,
-    plural: &str,
-) -> Result<pintle_registry::Table, ConfigError> {
-    registry.table(group, plural).map_err(ConfigError::new)
-}
-
-/// Checks the type of one of the server's structured configuration files.
-fn check_config_kind(config: &pintle_value::Value, kind: &str) -> Result<(), String> {
-    let version = config
-        .api_version()
-        .strip_prefix("apiserver.config.k8s.io/");
-    if config.kind() == kind && matches!(version, Some("v1" | "v1beta1" | "v1alpha1")) {
-        Ok(())
-    } else {
-        Err(format!(
-            "expected kind {kind} of apiserver.config.k8s.io/v1"
-        ))
+    /// The user that a request for `access` asks to act as, if it asks and `requester` may. The
+    /// headers are removed.
+    pub async fn impersonate(
+        &self,
+        requester: &User,
+        access: Access<'_>,
+        headers: &mut HeaderMap,
+    ) -> Result<Option<Impersonated>, Status> {
+        if !Impersonation::is_asked(headers) {
+            return Ok(None);
+        }
+        Box::pin(
+            self.impersonation
+                .judge(&*self.authorization, requester, access, headers),
+        )
+        .await
     }
 }

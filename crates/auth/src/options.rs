@@ -58,15 +58,17 @@ flags! {
     pub struct ServiceAccountOptions in "Service accounts" {
         /// The issuer in new tokens. If it is given more than once, the later ones are accepted too.
         service_account_issuer: Repeated<String> = "",
-        /// The private key that signs new tokens: RSA, P-256 or P-384.
+        /// The private key that signs new tokens: RSA, P-256, P-384 or P-521.
         service_account_signing_key_file: Option<PathBuf> = "",
+        /// The Unix socket of an external signer, which holds the keys in place of the two key flags. A leading @ is the abstract namespace.
+        service_account_signing_endpoint: Option<PathBuf> = "",
         /// A PEM file of keys or certificates that verify tokens. It may be given more than once.
         service_account_key_file: Repeated<PathBuf> = "",
         /// The audiences that this server answers to; by default, the issuers.
         api_audiences: Vec<String> = "",
         /// Where the discovery document says that the keys are; by default, on this server.
         service_account_jwks_uri: String = "",
-        /// The longest life of a new token; 0 sets no limit.
+        /// The longest life that a new token may ask for; 0 sets no limit. It does not shorten the extended tokens of pods.
         service_account_max_token_expiration: Duration = "0s",
         /// Let the tokens that pods get by default live for a year, while telling kubelets to renew them hourly.
         service_account_extend_token_expiration: bool = "true",
@@ -102,7 +104,7 @@ flags! {
 flags! {
     /// The authorizers.
     pub struct AuthorizationOptions in "Authorization" {
-        /// The authorizers to ask, in order: Node, RBAC, Webhook, ABAC, AlwaysAllow or AlwaysDeny. Without any, all is allowed.
+        /// The authorizers to ask, in order: Node, RBAC, Webhook, ABAC, AlwaysAllow or AlwaysDeny. Without this or --authorization-config, they are Node,RBAC.
         authorization_mode: Vec<String> = "",
         /// An AuthorizationConfiguration file, in place of the other flags. It is reloaded when it changes.
         authorization_config: Option<PathBuf> = "",

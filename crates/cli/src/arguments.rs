@@ -86,8 +86,6 @@ flags! {
         lease_reuse_duration_seconds: i64 = "",
         /// SO_REUSEADDR is always set.
         permit_address_sharing: bool = "",
-        /// Streams are not throttled.
-        max_connection_bytes_per_sec: i64 = "",
         /// The audit log is written event by event.
         audit_log_batch_buffer_size: i64 = "",
         /// As --audit-log-batch-buffer-size.
@@ -166,10 +164,6 @@ flags! {
 flags! {
     /// Flags that promise something which is not there.
     pub struct RefusedOptions in "Refused" {
-        /// Calls to the cluster cannot go through a Konnectivity proxy, and would bypass it.
-        egress_selector_config_file: Refused = "",
-        /// Tokens cannot be signed by an external service. Use --service-account-signing-key-file.
-        service_account_signing_endpoint: Refused = "",
         /// Requests are not proxied to servers of other versions.
         peer_ca_file: Refused = "",
         /// Requests are not proxied to servers of other versions.

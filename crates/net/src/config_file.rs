@@ -4,7 +4,7 @@ use std::path::Path;
 
 use pintle_value::{Value, yaml};
 
-use crate::ConfigError;
+use crate::error::ConfigError;
 
 /// Reads a YAML or JSON file that holds one object.
 pub fn read_config(path: &Path) -> Result<Value, ConfigError> {

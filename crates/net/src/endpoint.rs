@@ -1,6 +1,7 @@
 //! Where a call goes.
 
 use std::fmt::{self, Display};
+use std::path::PathBuf;
 
 use http::Uri;
 
@@ -13,16 +14,16 @@ pub struct Endpoint {
     pub port: u16,
     /// The name that the server's certificate must hold; `None` for plain HTTP.
     pub tls_name: Option<String>,
+    /// A Unix socket to connect to instead.
+    pub(crate) socket: Option<PathBuf>,
+    /// The host and port of the URL that was resolved to this address.
+    alias: Option<(String, u16)>,
 }
 
 impl Endpoint {
     /// A host that is called over TLS under its own name.
     pub fn https(host: &str, port: u16) -> Self {
-        Self {
-            host: host.into(),
-            port,
-            tls_name: Some(host.into()),
-        }
+        Self::http(host, port).named(host)
     }
 
     /// A host that is called without TLS.
@@ -31,6 +32,26 @@ impl Endpoint {
             host: host.into(),
             port,
             tls_name: None,
+            socket: None,
+            alias: None,
+        }
+    }
+
+    /// A Unix socket, called without TLS unless it is [`Endpoint::named`]. A leading `@` stands
+    /// for Linux's abstract namespace.
+    pub fn unix(path: impl Into<PathBuf>) -> Self {
+        Self {
+            socket: Some(path.into()),
+            ..Self::http("localhost", 80)
+        }
+    }
+
+    /// The same address, as what a URL's host and port were resolved to. They go in the `Host`
+    /// header, and decide on a proxy, which is asked for them and not for the address.
+    pub fn standing_for(self, host: &str, port: u16) -> Self {
+        Self {
+            alias: Some((host.into(), port)),
+            ..self
         }
     }
 
@@ -69,14 +90,36 @@ impl Endpoint {
         Ok((endpoint, path.parse().unwrap_or_default()))
     }
 
-    /// What a request's `Host` says unless its sender sets one.
-    pub(crate) fn authority(&self) -> String {
-        match (&self.tls_name, self.port) {
-            (Some(name), 443) => bracketed(name),
-            (None, 80) => bracketed(&self.host),
-            (name, port) => format!("{}:{port}", bracketed(name.as_ref().unwrap_or(&self.host))),
+    /// The host and port that a URL for this endpoint would have.
+    pub(crate) fn origin(&self) -> (&str, u16) {
+        match &self.alias {
+            Some((host, port)) => (host, *port),
+            None => (&self.host, self.port),
         }
     }
+
+    pub(crate) fn scheme(&self) -> &'static str {
+        if self.tls_name.is_some() {
+            "https"
+        } else {
+            "http"
+        }
+    }
+
+    /// What a request's `Host` says unless its sender sets one.
+    pub(crate) fn authority(&self) -> String {
+        match (&self.alias, &self.tls_name, self.port) {
+            (Some((host, port)), ..) => host_port(host, *port),
+            _ if self.socket.is_some() => self.host.clone(),
+            (_, Some(name), 443) => bracketed(name),
+            (_, None, 80) => bracketed(&self.host),
+            (_, name, port) => host_port(name.as_ref().unwrap_or(&self.host), port),
+        }
+    }
+}
+
+pub(crate) fn host_port(host: &str, port: u16) -> String {
+    format!("{}:{port}", bracketed(host))
 }
 
 fn bracketed(host: &str) -> String {
@@ -89,6 +132,9 @@ fn bracketed(host: &str) -> String {
 
 impl Display for Endpoint {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(formatter, "{}:{}", bracketed(&self.host), self.port)
+        match &self.socket {
+            Some(path) => path.display().fmt(formatter),
+            None => formatter.write_str(&host_port(&self.host, self.port)),
+        }
     }
 }

@@ -2,6 +2,7 @@
 
 use std::fmt::{self, Display};
 use std::path::Path;
+use std::time::Duration;
 
 /// A mistake in a flag or a file, as one line that names it.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -27,12 +28,14 @@ pub enum Stage {
     Service,
     /// The Service has no ready endpoints.
     Endpoints,
-    /// The name did not resolve, or the connection was not accepted.
+    /// The name did not resolve, or the connection or the request on it was not accepted.
     Connect,
     /// The handshake failed, or the certificate was not trusted.
     Tls,
     /// The connection broke before the reply.
     Request,
+    /// The peer reset the connection before the reply, or stopped answering pings.
+    Reset,
     /// No complete reply came in time.
     Timeout,
     /// The reply was not what the protocol asks for.
@@ -46,7 +49,7 @@ impl Display for Stage {
             Self::Endpoints => "no ready endpoints",
             Self::Connect => "connect",
             Self::Tls => "TLS",
-            Self::Request => "request",
+            Self::Request | Self::Reset => "request",
             Self::Timeout => "timeout",
             Self::Reply => "bad reply",
         })
@@ -73,6 +76,20 @@ impl CallError {
             address: address.to_string(),
             detail: detail.to_string(),
         }
+    }
+
+    /// A call that took longer than `limit`, in the words that Go's clients look for.
+    pub fn late(address: impl Display, limit: Duration) -> Self {
+        let detail = format_args!("context deadline exceeded: no reply within {limit:?}");
+        Self::new(Stage::Timeout, address, detail)
+    }
+
+    /// Whether the peer may have acted on the request.
+    pub fn may_have_arrived(&self) -> bool {
+        matches!(
+            self.stage,
+            Stage::Request | Stage::Reset | Stage::Timeout | Stage::Reply
+        )
     }
 
     /// A failure described by an error and all its causes.

@@ -2,19 +2,63 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Duration;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use bytes::Bytes;
-use http::{HeaderValue, Uri};
-use pintle_value::{Value, json};
+use http::{HeaderMap, HeaderName, HeaderValue};
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use pintle_value::{Value, value};
 
-use crate::{
-    CallError, Client, ClientOptions, ConfigError, Endpoint, Identity, Reloaded, Roots, Stage,
-    Trust, read_config,
-};
+use crate::client::{Client, ClientOptions};
+use crate::config_file::read_config;
+use crate::dial::{Proxy, Tunnel};
+use crate::endpoint::Endpoint;
+use crate::error::ConfigError;
+use crate::exec::{ExecPlugin, secret_header};
+use crate::reload::Reloaded;
+use crate::remote::Remote;
+use crate::shape::Shape::{self, Any, Flag, List, Map, Object, Text};
+use crate::tls::{Identity, Roots, Trust};
+
+/// A field of another type would read as absent, and a call would go without its proxy or its key.
+const KUBECONFIG: Shape = Object(&[
+    ("current-context", Text),
+    (
+        "contexts",
+        List(&Object(&[
+            ("name", Text),
+            ("context", Object(&[("cluster", Text), ("user", Text)])),
+        ])),
+    ),
+    (
+        "clusters",
+        List(&Object(&[("name", Text), ("cluster", CLUSTER)])),
+    ),
+    ("users", List(&Object(&[("name", Text), ("user", USER)]))),
+]);
+const CLUSTER: Shape = Object(&[
+    ("server", Text),
+    ("tls-server-name", Text),
+    ("proxy-url", Text),
+    ("certificate-authority", Text),
+    ("certificate-authority-data", Text),
+    ("insecure-skip-tls-verify", Flag),
+]);
+const USER: Shape = Object(&[
+    ("client-certificate", Text),
+    ("client-certificate-data", Text),
+    ("client-key", Text),
+    ("client-key-data", Text),
+    ("token", Text),
+    ("tokenFile", Text),
+    ("username", Text),
+    ("password", Text),
+    ("as", Text),
+    ("as-uid", Text),
+    ("as-groups", List(&Text)),
+    ("as-user-extra", Map(&List(&Text))),
+    ("exec", Map(&Any)),
+]);
 
 /// A kubeconfig file. Relative paths in it start from its folder.
 #[derive(Clone)]
@@ -23,30 +67,27 @@ pub struct Kubeconfig {
     config: Value,
 }
 
-/// A URL, and a client with the credentials for it.
-#[derive(Clone)]
-pub struct Remote {
-    /// The client.
-    pub client: Client,
-    /// The server.
-    pub endpoint: Endpoint,
-    /// The path and query.
-    pub path: Uri,
-    is_failing: Arc<AtomicBool>,
-}
-
 impl Kubeconfig {
     /// Reads the file.
     pub fn read(path: &Path) -> Result<Self, ConfigError> {
+        let config = read_config(path)?;
+        KUBECONFIG
+            .check(&config)
+            .map_err(|problem| ConfigError::in_file(path, problem))?;
         Ok(Self {
             path: path.into(),
-            config: read_config(path)?,
+            config,
         })
     }
 
     /// The server and user of the current context.
     pub fn current(&self) -> Result<Remote, ConfigError> {
-        self.remote()
+        self.current_through(None)
+    }
+
+    /// The same, called through a tunnel if there is one.
+    pub fn current_through(&self, tunnel: Option<Tunnel>) -> Result<Remote, ConfigError> {
+        self.remote(tunnel)
             .map_err(|problem| ConfigError::in_file(&self.path, problem))
     }
 
@@ -54,7 +95,7 @@ impl Kubeconfig {
     pub fn user(&self, name: &str) -> Result<Option<ClientOptions>, ConfigError> {
         let options = self
             .entry("users", "user", name)
-            .map(|user| self.credentials(user))
+            .map(|user| self.credentials(user, &Value::Null))
             .transpose();
         options.map_err(|problem| {
             ConfigError::in_file(&self.path, format_args!("user {name:?}: {problem}"))
@@ -74,7 +115,7 @@ impl Kubeconfig {
             .map(|entry| &entry[field])
     }
 
-    fn remote(&self) -> Result<Remote, String> {
+    fn remote(&self, tunnel: Option<Tunnel>) -> Result<Remote, String> {
         let name = self.config["current-context"].text();
         let context = match self.entry("contexts", "context", name) {
             Some(context) => context,
@@ -86,33 +127,32 @@ impl Kubeconfig {
         let cluster = self
             .entry("clusters", "cluster", name)
             .ok_or_else(|| format!("there is no cluster {name:?}"))?;
-        if !cluster["proxy-url"].text().is_empty() {
-            return Err("proxy-url is not supported".into());
-        }
+        let proxy = match cluster["proxy-url"].text() {
+            "" => Proxy::Environment,
+            url => Proxy::from_url(url).map_err(|problem| format!("proxy-url: {problem}"))?,
+        };
         let (mut endpoint, path) = Endpoint::from_url(cluster["server"].text())
             .map_err(|error| format!("server: {error}"))?;
         let server_name = cluster["tls-server-name"].text();
         if endpoint.tls_name.is_some() && !server_name.is_empty() {
-            endpoint = endpoint.named(server_name);
+            let (host, port) = (endpoint.host.clone(), endpoint.port);
+            endpoint = endpoint.named(server_name).standing_for(&host, port);
         }
         // As with kubectl, credentials are never sent in the clear.
         let user = self
             .entry("users", "user", context["user"].text())
             .filter(|_| endpoint.tls_name.is_some());
         let credentials = user
-            .map(|user| self.credentials(user))
+            .map(|user| self.credentials(user, cluster))
             .transpose()?
             .unwrap_or_default();
         let client = Client::new(ClientOptions {
             trust: self.trust(cluster)?,
+            proxy,
+            tunnel,
             ..credentials
         });
-        Ok(Remote {
-            client,
-            endpoint,
-            path,
-            is_failing: Arc::default(),
-        })
+        Ok(Remote::new(client, endpoint, path))
     }
 
     fn trust(&self, cluster: &Value) -> Result<Trust, String> {
@@ -129,20 +169,48 @@ impl Kubeconfig {
         }
     }
 
-    fn credentials(&self, user: &Value) -> Result<ClientOptions, String> {
-        if let Some(field) = ["exec", "auth-provider", "as"]
-            .into_iter()
-            .find(|field| !user[*field].is_zero())
-        {
-            return Err(format!(
-                "{field} is not supported; use a client certificate or a token"
-            ));
+    fn credentials(&self, user: &Value, cluster: &Value) -> Result<ClientOptions, String> {
+        if !user["auth-provider"].is_zero() {
+            return Err(
+                "auth-provider is not supported; use exec, a client certificate or a token".into(),
+            );
         }
+        let (identity, authorization) = (self.identity(user)?, self.authorization(user)?);
+        // As in client-go, credentials that are at hand spare the command.
+        let exec = Some(&user["exec"])
+            .filter(|exec| !exec.is_null() && identity.is_none() && authorization.is_none())
+            .map(|exec| ExecPlugin::new(exec, self.folder(), self.describe(cluster)?))
+            .transpose()
+            .map_err(|problem| format!("exec: {problem}"))?;
         Ok(ClientOptions {
-            identity: self.identity(user)?,
-            authorization: self.authorization(user)?,
+            identity,
+            authorization,
+            exec: exec.map(Arc::new),
+            headers: impersonation(user).map_err(|error| format!("as: {error}"))?,
             ..ClientOptions::default()
         })
+    }
+
+    /// What a credential command is told of the cluster, if it asks.
+    fn describe(&self, cluster: &Value) -> Result<Value, String> {
+        let mut described = value!({"server": cluster["server"].text()});
+        for field in [
+            "tls-server-name",
+            "insecure-skip-tls-verify",
+            "proxy-url",
+            "certificate-authority-data",
+        ] {
+            described.set_or_remove(field, cluster[field].clone());
+        }
+        if let Some(path) = self.file(cluster, "certificate-authority") {
+            let bundle =
+                std::fs::read(&path).map_err(|error| ConfigError::in_file(&path, error).0)?;
+            described.set("certificate-authority-data", STANDARD.encode(bundle));
+        }
+        let mut extensions = cluster["extensions"].items().iter();
+        let own = extensions.find(|entry| entry["name"] == "client.authentication.k8s.io/exec");
+        described.set("config", own.map(|entry| entry["extension"].clone()));
+        Ok(described)
     }
 
     fn identity(&self, user: &Value) -> Result<Option<Reloaded<Identity>>, String> {
@@ -189,7 +257,11 @@ impl Kubeconfig {
 
     fn file(&self, section: &Value, field: &str) -> Option<PathBuf> {
         let name = section[field].as_str().filter(|name| !name.is_empty())?;
-        Some(self.path.parent().unwrap_or(Path::new("")).join(name))
+        Some(self.folder().join(name))
+    }
+
+    fn folder(&self) -> &Path {
+        self.path.parent().unwrap_or(Path::new(""))
     }
 }
 
@@ -201,87 +273,27 @@ fn inline(section: &Value, field: &str) -> Result<Option<Vec<u8>>, String> {
     Ok(Some(bytes).filter(|bytes| !bytes.is_empty()))
 }
 
-fn secret_header(scheme: &str, secret: &str) -> Result<HeaderValue, String> {
-    let secret = secret.trim_start_matches('\u{feff}').trim();
-    let mut header = HeaderValue::try_from(format!("{scheme} {secret}"))
-        .map_err(|_| "the token cannot be sent in a header")?;
-    header.set_sensitive(true);
-    Ok(header)
-}
-
-impl Remote {
-    /// Posts `body`, and returns the body of a successful reply. It makes up to `attempts` tries while
-    /// the failure may pass, first pausing for `pause` and then half as long again each time.
-    pub async fn post(
-        &self,
-        body: Bytes,
-        limit: Duration,
-        attempts: u32,
-        mut pause: Duration,
-    ) -> Result<Bytes, CallError> {
-        let mut attempts_left = attempts;
-        loop {
-            attempts_left = attempts_left.saturating_sub(1);
-            let (error, may_pass) = match self
-                .client
-                .post_json(&self.endpoint, self.path.clone(), body.clone(), limit)
-                .await
-            {
-                Ok(reply) if reply.status.is_success() => return Ok(reply.body),
-                Ok(reply) => {
-                    let may_pass = matches!(reply.status.as_u16(), 429 | 500 | 504);
-                    (
-                        CallError::new(
-                            Stage::Reply,
-                            &self.endpoint,
-                            format_args!("status {}", reply.status),
-                        ),
-                        may_pass,
-                    )
-                }
-                Err(error) => {
-                    let may_pass = error.stage == Stage::Request;
-                    (error, may_pass)
-                }
-            };
-            if !may_pass || attempts_left == 0 {
-                return Err(error);
-            }
-            tokio::time::sleep(pause).await;
-            pause = pause.mul_f32(1.5);
+fn impersonation(user: &Value) -> Result<HeaderMap, http::Error> {
+    let mut headers = HeaderMap::new();
+    let mut add = |name: &str, texts: &Value| {
+        for text in texts
+            .texts()
+            .chain(texts.as_str())
+            .filter(|text| !text.is_empty())
+        {
+            let name = HeaderName::try_from(format!("impersonate-{name}"))?;
+            headers.try_append(name, HeaderValue::from_bytes(text.as_bytes())?)?;
         }
+        Ok::<_, http::Error>(())
+    };
+    for (name, field) in [("user", "as"), ("uid", "as-uid"), ("group", "as-groups")] {
+        add(name, &user[field])?;
     }
-
-    /// Posts a review, such as a TokenReview, and returns the answer. All tries together stay within
-    /// `limit`. The first of a run of failures is logged, and so is its end.
-    pub async fn review(&self, review: &Value, limit: Duration) -> Result<Value, CallError> {
-        let (answer, kind) = (self.ask(review, limit).await, review.kind());
-        match (
-            &answer,
-            self.is_failing.swap(answer.is_err(), Ordering::Relaxed),
-        ) {
-            (Err(error), false) => tracing::warn!(%error, "the {kind} webhook is failing"),
-            (Ok(_), true) => tracing::info!("the {kind} webhook answers again"),
-            _ => {}
-        }
-        answer
+    for (key, values) in user["as-user-extra"].fields().iter() {
+        add(
+            &format!("extra-{}", utf8_percent_encode(key, NON_ALPHANUMERIC)),
+            values,
+        )?;
     }
-
-    async fn ask(&self, review: &Value, limit: Duration) -> Result<Value, CallError> {
-        let post = self.post(
-            json::to_vec(review).into(),
-            limit,
-            5,
-            Duration::from_millis(500),
-        );
-        let late = |_| {
-            CallError::new(
-                Stage::Timeout,
-                &self.endpoint,
-                format_args!("no answer within {limit:?}"),
-            )
-        };
-        let body = tokio::time::timeout(limit, post).await.map_err(late)??;
-        json::parse(&body).map_err(|error| CallError::new(Stage::Reply, &self.endpoint, error))
-    }
+    Ok(headers)
 }

@@ -1,41 +1,31 @@
-//! TLS material, reloaded files and outgoing HTTP.
+//! TLS, reloaded files, and every call that the server makes: HTTP, gRPC, proxies and tunnels.
 
 mod client;
 mod config_file;
+mod dial;
+mod egress;
 mod endpoint;
 mod error;
+mod exec;
+pub mod grpc;
 mod kubeconfig;
-pub mod pem;
-mod pool;
 mod reload;
-mod roots;
-mod serving;
+mod remote;
+mod shape;
 #[cfg(test)]
 mod tests;
-mod verifiers;
+mod tls;
+mod verdicts;
 
-pub use client::{Body, Client, ClientOptions, Reply, Trust, full};
+pub use client::{Body, Client, ClientOptions, Reply, clean_path, full, with_trace_headers};
 pub use config_file::{check_fields, parse_config, read_config};
+pub use dial::{Proxy, Tunnel};
+pub use egress::{Egress, EgressOptions};
 pub use endpoint::Endpoint;
 pub use error::{CallError, ConfigError, Stage};
-pub use kubeconfig::{Kubeconfig, Remote};
-pub use pem::Identity;
+pub use kubeconfig::Kubeconfig;
 pub use reload::Reloaded;
-pub use roots::{Roots, Usage};
-pub use rustls::pki_types::CertificateDer;
-pub use serving::{TlsOptions, server_config};
-
-/// The cryptography behind every TLS connection.
-#[expect(
-    deprecated,
-    reason = "ring has no post-quantum key exchange, but it builds and \
-         starts far faster than aws-lc"
-)]
-pub fn crypto_provider() -> rustls::crypto::CryptoProvider {
-    use rustls::crypto::ring::{default_provider, kx_group};
-    rustls::crypto::CryptoProvider {
-        // Cheapest first: P-384 would add milliseconds to each connection that this side opens.
-        kx_groups: vec![kx_group::X25519, kx_group::SECP256R1, kx_group::SECP384R1],
-        ..default_provider()
-    }
-}
+pub use remote::Remote;
+pub use shape::{Shape, decode_base64};
+pub use tls::{Identity, Roots, ServerTls, TlsOptions, Trust};
+pub use verdicts::{Fingerprint, Verdicts};

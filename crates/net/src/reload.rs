@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use arc_swap::ArcSwap;
 use parking_lot::Mutex;
 
-use crate::ConfigError;
+use crate::error::ConfigError;
 
 const INTERVAL: Duration = Duration::from_secs(1);
 

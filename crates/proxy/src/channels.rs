@@ -40,14 +40,11 @@ pub(crate) fn wanted_by(options: &Value) -> Vec<(u8, &'static str)> {
         .collect()
 }
 
-pub(crate) async fn translate<S>(
-    socket: WebSocketStream<S>,
-    kubelet: S,
+pub(crate) async fn translate(
+    socket: WebSocketStream<impl AsyncRead + AsyncWrite + Unpin>,
+    kubelet: impl AsyncRead + AsyncWrite + Unpin,
     channels: Vec<(u8, &str)>,
-) -> io::Result<()>
-where
-    S: AsyncRead + AsyncWrite + Unpin,
-{
+) -> io::Result<()> {
     let (mut to_client, mut from_client) = socket.split();
     let (from_kubelet, to_kubelet) = tokio::io::split(kubelet);
     let mut from_kubelet = BufReader::new(from_kubelet);

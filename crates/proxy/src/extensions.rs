@@ -6,14 +6,16 @@ use bytes::Bytes;
 use http::header::{ACCEPT, LOCATION};
 use http::{HeaderMap, HeaderName, HeaderValue, Request};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
-use pintle_net::pem::Identity;
 use pintle_net::{
-    Body, CallError, Client, ClientOptions, ConfigError, Endpoint, Reloaded, Reply, Stage, Trust,
+    Body, CallError, Client, ClientOptions, ConfigError, Egress, Endpoint, Identity, Reloaded,
+    Reply, Stage, Trust,
 };
+use pintle_release::{Features, Gate};
 use pintle_request::User;
 use pintle_value::Status;
 
 use crate::options::{AggregationOptions, identity};
+use crate::pace::Pace;
 use crate::relay::{Relayed, relay, retarget};
 
 const ESCAPED_IN_NAMES: &AsciiSet = &NON_ALPHANUMERIC
@@ -27,11 +29,17 @@ const OWN_REQUEST_TIMEOUT: Duration = Duration::from_secs(5);
 pub struct Extensions {
     identity: Option<Reloaded<Identity>>,
     rejects_redirects: bool,
+    features: Features,
+    egress: Egress,
 }
 
 impl Extensions {
     /// Reads the front proxy's certificate.
-    pub fn new(options: &AggregationOptions) -> Result<Self, ConfigError> {
+    pub fn new(
+        options: &AggregationOptions,
+        features: Features,
+        egress: &Egress,
+    ) -> Result<Self, ConfigError> {
         let identity = identity(
             &options.proxy_client_cert_file,
             &options.proxy_client_key_file,
@@ -40,6 +48,8 @@ impl Extensions {
         Ok(Self {
             identity,
             rejects_redirects: options.aggregator_reject_forwarding_redirect,
+            features,
+            egress: egress.clone(),
         })
     }
 
@@ -48,12 +58,20 @@ impl Extensions {
         let client = Client::new(ClientOptions {
             trust,
             identity: self.identity.clone(),
+            tunnel: self.egress.cluster.clone(),
             ..ClientOptions::default()
         });
         Extension {
             client,
             rejects_redirects: self.rejects_redirects,
+            sends_uid: self.features.has(Gate::RemoteRequestHeaderUID),
         }
+    }
+
+    /// In the releases that judge availability without verifying a certificate, the client for
+    /// that. Nothing that it reads may be used.
+    pub fn unverified_prober(&self) -> Option<Extension> {
+        (!self.features.has(Gate::VerifiedAvailability)).then(|| self.client(Trust::Anyone))
     }
 }
 
@@ -62,6 +80,7 @@ impl Extensions {
 pub struct Extension {
     client: Client,
     rejects_redirects: bool,
+    sends_uid: bool,
 }
 
 impl Extension {
@@ -84,9 +103,14 @@ impl Extension {
                 "the user's name, groups or extra values cannot be written in a header",
             )
         })?;
-        let relayed = relay(&self.client, to, request).await.map_err(|error| {
-            Status::unavailable(format_args!("error trying to reach service: {error}"))
-        })?;
+        if !self.sends_uid {
+            request.headers_mut().remove("x-remote-uid");
+        }
+        let relayed = relay(&self.client, to, request, Pace::default())
+            .await
+            .map_err(|error| {
+                Status::unavailable(format_args!("error trying to reach service: {error}"))
+            })?;
         // A client would follow the redirect with its own credentials.
         if self.rejects_redirects
             && relayed.response.status().is_redirection()

@@ -1,6 +1,6 @@
 //! What to ask a kubelet for, and where it listens.
 
-use pintle_net::{Client, ClientOptions, ConfigError, Endpoint, Roots, Trust};
+use pintle_net::{Client, ClientOptions, ConfigError, Egress, Endpoint, Roots, Trust};
 use pintle_value::{FieldErrors, Status, Value};
 
 use crate::options::{KubeletOptions, identity};
@@ -22,7 +22,7 @@ pub(crate) struct Kubelets {
 }
 
 impl Kubelets {
-    pub fn new(options: &KubeletOptions) -> Result<Self, ConfigError> {
+    pub fn new(options: &KubeletOptions, egress: &Egress) -> Result<Self, ConfigError> {
         if let Some(unknown) = options
             .kubelet_preferred_address_types
             .iter()
@@ -48,6 +48,7 @@ impl Kubelets {
             Client::new(ClientOptions {
                 trust,
                 identity: identity.clone(),
+                tunnel: egress.cluster.clone(),
                 ..ClientOptions::default()
             })
         };

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use pintle_flags::flags;
-use pintle_net::pem::Identity;
+use pintle_net::Identity;
 use pintle_net::{ConfigError, Reloaded};
 
 flags! {
@@ -22,6 +22,8 @@ flags! {
         kubelet_port: u16 = "10250",
         /// Has no effect, as in kube-apiserver: logs and streams last as long as their client.
         kubelet_timeout: Duration = "5s",
+        /// The most bytes a second, each way, on one exec, attach, port forward or upgraded proxy connection; 0 sets no limit.
+        max_connection_bytes_per_sec: u64 = "",
     }
 }
 

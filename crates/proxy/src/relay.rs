@@ -6,12 +6,13 @@ use futures_util::future::BoxFuture;
 use http::header::{CONNECTION, HOST, SEC_WEBSOCKET_PROTOCOL, TE, TRANSFER_ENCODING, UPGRADE};
 use http::{HeaderMap, HeaderName, HeaderValue, Request, Response, StatusCode, Uri};
 use http_body_util::BodyExt;
-use hyper::body::Incoming;
 use hyper::upgrade::{OnUpgrade, Upgraded};
 use hyper_util::rt::TokioIo;
 use pintle_net::{Body, CallError, Client, Endpoint, Stage};
 use pintle_value::Status;
 use tokio::time::timeout;
+
+use crate::pace::{Pace, Paced};
 
 /// How long a target has to accept an upgrade.
 const UPGRADE_TIMEOUT: Duration = Duration::from_secs(60);
@@ -35,7 +36,10 @@ impl From<Response<Body>> for Relayed {
     }
 }
 
-pub(crate) type Connection = TokioIo<Upgraded>;
+/// An upgraded connection to a target.
+pub(crate) type Connection = Paced<TokioIo<Upgraded>>;
+/// One from a client. The target's sets the pace of both.
+pub(crate) type ClientConnection = TokioIo<Upgraded>;
 
 /// The comma-separated items of all the headers of one name.
 pub(crate) fn header_items(headers: &HeaderMap, name: HeaderName) -> impl Iterator<Item = &str> {
@@ -112,11 +116,11 @@ pub(crate) fn retarget(request: &mut Request<Body>, path: &str) -> Result<(), St
     Ok(())
 }
 
-pub(crate) fn streamed(mut reply: Response<Incoming>) -> Response<Body> {
+pub(crate) fn streamed(mut reply: Response<Body>) -> Response<Body> {
     remove_hop_headers(reply.headers_mut());
     // The reply's version and extensions describe the other connection.
     let (parts, body) = reply.into_parts();
-    let mut response = Response::new(body.map_err(Into::into).boxed_unsync());
+    let mut response = Response::new(body);
     (*response.status_mut(), *response.headers_mut()) = (parts.status, parts.headers);
     response
 }
@@ -147,6 +151,7 @@ pub(crate) async fn handshake(
     client: &Client,
     to: &Endpoint,
     request: Request<Body>,
+    pace: Pace,
 ) -> Result<Handshake, CallError> {
     let sent = timeout(UPGRADE_TIMEOUT, client.send(to, request)).await;
     let mut reply =
@@ -158,7 +163,7 @@ pub(crate) async fn handshake(
                 .map_err(|error| CallError::caused(Stage::Reply, to, &error))?;
             Ok(Handshake::Accepted(
                 reply.into_parts().0.headers,
-                TokioIo::new(upgraded),
+                pace.apply(TokioIo::new(upgraded)),
             ))
         }
         status if status.is_client_error() || status.is_server_error() => {
@@ -176,7 +181,7 @@ pub(crate) async fn handshake(
 pub(crate) fn switch<F>(
     client: OnUpgrade,
     headers: HeaderMap,
-    session: impl FnOnce(Connection) -> F + Send + 'static,
+    session: impl FnOnce(ClientConnection) -> F + Send + 'static,
 ) -> Relayed
 where
     F: Future<Output = std::io::Result<()>> + Send,
@@ -200,12 +205,13 @@ pub(crate) async fn relay(
     client: &Client,
     to: &Endpoint,
     mut request: Request<Body>,
+    pace: Pace,
 ) -> Result<Relayed, CallError> {
     if upgrade_of(request.headers()).is_none() {
         return Ok(streamed(client.send(to, request).await?).into());
     }
     let incoming = hyper::upgrade::on(&mut request);
-    Ok(match handshake(client, to, request).await? {
+    Ok(match handshake(client, to, request, pace).await? {
         Handshake::Refused(response) => response.into(),
         Handshake::Accepted(headers, target) => {
             switch(incoming, headers, |client| splice(client, target))
@@ -214,7 +220,7 @@ pub(crate) async fn relay(
 }
 
 /// Ends when the target has no more to say, or when the client has left and the target has had a moment to finish.
-async fn splice(client: Connection, target: Connection) -> std::io::Result<()> {
+async fn splice(client: ClientConnection, target: Connection) -> std::io::Result<()> {
     use tokio::io::{AsyncWriteExt, copy, split};
     let (mut from_client, mut to_client) = split(client);
     let (mut from_target, mut to_target) = split(target);

@@ -12,9 +12,10 @@ use tokio_tungstenite::tungstenite::protocol::frame::coding::CloseCode;
 use tokio_tungstenite::tungstenite::protocol::{CloseFrame, Role, WebSocketConfig};
 use tokio_tungstenite::tungstenite::{Message, handshake::derive_accept_key};
 
+use crate::pace::Pace;
 use crate::relay::{
-    Connection, Handshake, Relayed, ask_to_upgrade, both_ways, handshake, header_items, switch,
-    upgrade_of,
+    ClientConnection, Connection, Handshake, Relayed, ask_to_upgrade, both_ways, handshake,
+    header_items, switch, upgrade_of,
 };
 
 const BUFFER: usize = 32 * 1024;
@@ -38,9 +39,7 @@ pub(crate) const PORT_FORWARD: Translation = Translation {
 
 impl Translation {
     pub fn is_wanted(self, headers: &HeaderMap) -> bool {
-        upgrade_of(headers)
-            .is_some_and(|protocol| protocol.as_bytes().eq_ignore_ascii_case(b"websocket"))
-            && headers.contains_key(SEC_WEBSOCKET_KEY)
+        is_websocket(headers)
             && header_items(headers, SEC_WEBSOCKET_PROTOCOL)
                 .any(|offered| offered == self.websocket)
     }
@@ -51,26 +50,12 @@ impl Translation {
         client: &Client,
         to: &Endpoint,
         mut request: Request<Body>,
-        session: impl FnOnce(WebSocketStream<Connection>, Connection) -> F + Send + 'static,
+        pace: Pace,
+        session: impl FnOnce(WebSocketStream<ClientConnection>, Connection) -> F + Send + 'static,
     ) -> Result<Relayed, CallError>
     where
         F: Future<Output = io::Result<()>> + Send,
     {
-        let mut accepted = HeaderMap::new();
-        ask_to_upgrade(&mut accepted, HeaderValue::from_static("websocket"));
-        accepted.insert(
-            SEC_WEBSOCKET_PROTOCOL,
-            HeaderValue::from_static(self.websocket),
-        );
-        let key = request
-            .headers()
-            .get(SEC_WEBSOCKET_KEY)
-            .map(|key| derive_accept_key(key.as_bytes()));
-        accepted.extend(
-            key.and_then(|key| HeaderValue::try_from(key).ok())
-                .map(|key| (SEC_WEBSOCKET_ACCEPT, key)),
-        );
-
         let mut outgoing = Request::new(pintle_net::full(""));
         (*outgoing.method_mut(), *outgoing.uri_mut()) = (Method::POST, request.uri().clone());
         ask_to_upgrade(outgoing.headers_mut(), HeaderValue::from_static("SPDY/3.1"));
@@ -78,26 +63,46 @@ impl Translation {
             "x-stream-protocol-version",
             HeaderValue::from_static(self.spdy),
         );
-        Ok(match handshake(client, to, outgoing).await? {
+        Ok(match handshake(client, to, outgoing, pace).await? {
             Handshake::Refused(response) => response.into(),
-            Handshake::Accepted(_, kubelet) => switch(
-                hyper::upgrade::on(&mut request),
-                accepted,
-                |connection| async {
-                    let config = WebSocketConfig::default()
-                        .read_buffer_size(BUFFER)
-                        .max_message_size(Some(LARGEST_MESSAGE))
-                        .max_frame_size(Some(LARGEST_MESSAGE));
-                    session(
-                        WebSocketStream::from_raw_socket(connection, Role::Server, Some(config))
-                            .await,
-                        kubelet,
-                    )
-                    .await
-                },
-            ),
+            Handshake::Accepted(_, kubelet) => {
+                accept(&mut request, Some(self.websocket), |socket| {
+                    session(socket, kubelet)
+                })
+            }
         })
     }
+}
+
+pub(crate) fn is_websocket(headers: &HeaderMap) -> bool {
+    upgrade_of(headers)
+        .is_some_and(|protocol| protocol.as_bytes().eq_ignore_ascii_case(b"websocket"))
+        && headers.contains_key(SEC_WEBSOCKET_KEY)
+}
+
+/// Accepts a client's WebSocket, and gives it to `session`.
+pub(crate) fn accept<F>(
+    request: &mut Request<Body>,
+    protocol: Option<&'static str>,
+    session: impl FnOnce(WebSocketStream<ClientConnection>) -> F + Send + 'static,
+) -> Relayed
+where
+    F: Future<Output = io::Result<()>> + Send,
+{
+    let mut accepted = HeaderMap::new();
+    ask_to_upgrade(&mut accepted, HeaderValue::from_static("websocket"));
+    accepted.extend(protocol.map(|name| (SEC_WEBSOCKET_PROTOCOL, HeaderValue::from_static(name))));
+    let key = request.headers().get(SEC_WEBSOCKET_KEY);
+    let key = key.and_then(|key| HeaderValue::try_from(derive_accept_key(key.as_bytes())).ok());
+    accepted.extend(key.map(|key| (SEC_WEBSOCKET_ACCEPT, key)));
+    switch(hyper::upgrade::on(request), accepted, |connection| async {
+        let config = WebSocketConfig::default()
+            .read_buffer_size(BUFFER)
+            .max_message_size(Some(LARGEST_MESSAGE))
+            .max_frame_size(Some(LARGEST_MESSAGE));
+        session(WebSocketStream::from_raw_socket(connection, Role::Server, Some(config)).await)
+            .await
+    })
 }
 
 pub(crate) fn goodbye() -> Message {
@@ -108,9 +113,9 @@ pub(crate) fn goodbye() -> Message {
 }
 
 /// Carries a connection's bytes in binary messages.
-pub(crate) async fn tunnel<S: AsyncRead + AsyncWrite + Unpin>(
-    socket: WebSocketStream<S>,
-    kubelet: S,
+pub(crate) async fn tunnel(
+    socket: WebSocketStream<impl AsyncRead + AsyncWrite + Unpin>,
+    kubelet: impl AsyncRead + AsyncWrite + Unpin,
 ) -> io::Result<()> {
     let (mut to_client, mut from_client) = socket.split();
     let (mut from_kubelet, mut to_kubelet) = tokio::io::split(kubelet);

@@ -3,17 +3,20 @@
 use http::header::{CONTENT_TYPE, LOCATION};
 use http::{HeaderValue, Method, Request, Response, StatusCode};
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
-use pintle_net::{Body, CallError, Client, ClientOptions, ConfigError, Endpoint, Trust};
+use pintle_net::{Body, CallError, Client, ClientOptions, ConfigError, Egress, Endpoint, Trust};
+use pintle_release::{Features, Gate};
 use pintle_request::RequestInfo;
 use pintle_value::time::Time;
 use pintle_value::{Status, Value, value};
 
 use crate::kubelet::{Kubelets, path_for, validate_log_options};
 use crate::links::Links;
+use crate::options::KubeletOptions;
+use crate::pace::Pace;
 use crate::relay::{Relayed, read_up_to, relay, retarget, streamed, upgrade_of};
 use crate::targets::{Tables, Target, fetch, resolve_proxyable};
-use crate::websocket::{COMMAND, PORT_FORWARD, tunnel};
-use crate::{KubeletOptions, channels};
+use crate::websocket::{COMMAND, PORT_FORWARD, is_websocket, tunnel};
+use crate::{channels, logs};
 
 const ESCAPED_IN_PATHS: &AsciiSet = &CONTROLS
     .add(b' ')
@@ -106,20 +109,38 @@ pub struct Workloads {
     kubelets: Kubelets,
     /// Has no credentials, and accepts any certificate: nothing says what a pod's should be.
     anonymous: Client,
+    pace: Pace,
+    features: Features,
 }
 
 impl Workloads {
     /// Reads the kubelet client's certificates.
-    pub fn new(options: &KubeletOptions, tables: Tables) -> Result<Self, ConfigError> {
+    pub fn new(
+        options: &KubeletOptions,
+        tables: Tables,
+        features: Features,
+        egress: &Egress,
+    ) -> Result<Self, ConfigError> {
         let anonymous = Client::new(ClientOptions {
             trust: Trust::Anyone,
+            tunnel: egress.cluster.clone(),
             ..ClientOptions::default()
         });
         Ok(Self {
             tables,
-            kubelets: Kubelets::new(options)?,
+            kubelets: Kubelets::new(options, egress)?,
             anonymous,
+            pace: Pace(options.max_connection_bytes_per_sec),
+            features,
         })
+    }
+
+    /// Whether a request needs the verb `create` beside the one that its method gives it.
+    pub fn needs_create(&self, info: &RequestInfo) -> bool {
+        self.features
+            .has(Gate::AuthorizePodWebsocketUpgradeCreatePermission)
+            && info.verb != "create"
+            && matches!(&*info.subresource, "exec" | "attach" | "portforward")
     }
 
     /// Serves a request that has been authorized and admitted. `options` are its [`connect_options`].
@@ -130,20 +151,26 @@ impl Workloads {
         request: Request<Body>,
     ) -> Result<Relayed, Status> {
         match &*info.subresource {
-            "log" => self.logs(info, options).await.map(Relayed::from),
-            "proxy" => self.proxy(info, request).await,
+            "log" => match self.logs(info, options).await? {
+                log if log.status() == StatusCode::OK && is_websocket(request.headers()) => {
+                    logs::over_websocket(request, log.into_body())
+                }
+                log => Ok(log.into()),
+            },
+            "proxy" => self.proxy(info, options, request).await,
             _ => self.stream(info, options, request).await,
         }
     }
 
-    /// The kubelet of a pod's node; `None` if the pod has no node yet.
-    async fn kubelet_of(&self, pod: &Value) -> Result<Option<Endpoint>, Status> {
+    /// A pod's node and its kubelet; `None` if the pod has no node yet.
+    async fn kubelet_of(&self, pod: &Value) -> Result<Option<(Value, Endpoint)>, Status> {
         let Some(name) = pod["spec"]["nodeName"].as_str() else {
             return Ok(None);
         };
+        let node = fetch(&self.tables.nodes, "", name).await?;
         self.kubelets
-            .endpoint(&fetch(&self.tables.nodes, "", name).await?)
-            .map(Some)
+            .endpoint(&node)
+            .map(|kubelet| Some((node, kubelet)))
     }
 
     async fn logs(&self, info: &RequestInfo, options: &Value) -> Result<Response<Body>, Status> {
@@ -163,7 +190,7 @@ impl Workloads {
                 status
             }
         };
-        let Some(kubelet) = self.kubelet_of(&pod).await.map_err(blame_pod)? else {
+        let Some((_, kubelet)) = self.kubelet_of(&pod).await.map_err(blame_pod)? else {
             *response.status_mut() = StatusCode::NO_CONTENT;
             return Ok(response);
         };
@@ -192,7 +219,7 @@ impl Workloads {
     ) -> Result<Relayed, Status> {
         let pod = fetch(&self.tables.pods, &info.namespace, &info.name).await?;
         retarget(&mut request, &path_for(&info.subresource, &pod, options)?)?;
-        let kubelet = self.kubelet_of(&pod).await?.ok_or_else(|| {
+        let (node, kubelet) = self.kubelet_of(&pod).await?.ok_or_else(|| {
             Status::bad_request(format_args!(
                 "pod {} does not have a host assigned",
                 info.name
@@ -201,19 +228,31 @@ impl Workloads {
         if upgrade_of(request.headers()).is_none() {
             return Err(Status::bad_request("Upgrade request required"));
         }
-        let client = &self.kubelets.client;
+        let (client, pace) = (&self.kubelets.client, self.pace);
         let forwards_ports = info.subresource == "portforward";
-        let relayed = if forwards_ports && PORT_FORWARD.is_wanted(request.headers()) {
-            PORT_FORWARD.serve(client, &kubelet, request, tunnel).await
-        } else if !forwards_ports && COMMAND.is_wanted(request.headers()) {
-            let wanted = channels::wanted_by(options);
-            COMMAND
-                .serve(client, &kubelet, request, |socket, kubelet| {
-                    channels::translate(socket, kubelet, wanted)
-                })
+        let (translation, gate) = match forwards_ports {
+            true => (PORT_FORWARD, Gate::PortForwardWebsockets),
+            false => (COMMAND, Gate::TranslateStreamCloseWebsocketRequests),
+        };
+        let speaks_websocket = self.features.has(Gate::ExtendWebSocketsToKubelet)
+            && node["status"]["declaredFeatures"]
+                .texts()
+                .any(|name| name == "ExtendWebSocketsToKubelet");
+        let relayed = if speaks_websocket
+            || !self.features.has(gate)
+            || !translation.is_wanted(request.headers())
+        {
+            relay(client, &kubelet, request, pace).await
+        } else if forwards_ports {
+            translation
+                .serve(client, &kubelet, request, pace, tunnel)
                 .await
         } else {
-            relay(client, &kubelet, request).await
+            let wanted = channels::wanted_by(options);
+            let session = |socket, kubelet| channels::translate(socket, kubelet, wanted);
+            translation
+                .serve(client, &kubelet, request, pace, session)
+                .await
         };
         relayed.map_err(unreachable_kubelet)
     }
@@ -249,6 +288,7 @@ impl Workloads {
     async fn proxy(
         &self,
         info: &RequestInfo,
+        options: &Value,
         mut request: Request<Body>,
     ) -> Result<Relayed, Status> {
         let (client, endpoint) = self.locate(info).await?;
@@ -258,7 +298,11 @@ impl Workloads {
                 .strip_suffix(&info.remainder)
                 .unwrap_or(&info.path),
         );
-        let rest = escaped(&info.remainder);
+        // What is relayed is what admission has seen, and may have changed.
+        let rest = match options["path"].text() {
+            path if path.is_empty() || path.starts_with('/') => escaped(path),
+            path => escaped(&format!("/{path}")),
+        };
         let query = request
             .uri()
             .query()
@@ -284,9 +328,11 @@ impl Workloads {
         request
             .headers_mut()
             .insert("x-forwarded-uri", header(format!("{prefix}{rest}"))?);
-        let relayed = relay(client, &endpoint, request).await.map_err(|error| {
-            Status::unavailable(format_args!("error trying to reach service: {error}"))
-        })?;
+        let relayed = relay(client, &endpoint, request, self.pace)
+            .await
+            .map_err(|error| {
+                Status::unavailable(format_args!("error trying to reach service: {error}"))
+            })?;
         let links = Links {
             prefix: &prefix,
             host: &endpoint.to_string(),

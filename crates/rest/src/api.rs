@@ -144,6 +144,7 @@ impl Api {
                 &served,
                 &parts.pipeline,
                 &parts.workloads,
+                &*parts.auth.authorization,
                 &parts.tasks,
             ))
             .await;

@@ -7,6 +7,7 @@ use http_body_util::BodyExt;
 use pintle_directory::{Remote, Served};
 use pintle_pipeline::{Pipeline, Submission, WriteOptions};
 use pintle_proxy::{Relayed, Workloads, connect_options};
+use pintle_request::{Access, Authorizer};
 use pintle_tasks::Tasks;
 use pintle_value::Status;
 
@@ -19,6 +20,7 @@ pub(crate) async fn connect(
     served: &Arc<Served>,
     pipeline: &Pipeline,
     workloads: &Workloads,
+    authorizer: &dyn Authorizer,
     tasks: &Tasks,
 ) -> Result<Response, Status> {
     let info = &call.info;
@@ -44,6 +46,21 @@ pub(crate) async fn connect(
             options: &WriteOptions::default(),
         };
         submission.admit_connect(&info.name, &mut options).await?;
+    }
+    // A WebSocket opens with a GET, and someone who may only read must not run commands by it.
+    if workloads.needs_create(info) {
+        let access = Access {
+            verb: "create",
+            ..info.access()
+        };
+        let decision = authorizer.authorize(&call.user, access).await;
+        if !decision.allowed {
+            let refusal = || access.refusal(&call.user, &decision.reason);
+            return Err(decision
+                .error
+                .as_ref()
+                .map_or_else(refusal, Status::internal));
+        }
     }
     Ok(answer(
         workloads.serve(info, &options, outgoing(call)).await?,

@@ -6,12 +6,13 @@ use std::time::Duration;
 
 use pintle_admission::{Chain, Context};
 use pintle_audit::Auditor;
-use pintle_auth::{Auth, Generated};
+use pintle_auth::{Auth, Generated, Setting};
 use pintle_controllers::{Setup, aggregation, builtin, definitions, housekeeping, services};
 use pintle_directory::{Directory, Served};
 use pintle_flow::FlowControl;
 use pintle_kinds::Catalog;
 use pintle_metrics::Metrics;
+use pintle_net::Egress;
 use pintle_pipeline::{AdminAccess, ParamAccess, Pipeline, Writer};
 use pintle_proxy::{Extensions, Tables, Workloads};
 use pintle_registry::Registry;
@@ -35,6 +36,7 @@ pub(crate) struct Foundation {
     pub tasks: Tasks,
     directory: Arc<Directory>,
     metrics: Arc<Metrics>,
+    egress: Egress,
     /// Where the cluster reaches the server.
     advertised: SocketAddr,
 }
@@ -62,6 +64,7 @@ impl Foundation {
         catalog: Catalog,
         advertised: SocketAddr,
     ) -> Result<Foundation, StartError> {
+        let egress = Egress::new(&options.egress).map_err(StartError::new)?;
         let store = Store::start(&options.storage)
             .await
             .map_err(StartError::new)?;
@@ -76,6 +79,7 @@ impl Foundation {
             catalog: Arc::new(catalog),
             tasks: Tasks::default(),
             metrics: Arc::default(),
+            egress,
             options,
             registry,
             advertised,
@@ -98,15 +102,23 @@ impl Foundation {
             tasks,
             ..
         } = self;
-        let auth = Arc::new(
-            Auth::new(&options.auth, clients, registry, catalog.features())
-                .map_err(StartError::new)?,
+        let (features, egress) = (catalog.features(), &self.egress);
+        let auth = Auth::new(
+            &options.auth,
+            clients,
+            Setting {
+                registry,
+                features,
+                egress,
+            },
         );
+        let auth = Arc::new(auth.await.map_err(StartError::new)?);
         let flow = FlowControl::new(&options.flow, registry, metrics).map_err(StartError::new)?;
-        let auditor = Auditor::new(&options.audit, metrics)
+        let auditor = Auditor::new(&options.audit, features, egress, metrics)
             .map_err(StartError::new)?
             .map(Arc::new);
-        let services = Services::new(registry, options.aggregation.enable_aggregator_routing)?;
+        let services = Services::new(registry, options.aggregation.enable_aggregator_routing)?
+            .through(egress.clone());
         let pipeline = self.pipeline(&auth, services.clone())?;
         let version = git_version(catalog.release());
         let writer = Writer::new(
@@ -236,7 +248,13 @@ impl Foundation {
             services: table("services")?,
             endpoints: table("endpoints")?,
         };
-        Workloads::new(&self.options.kubelets, tables).map_err(StartError::new)
+        Workloads::new(
+            &self.options.kubelets,
+            tables,
+            self.catalog.features(),
+            &self.egress,
+        )
+        .map_err(StartError::new)
     }
 
     async fn controllers(
@@ -252,7 +270,8 @@ impl Foundation {
             directory,
             ..
         } = self;
-        let extensions = Extensions::new(&options.aggregation).map_err(StartError::new)?;
+        let extensions = Extensions::new(&options.aggregation, catalog.features(), &self.egress)
+            .map_err(StartError::new)?;
         let mut setup = Setup::new(writer, self.tasks.clone());
         builtin::install(&mut setup, catalog, auth).await?;
         services::install(

@@ -4,7 +4,7 @@ use std::net::IpAddr;
 use std::time::Duration;
 
 use pintle_flags::{flag_groups, flags};
-use pintle_net::pem;
+use pintle_net::Roots;
 
 flag_groups! {
     /// Everything that configures a server.
@@ -27,6 +27,8 @@ flag_groups! {
         audit: pintle_audit::AuditOptions,
         /// How many requests run at once.
         flow: pintle_flow::FlowOptions,
+        /// Which way outgoing calls go.
+        egress: pintle_net::EgressOptions,
         /// How kubelets are reached.
         kubelets: pintle_proxy::KubeletOptions,
         /// How extension servers are reached.
@@ -93,14 +95,9 @@ impl Options {
         // Only the certificates are taken, because the same file may hold the private key.
         let certificates = std::fs::read(path)
             .map_err(|error| error.to_string())
-            .and_then(|text| pem::certificates(&text));
+            .and_then(|text| Roots::from_pem(&text));
         let certificates =
             certificates.map_err(|problem| format!("{}: {problem}", path.display()))?;
-        Ok(Some(
-            certificates
-                .iter()
-                .map(|certificate| pem::encode("CERTIFICATE", certificate))
-                .collect(),
-        ))
+        Ok(Some(certificates.to_pem()))
     }
 }

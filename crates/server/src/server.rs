@@ -6,9 +6,8 @@ use std::time::Duration;
 
 use pintle_auth::Generated;
 use pintle_kinds::Catalog;
-use pintle_net::{Identity, Reloaded};
+use pintle_net::{Identity, Reloaded, ServerTls};
 use tokio::net::TcpListener;
-use tokio_rustls::TlsAcceptor;
 
 use crate::assembly::{Foundation, Parts};
 use crate::chain::ReplyHeaders;
@@ -72,18 +71,14 @@ impl Server {
             .assemble(headers, credentials.clients, root_ca)
             .await?;
         let options = &foundation.options;
-        let mut tls = pintle_net::server_config(
-            &options.tls,
-            identity,
-            parts.auth.authenticator.wants_certificates(),
-        )
-        .map_err(StartError::new)?;
-        tls.alpn_protocols
-            .retain(|protocol| protocol != b"h2" || !options.serving.disable_http2_serving);
+        let authorities = parts.auth.authenticator.authorities();
+        let offers_http2 = !options.serving.disable_http2_serving;
+        let tls = ServerTls::new(&options.tls, identity, authorities, offers_http2)
+            .map_err(StartError::new)?;
 
         let listener = Listener {
             chain: parts.chain.clone(),
-            tls: TlsAcceptor::from(Arc::new(tls)),
+            tls,
             tasks: foundation.tasks.clone(),
             options: options.serving.clone(),
         };

@@ -1,4 +1,7 @@
-//! Random names and identifiers. They are unique, not secret.
+//! Random names and identifiers, from the system's secure generator: those that one client has
+//! seen must say nothing about those that another will get.
+
+use std::cell::RefCell;
 
 use crate::Str;
 
@@ -7,9 +10,26 @@ const SUFFIX_ALPHABET: &[u8] = b"bcdfghjklmnpqrstvwxz2456789";
 const SUFFIX_LENGTH: usize = 5;
 const LONGEST_PREFIX: usize = 63 - SUFFIX_LENGTH;
 
+/// How many numbers a thread asks the system for at a time.
+const BATCH: usize = 32;
+
+fn bits() -> u128 {
+    thread_local!(static UNUSED: RefCell<Vec<u128>> = const { RefCell::new(Vec::new()) });
+    UNUSED.with_borrow_mut(|unused| {
+        loop {
+            if let Some(bits) = unused.pop() {
+                return bits;
+            }
+            let mut batch = [[0; 16]; BATCH];
+            getrandom::fill(batch.as_flattened_mut()).expect("the system has a random generator");
+            unused.extend(batch.map(u128::from_ne_bytes));
+        }
+    })
+}
+
 /// A version 4 UUID.
 pub fn uid() -> Str {
-    let bits = fastrand::u128(..) & !(0xf << 76 | 0x3 << 62) | 0x4 << 76 | 0x2 << 62;
+    let bits = bits() & !(0xf << 76 | 0x3 << 62) | 0x4 << 76 | 0x2 << 62;
     let mut text = Str::with_capacity(36);
     for digit in 0..32 {
         if matches!(digit, 8 | 12 | 16 | 20) {
@@ -25,10 +45,11 @@ pub fn uid() -> Str {
 /// A name for `generateName`: the prefix, cut so that the whole fits a DNS label, and five random characters.
 pub fn name(prefix: &str) -> Str {
     let mut name = Str::from(&prefix[..prefix.floor_char_boundary(LONGEST_PREFIX)]);
-    name.extend(
-        (0..SUFFIX_LENGTH)
-            .map(|_| char::from(SUFFIX_ALPHABET[fastrand::usize(..SUFFIX_ALPHABET.len())])),
-    );
+    let (mut bits, letters) = (bits(), SUFFIX_ALPHABET.len() as u128);
+    for _ in 0..SUFFIX_LENGTH {
+        name.push(char::from(SUFFIX_ALPHABET[(bits % letters) as usize]));
+        bits /= letters;
+    }
     name
 }
 
@@ -45,6 +66,16 @@ mod tests {
             &uid[14..15] == "4" && "89ab".contains(&uid[19..20]),
             "{uid}"
         );
+    }
+
+    #[test]
+    fn uids_do_not_follow_a_seed_or_repeat() {
+        let seeded = |_| {
+            fastrand::seed(1);
+            super::uid()
+        };
+        let uids: std::collections::HashSet<_> = (0..100).map(seeded).collect();
+        assert_eq!(uids.len(), 100);
     }
 
     #[test]

@@ -1,26 +1,39 @@
 //! Posts reviews to the URL or Service of a WebhookClientConfig.
 
+use std::net::IpAddr;
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use base64::Engine;
-use base64::prelude::BASE64_STANDARD;
-use http::header::{ACCEPT, CONTENT_TYPE, HOST};
-use http::{Request, Uri};
+use http::header::USER_AGENT;
+use http::{HeaderValue, Uri};
+use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use pintle_net::{
-    CallError, Client, ClientOptions, Endpoint, Kubeconfig, Stage, Trust, check_fields,
+    CallError, Client, ClientOptions, Endpoint, Kubeconfig, Shape, Stage, Trust, check_fields,
+    clean_path, decode_base64,
 };
 use pintle_value::{Value, json};
 
 use crate::services::{Services, host_name, service_port};
 
-const JSON: &str = "application/json";
+/// Webhooks and their gateways tell kube-apiserver's calls by this.
+const AGENT: &str = "kube-apiserver-admission";
 const LONGEST_QUOTE: usize = 200;
+const ESCAPED_IN_PATHS: &AsciiSet = &CONTROLS.add(b' ').add(b'"').add(b'<').add(b'>').add(b'`');
+const ENVELOPE: Shape = Shape::Object(&[
+    ("apiVersion", Shape::Text),
+    ("kind", Shape::Text),
+    ("request", Shape::Object(&[])),
+    ("response", Shape::Object(&[])),
+]);
 
 /// The kubeconfig whose users, named after hosts, say how the server proves itself to webhooks.
 #[derive(Clone, Default)]
-pub(crate) struct Credentials(Option<Arc<Kubeconfig>>);
+pub(crate) struct Credentials {
+    kubeconfig: Option<Arc<Kubeconfig>>,
+    /// Whether the current context's user serves for hosts that have none of their own.
+    has_fallback: bool,
+}
 
 impl Credentials {
     /// Reads a WebhookAdmissionConfiguration.
@@ -32,20 +45,38 @@ impl Credentials {
                 path.display()
             )),
             Some(path) => Kubeconfig::read(path)
-                .map(|kubeconfig| Self(Some(kubeconfig.into())))
+                .map(|kubeconfig| Self {
+                    kubeconfig: Some(kubeconfig.into()),
+                    has_fallback: true,
+                })
                 .map_err(|error| error.to_string()),
-            None => Ok(Self(None)),
+            None => Ok(Self::default()),
+        }
+    }
+
+    /// For conversion webhooks, which no flag configures: the first file of `KUBECONFIG`. Its current
+    /// user is left out, since on a workstation that is someone's key to another cluster.
+    pub fn from_environment() -> Self {
+        let listed = std::env::var_os("KUBECONFIG").unwrap_or_default();
+        let path = std::env::split_paths(&listed).find(|path| path.is_file());
+        let read = |path: std::path::PathBuf| {
+            let warn = |error: &_| tracing::warn!(%error, "conversion webhooks are called without the credentials of KUBECONFIG");
+            Kubeconfig::read(&path).inspect_err(warn).ok()
+        };
+        Self {
+            kubeconfig: path.and_then(read).map(Arc::new),
+            has_fallback: false,
         }
     }
 
     fn for_host(&self, host: &str, port: u16) -> Result<ClientOptions, String> {
-        let Some(kubeconfig) = &self.0 else {
+        let Some(kubeconfig) = &self.kubeconfig else {
             return Ok(ClientOptions::default());
         };
         for name in user_names(host, port)
             .iter()
             .map(String::as_str)
-            .chain(kubeconfig.current_user())
+            .chain(kubeconfig.current_user().filter(|_| self.has_fallback))
         {
             if let Some(options) = kubeconfig.user(name).map_err(|error| error.to_string())? {
                 return Ok(options);
@@ -71,30 +102,6 @@ pub(crate) fn user_names(host: &str, port: u16) -> Vec<String> {
         [name].into_iter().chain(wildcards)
     };
     spellings.flat_map(widened).chain(["*".into()]).collect()
-}
-
-/// The path with its empty and dot segments resolved. envtest writes URLs with a doubled slash.
-pub(crate) fn clean_path(path: &str) -> String {
-    let mut segments = Vec::new();
-    for segment in path
-        .split('/')
-        .filter(|segment| !matches!(*segment, "" | "."))
-    {
-        if segment == ".." {
-            segments.pop();
-        } else {
-            segments.push(segment);
-        }
-    }
-    format!(
-        "/{}{}",
-        segments.join("/"),
-        if path.ends_with('/') && !segments.is_empty() {
-            "/"
-        } else {
-            ""
-        }
-    )
 }
 
 pub(crate) struct Caller {
@@ -129,51 +136,74 @@ impl Caller {
         }
     }
 
+    /// The URL that is called, which for a Service has its name.
+    fn url(&self) -> String {
+        let service = &self.config["service"];
+        let (origin, path) = match self.config["url"].as_str() {
+            Some(url) => {
+                let end = url
+                    .match_indices('/')
+                    .nth(2)
+                    .map_or(url.len(), |(at, _)| at);
+                (url[..end].into(), &url[end..])
+            }
+            None => (
+                format!("https://{}:{}", host_name(service), service_port(service)),
+                service["path"].text(),
+            ),
+        };
+        // envtest writes URLs with a doubled slash.
+        let path = clean_path(path);
+        let path = utf8_percent_encode(&path, ESCAPED_IN_PATHS);
+        format!("{origin}{path}?timeout={}s", self.timeout.as_secs())
+    }
+
+    /// A failure in the form that programs such as cert-manager's start-up check take apart.
+    pub fn explain(&self, error: &CallError) -> String {
+        let CallError {
+            stage,
+            address,
+            detail,
+        } = error;
+        format!("Post {:?}: {detail} [{stage}, {address}]", self.url())
+    }
+
     /// The URL or the Service's name, for errors.
-    pub fn address(&self) -> String {
+    fn address(&self) -> String {
         self.config["url"]
             .as_str()
             .map_or_else(|| host_name(&self.config["service"]), Into::into)
     }
 
     fn plan_route(&self) -> Result<Route, String> {
-        let service = &self.config["service"];
-        let url = self.config["url"]
-            .as_str()
-            .map(Endpoint::from_url)
-            .transpose()?;
-        let (options, path) = match &url {
-            Some((endpoint, uri)) => (
-                self.credentials.for_host(&endpoint.host, endpoint.port)?,
-                uri.path(),
-            ),
-            None => (
-                self.credentials
-                    .for_host(&host_name(service), service_port(service))?,
-                service["path"].text(),
-            ),
-        };
-        let path = Uri::try_from(format!(
-            "{}?timeout={}s",
-            clean_path(path),
-            self.timeout.as_secs()
-        ))
-        .map_err(|error| error.to_string())?;
-        let trust = Trust::from_bundle(
-            &BASE64_STANDARD
-                .decode(self.config["caBundle"].text())
-                .unwrap_or_default(),
-        )
-        .map_err(|problem| format!("caBundle: {problem}"))?;
-        // Behind a cluster IP, one HTTP/2 connection would send every call to the same pod.
+        let (named, path) = Endpoint::from_url(&self.url())?;
+        let is_service = self.config["url"].as_str().is_none();
+        let mut options = self.credentials.for_host(&named.host, named.port)?;
+        options
+            .headers
+            .insert(USER_AGENT, HeaderValue::from_static(AGENT));
+        let bundle = decode_base64(&self.config["caBundle"]).ok_or("caBundle is not base64")?;
+        let is_local = named.host == "localhost"
+            || named
+                .host
+                .parse()
+                .is_ok_and(|address: IpAddr| address.is_loopback());
+        let egress = self.services.egress();
         let client = Client::new(ClientOptions {
-            trust,
-            http1_only: url.is_none(),
+            trust: Trust::from_bundle(&bundle).map_err(|problem| format!("caBundle: {problem}"))?,
+            tunnel: if is_service {
+                &egress.cluster
+            } else {
+                &egress.control_plane
+            }
+            .clone(),
+            // Behind a load balancer, one HTTP/2 connection would send every call to the same pod.
+            http1_only: !is_local,
             ..options
         });
         Ok(Route {
             client,
-            endpoint: url.map(|(endpoint, _)| endpoint),
+            endpoint: (!is_service).then_some(named),
             path,
         })
     }
@@ -182,34 +212,25 @@ impl Caller {
         CallError::new(Stage::Reply, self.address(), problem)
     }
 
-    /// Posts a review, and returns the one that comes back.
-    pub async fn call(&self, review: &Value) -> Result<Value, CallError> {
+    /// Posts a review, and returns the `response` of the one that comes back, which must have this shape.
+    pub async fn call(&self, review: &Value, response: &Shape) -> Result<Value, CallError> {
         let route = self
             .route
             .get_or_init(|| self.plan_route())
             .as_ref()
             .map_err(|problem| CallError::new(Stage::Tls, self.address(), problem))?;
-        let endpoint = route
-            .endpoint
-            .clone()
-            .map_or_else(|| self.services.resolve(&self.config["service"]), Ok)?;
-        let mut request = Request::post(route.path.clone())
-            .header(CONTENT_TYPE, JSON)
-            .header(ACCEPT, JSON);
-        if route.endpoint.is_none() {
-            // The Service's own name and port, wherever the call is routed.
-            let service = &self.config["service"];
-            request = request.header(
-                HOST,
-                format!("{}:{}", host_name(service), service_port(service)),
-            );
-        }
-        let request = request
-            .body(json::to_vec(review).into())
-            .map_err(|error| CallError::new(Stage::Request, self.address(), error))?;
-        let posted = route.client.call(&endpoint, request, self.timeout).await;
-        let reply = posted.map_err(|error| self.diagnose(error))?;
-        if !reply.status.is_success() {
+        let service = &self.config["service"];
+        let endpoint = match &route.endpoint {
+            Some(endpoint) => endpoint.clone(),
+            None => (self.services.resolve(service)?)
+                .standing_for(&host_name(service), service_port(service)),
+        };
+        let body = json::to_vec(review).into();
+        let posted = route
+            .client
+            .post_json(&endpoint, route.path.clone(), body, self.timeout);
+        let reply = posted.await.map_err(|error| self.diagnose(error))?;
+        if !reply.is_success() {
             let said: String = String::from_utf8_lossy(&reply.body)
                 .chars()
                 .take(LONGEST_QUOTE)
@@ -220,8 +241,11 @@ impl Caller {
                 said.trim()
             )));
         }
-        json::parse(&reply.body)
-            .map_err(|error| self.bad_reply(format_args!("it is not JSON: {error}")))
+        let answer = json::parse_reply(&reply.body)
+            .map_err(|error| self.bad_reply(format_args!("it is not JSON: {error}")))?;
+        response_to(review, &answer, response)
+            .cloned()
+            .map_err(|problem| self.bad_reply(problem))
     }
 
     /// A cluster IP that refuses or never answers usually has nothing behind it.
@@ -241,4 +265,35 @@ impl Caller {
             None => error,
         }
     }
+}
+
+/// The response in a webhook's answer. v1 must repeat the review's type and uid. v1beta1 may leave
+/// its type out, but not give another.
+pub(crate) fn response_to<'a>(
+    review: &Value,
+    answer: &'a Value,
+    shape: &Shape,
+) -> Result<&'a Value, String> {
+    ENVELOPE.check(answer)?;
+    let (response, is_strict) = (&answer["response"], review.api_version().ends_with("/v1"));
+    if response.is_null() {
+        return Err("webhook response was absent".into());
+    }
+    shape
+        .check(response)
+        .map_err(|problem| format!("in its response, {problem}"))?;
+    for (field, sent, got) in [
+        ("apiVersion", review, answer),
+        ("kind", review, answer),
+        ("uid", &review["request"], response),
+    ] {
+        let is_checked = is_strict || (field != "uid" && !got[field].is_zero());
+        if is_checked && sent[field] != got[field] {
+            return Err(format!(
+                "its {field} is {}, not {}",
+                got[field], sent[field]
+            ));
+        }
+    }
+    Ok(response)
 }

@@ -2,12 +2,18 @@
 
 use std::time::Duration;
 
+use pintle_net::Shape;
 use pintle_value::{FieldErrors, Status, Value, names, random, value};
 
 use crate::caller::{Caller, Credentials};
 use crate::services::Services;
 
 const TIMEOUT: Duration = Duration::from_secs(30);
+const RESPONSE: Shape = Shape::Object(&[
+    ("uid", Shape::Text),
+    ("convertedObjects", Shape::List(&Shape::Any)),
+    ("result", Shape::STATUS),
+]);
 
 /// One CRD's conversion webhook.
 pub struct ConversionWebhook {
@@ -25,7 +31,7 @@ impl ConversionWebhook {
         let caller = Caller::new(
             &webhook["clientConfig"],
             services,
-            Credentials::default(),
+            Credentials::from_environment(),
             TIMEOUT,
         );
         Self {
@@ -71,12 +77,8 @@ impl ConversionWebhook {
             "kind": "ConversionReview",
             "request": request,
         });
-        let answer = self
-            .caller
-            .call(&review)
-            .await
-            .map_err(|error| error.to_string())?;
-        let response = crate::review::response_to(&review, &answer)?;
+        let called = self.caller.call(&review, &RESPONSE).await;
+        let response = called.map_err(|error| self.caller.explain(&error))?;
         let (result, converted) = (&response["result"], response["convertedObjects"].items());
         if result["status"] != "Success" {
             return Err(result["message"].as_str().map_or_else(

@@ -94,26 +94,3 @@ impl Subject {
             .with("request", &self.request)
     }
 }
-
-/// The `response` in a webhook's answer. From v1 on, the answer must repeat the review's type and uid.
-pub(crate) fn response_to<'a>(review: &Value, answer: &'a Value) -> Result<&'a Value, String> {
-    let response = answer
-        .get("response")
-        .filter(|response| response.as_object().is_some())
-        .ok_or("it has no response")?;
-    let repeated = [
-        ("apiVersion", review, answer),
-        ("kind", review, answer),
-        ("uid", &review["request"], response),
-    ];
-    match repeated
-        .into_iter()
-        .find(|(field, sent, got)| sent[*field] != got[*field])
-    {
-        Some((field, sent, got)) if review.api_version().ends_with("/v1") => Err(format!(
-            "its {field} is {}, not {}",
-            got[field], sent[field]
-        )),
-        _ => Ok(response),
-    }
-}

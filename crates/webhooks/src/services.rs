@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use pintle_net::{CallError, Endpoint, Stage};
+use pintle_net::{CallError, Egress, Endpoint, Stage};
 use pintle_registry::{Object, Registry, Revision, Table};
 use pintle_value::{Status, Value};
 
@@ -14,6 +14,7 @@ pub struct Services {
     endpoints: Table,
     /// Whether to call endpoints directly, for a server that cannot reach cluster IPs.
     routes_to_endpoints: bool,
+    egress: Egress,
 }
 
 /// What stands behind one port of a Service.
@@ -33,7 +34,17 @@ impl Services {
             endpoints,
             slices: registry.table("discovery.k8s.io", "endpointslices")?,
             routes_to_endpoints,
+            egress: Egress::default(),
         })
+    }
+
+    /// The same, for a server whose calls go through tunnels.
+    pub fn through(self, egress: Egress) -> Self {
+        Self { egress, ..self }
+    }
+
+    pub(crate) fn egress(&self) -> &Egress {
+        &self.egress
     }
 
     /// The tables that answers depend on.
@@ -60,7 +71,10 @@ impl Services {
                 .ok_or_else(|| fail(Stage::Service, "the service has no such port"))?;
             if self.routes_to_endpoints {
                 fastrand::choice(self.backends(&service, declared).ready).ok_or_else(|| {
-                    fail(Stage::Endpoints, "no endpoints available for the service")
+                    fail(
+                        Stage::Endpoints,
+                        &format!("no endpoints available for service {:?}", service.name()),
+                    )
                 })?
             } else if matches!(spec["clusterIP"].text(), "" | "None") {
                 return Err(fail(Stage::Service, "the service has no cluster IP"));

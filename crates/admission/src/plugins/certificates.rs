@@ -1,10 +1,8 @@
 //! Who may approve and sign certificate requests, and what may be requested.
 
 use pintle_api::certificates_v1::CertificateSigningRequest;
-use pintle_net::pem;
+use pintle_crypto::x509::SigningRequest;
 use pintle_request::{Access, User};
-use x509_parser::certification_request::X509CertificationRequest;
-use x509_parser::prelude::FromDer;
 
 use super::prelude::*;
 
@@ -123,28 +121,14 @@ pub(super) struct Subject {
 impl Subject {
     /// `None` if any of it cannot be read: a signer might read it differently.
     pub fn requested_in(object: &Value) -> Option<Self> {
-        let block = pem::blocks(
-            &CertificateSigningRequest::new(object)
-                .spec()
-                .request()
-                .get(),
-        )
-        .into_iter()
-        .next()?;
-        let (_, request) = X509CertificationRequest::from_der(&block.der).ok()?;
-        let subject = &request.certification_request_info.subject;
-        let name = subject
-            .iter_common_name()
-            .last()
-            .map_or(Ok(""), |name| name.as_str())
-            .ok()?;
-        let groups = subject
-            .iter_organization()
-            .map(|group| group.as_str().ok().map(String::from))
-            .collect::<Option<_>>()?;
+        let text = CertificateSigningRequest::new(object)
+            .spec()
+            .request()
+            .get();
+        let subject = SigningRequest::from_pem(&text).ok()?.subject;
         Some(Self {
-            name: name.into(),
-            groups,
+            name: subject.common_name().into(),
+            groups: subject.organizations().map(String::from).collect(),
         })
     }
 }

@@ -4,16 +4,24 @@ use std::path::Path;
 use std::time::Duration;
 
 use pintle_api::core_v1::Pod;
-use pintle_net::{Kubeconfig, Remote, check_fields};
-use pintle_value::Map;
+use pintle_net::{Fingerprint, Kubeconfig, Remote, Shape, Verdicts, check_fields};
+use pintle_value::{Map, json};
 
 use super::prelude::*;
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 const ANNOTATION_PREFIX: &str = "imagepolicywebhook.image-policy.k8s.io/";
+const STATUS: Shape = Shape::Object(&[
+    ("allowed", Shape::Flag),
+    ("reason", Shape::Text),
+    ("auditAnnotations", Shape::Map(&Shape::Text)),
+]);
 
 pub(crate) struct ImagePolicy {
     remote: Remote,
+    statuses: Verdicts<Value>,
+    allow_ttl: Duration,
+    deny_ttl: Duration,
     allows_on_failure: bool,
 }
 
@@ -34,13 +42,41 @@ impl ImagePolicy {
         let path = policy["kubeConfigFile"]
             .as_str()
             .ok_or("imagePolicy.kubeConfigFile is required")?;
-        let remote = Kubeconfig::read(Path::new(path))
+        // As in kube-apiserver, 0 is the default and -1 is none.
+        let number =
+            |field: &str, default: u64, most: u64| match policy[field].as_i64().unwrap_or(0) {
+                0 => Ok(default),
+                -1 => Ok(0),
+                given => (u64::try_from(given).ok().filter(|given| *given <= most))
+                    .ok_or(format!("imagePolicy.{field} must be from -1 to {most}")),
+            };
+        let mut remote = Kubeconfig::read(Path::new(path))
             .and_then(|kubeconfig| kubeconfig.current())
             .map_err(|error| error.0)?;
+        remote.backoff = Duration::from_millis(number("retryBackoff", 500, 300_000)?);
         Ok(Self {
             remote,
+            statuses: Verdicts::default(),
+            allow_ttl: Duration::from_secs(number("allowTTL", 300, 1800)?),
+            deny_ttl: Duration::from_secs(number("denyTTL", 30, 1800)?),
             allows_on_failure: policy["defaultAllow"].is_true(),
         })
+    }
+
+    /// The status of a review.
+    async fn ask(&self, review: &Value) -> Result<Value, pintle_net::CallError> {
+        let key = Fingerprint::of([&json::to_vec(review)[..]]);
+        if let Some(status) = self.statuses.get(key) {
+            return Ok(status);
+        }
+        let status = self.remote.review(review, &STATUS, TIMEOUT).await?;
+        let ttl = if status["allowed"].is_true() {
+            self.allow_ttl
+        } else {
+            self.deny_ttl
+        };
+        self.statuses.put(key, status.clone(), ttl);
+        Ok(status)
     }
 
     async fn review(&self, request: &Attributes<'_>, pod: &Value) -> Verdict {
@@ -70,8 +106,8 @@ impl ImagePolicy {
                 "namespace": request.namespace,
             },
         });
-        let answer = match self.remote.review(&review, TIMEOUT).await {
-            Ok(answer) => answer,
+        let status = match self.ask(&review).await {
+            Ok(status) => status,
             Err(_) if self.allows_on_failure => {
                 request
                     .notes
@@ -85,17 +121,14 @@ impl ImagePolicy {
                 ));
             }
         };
-        let status = &answer["status"];
         for (key, text) in status["auditAnnotations"].fields().iter() {
             request
                 .notes
                 .annotate(&format!("{ANNOTATION_PREFIX}{key}"), text.text());
         }
-        let why = || {
-            format!(
-                "image policy webhook backend denied one or more images: {}",
-                status["reason"].text()
-            )
+        let why = || match status["reason"].text() {
+            "" => "one or more images rejected by webhook backend".into(),
+            reason => format!("image policy webhook backend denied one or more images: {reason}"),
         };
         request.refuse_if(pod, (!status["allowed"].is_true()).then(why))
     }

@@ -6,7 +6,7 @@ mod optional;
 mod quota;
 mod restrictions;
 
-use pintle_auth::{Auth, AuthOptions, Generated};
+use pintle_auth::{Auth, AuthOptions, Generated, Setting};
 use pintle_kinds::Catalog;
 use pintle_metrics::Metrics;
 use pintle_registry::{Registry, Table};
@@ -34,7 +34,13 @@ impl Cluster {
         let registry = Registry::in_memory(&Catalog::new(&Default::default()).unwrap()).await;
         let mut auth = AuthOptions::default();
         auth.authorization.authorization_mode = vec!["RBAC".into()];
-        let authorization = Auth::new(&auth, Generated::default(), &registry, Features::default())
+        let setting = Setting {
+            registry: &registry,
+            features: Features::default(),
+            egress: &Default::default(),
+        };
+        let authorization = Auth::new(&auth, Generated::default(), setting)
+            .await
             .unwrap()
             .authorization;
         let file = tempfile::NamedTempFile::new().unwrap();

@@ -1,12 +1,12 @@
 //! The `abcdef.0123456789abcdef` tokens with which nodes join, kept in kube-system's Secrets.
 
+use pintle_net::Fingerprint;
 use pintle_registry::Table;
 use pintle_request::User;
 use pintle_value::time::Time;
 use pintle_value::{Str, format_str};
 
-use crate::cache::Digest;
-use crate::service_accounts::secret_text;
+use crate::secrets::secret_text;
 
 const GROUP: &str = "system:bootstrappers";
 
@@ -23,7 +23,7 @@ pub(super) fn identify(secrets: &Table, token: &str) -> Option<User> {
     let is_valid = secret["type"] == "bootstrap.kubernetes.io/token"
         && !secret.is_terminating()
         && data("token-id") == id
-        && Digest::of_text(&data("token-secret")) == Digest::of_text(password)
+        && Fingerprint::of_text(&data("token-secret")) == Fingerprint::of_text(password)
         && data("usage-bootstrap-authentication") == "true"
         && (expiration.is_empty()
             || Time::parse(&expiration).is_ok_and(|expiration| Time::now() < expiration));

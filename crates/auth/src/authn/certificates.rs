@@ -1,57 +1,49 @@
 //! Client certificates, checked after the handshake.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use parking_lot::Mutex;
-use pintle_net::{CertificateDer, ConfigError, Reloaded, Roots, Usage};
+use pintle_crypto::x509::{Certificate, Usage};
+use pintle_net::{ConfigError, Reloaded, Roots};
 use pintle_release::{Features, Gate};
 use pintle_request::User;
+use pintle_value::time::Time;
 use pintle_value::{Str, format_str};
-use ring::digest::{SHA256, digest};
-use rustls::pki_types::UnixTime;
-use x509_parser::certificate::X509Certificate;
-use x509_parser::der_parser::{Oid, oid};
-use x509_parser::x509::AttributeTypeAndValue;
+use rustls::pki_types::CertificateDer;
 
-use super::{CREDENTIAL_ID, authenticated};
-use crate::AuthenticationOptions;
+use crate::identity::{CREDENTIAL_ID, authenticated};
+use crate::options::AuthenticationOptions;
 
-const UID_ATTRIBUTE: Oid<'static> = oid!(1.3.6.1.4.1.57683.2);
 /// A connection's chain is checked again after this many seconds, since authorities change and expire.
-const RECHECK_SECONDS: u64 = 10;
+const RECHECK_SECONDS: i64 = 10;
 
 /// The certificates that one connection presented, and what was last made of them.
 #[derive(Default)]
 pub struct Peer {
-    chain: Vec<CertificateDer<'static>>,
+    chain: Vec<Certificate>,
+    is_unreadable: bool,
     /// With the second until which it holds.
-    judged: Mutex<Option<(u64, Certified)>>,
-    expiry: OnceLock<Option<i64>>,
+    judged: Mutex<Option<(i64, Certified)>>,
 }
 
 impl Peer {
     /// A connection whose client proved that it holds the key of the first of `chain`, if any.
     pub fn new(chain: Option<&[CertificateDer<'static>]>) -> Self {
+        let read = chain
+            .unwrap_or_default()
+            .iter()
+            .map(|der| Certificate::from_der(der));
+        let chain: Result<Vec<_>, _> = read.collect();
         Self {
-            chain: chain.unwrap_or_default().to_vec(),
+            is_unreadable: chain.is_err(),
+            chain: chain.unwrap_or_default(),
             judged: Mutex::default(),
-            expiry: OnceLock::new(),
         }
     }
 
     /// When its certificate expires, in seconds since the epoch.
     pub fn expiry(&self) -> Option<i64> {
-        let parse = || {
-            Some(
-                x509_parser::parse_x509_certificate(self.chain.first()?)
-                    .ok()?
-                    .1
-                    .validity()
-                    .not_after
-                    .timestamp(),
-            )
-        };
-        *self.expiry.get_or_init(parse)
+        self.chain.first().map(|leaf| leaf.not_after)
     }
 }
 
@@ -94,8 +86,8 @@ impl Authorities {
         })
     }
 
-    pub fn exist(&self) -> bool {
-        !self.clients.is_empty() || self.proxies.is_some()
+    pub fn all(&self) -> Vec<Reloaded<Roots>> {
+        self.clients.iter().chain(&self.proxies).cloned().collect()
     }
 
     pub fn client_bundle(&self) -> Roots {
@@ -112,59 +104,57 @@ impl Authorities {
     }
 
     pub fn judge(&self, peer: &Peer) -> Certified {
-        let Some(der) = peer.chain.first() else {
-            return Certified::default();
-        };
-        let now = UnixTime::now();
-        let mut judged = peer.judged.lock();
-        if let Some((_, certified)) = judged.as_ref().filter(|(until, _)| now.as_secs() < *until) {
-            return certified.clone();
-        }
-        let Ok((_, leaf)) = x509_parser::parse_x509_certificate(der) else {
+        let Some(leaf) = peer.chain.first() else {
             return Certified {
-                refusal: Some("the client certificate cannot be read".into()),
+                refusal: peer
+                    .is_unreadable
+                    .then(|| "a client certificate cannot be read".into()),
                 ..Certified::default()
             };
         };
-        let verify = |roots: &Reloaded<Roots>| roots.get().verify(&peer.chain, Usage::Client, now);
+        let (now, mut judged) = (Time::now().unix(), peer.judged.lock());
+        if let Some((_, certified)) = judged.as_ref().filter(|(until, _)| now < *until) {
+            return certified.clone();
+        }
+        let verify = |roots: &Reloaded<Roots>| roots.get().verify(&peer.chain, Usage::Client);
         let as_client = self.clients.iter().map(verify).reduce(Result::or);
         let as_client = as_client
             .unwrap_or_else(|| Err("no authority for client certificates is configured".into()));
-        let user = as_client.and_then(|()| self.user(&leaf, der));
+        let user = as_client.and_then(|()| self.user(leaf));
         let is_proxy = self
             .proxies
             .as_ref()
             .is_some_and(|roots| verify(roots).is_ok());
         let certified = Certified {
-            proxy_name: is_proxy.then(|| common_name(&leaf).ok()).flatten(),
+            proxy_name: is_proxy.then(|| leaf.subject.common_name().into()),
             refusal: user.as_ref().err().map(|why| why.as_str().into()),
             user: user.ok().map(authenticated),
         };
-        let expiry = u64::try_from(leaf.validity().not_after.timestamp())
-            .ok()
-            .filter(|&expiry| expiry >= now.as_secs());
+        let expiries = peer
+            .chain
+            .iter()
+            .map(|link| link.not_after)
+            .filter(|end| *end >= now);
         *judged = Some((
-            expiry
-                .unwrap_or(u64::MAX)
-                .min(now.as_secs() + RECHECK_SECONDS),
+            expiries.fold(now + RECHECK_SECONDS, i64::min),
             certified.clone(),
         ));
         certified
     }
 
-    fn user(&self, leaf: &X509Certificate<'_>, der: &[u8]) -> Result<User, String> {
+    fn user(&self, leaf: &Certificate) -> Result<User, String> {
         let mut user = User {
-            name: common_name(leaf)?,
-            groups: texts(leaf.subject().iter_organization())?,
+            name: leaf.subject.common_name().into(),
+            groups: leaf.subject.organizations().map(Str::from).collect(),
             ..User::default()
         };
         if user.name.is_empty() {
             return Err("the client certificate has no common name".into());
         }
         if self.features.has(Gate::AllowParsingUserUIDFromCertAuth) {
-            match &texts(leaf.subject().iter_by_oid(&UID_ATTRIBUTE))?[..] {
+            match Vec::from_iter(leaf.subject.user_uids())[..] {
                 [] => {}
-                [uid] if !uid.is_empty() => user.uid = uid.clone(),
+                [uid] if !uid.is_empty() => user.uid = uid.into(),
                 _ => {
                     return Err(
                         "the client certificate must have at most one uid, which is not empty"
@@ -172,9 +162,10 @@ impl Authorities {
                     );
                 }
             }
-            let hash = digest(&SHA256, der);
-            let hex: String = hash
-                .as_ref()
+        }
+        if self.features.has(Gate::CertificateCredentialId) {
+            let digest = pintle_crypto::sha256(leaf.der());
+            let hex: String = digest
                 .iter()
                 .map(|byte| format_str!("{byte:02x}"))
                 .collect();
@@ -183,20 +174,4 @@ impl Authorities {
         }
         Ok(user)
     }
-}
-
-/// Of several, Go takes the last, and so do the signers that vet requests.
-fn common_name(leaf: &X509Certificate<'_>) -> Result<Str, String> {
-    Ok(texts(leaf.subject().iter_common_name())?
-        .pop()
-        .unwrap_or_default())
-}
-
-fn texts<'a>(
-    attributes: impl Iterator<Item = &'a AttributeTypeAndValue<'a>>,
-) -> Result<Vec<Str>, String> {
-    let unreadable = |_| "the client certificate's subject is not in UTF-8".to_owned();
-    attributes
-        .map(|attribute| attribute.as_str().map(Str::from).map_err(unreadable))
-        .collect()
 }

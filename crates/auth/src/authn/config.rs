@@ -1,22 +1,27 @@
 //! The AuthenticationConfiguration file, and the `--oidc` flags that abbreviate one.
 
-use pintle_net::{ConfigError, check_fields, parse_config};
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use pintle_net::{ConfigError, Egress, Reloaded, check_fields, parse_config};
+use pintle_release::{Features, Gate};
 use pintle_value::{Value, value};
 
 use super::oidc::Issuer;
 use crate::jose::ALGORITHMS;
-use crate::{OidcOptions, check_config_kind};
+use crate::options::{AuthOptions, OidcOptions};
+use crate::setting::{Setting, check_config_kind};
 
 const MAX_ISSUERS: usize = 64;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Config {
-    pub issuers: Vec<Issuer>,
+    pub issuers: Arc<[Issuer]>,
     pub anonymous: Option<Anonymous>,
 }
 
 /// Where requests need no credentials.
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub(super) enum Anonymous {
     Nowhere,
     Everywhere,
@@ -53,8 +58,57 @@ impl Anonymous {
 }
 
 impl Config {
+    /// The configuration that the flags give. A file's replacements may change only its issuers.
+    pub fn load(
+        options: &AuthOptions,
+        setting: Setting<'_>,
+    ) -> Result<Reloaded<Self>, ConfigError> {
+        let (features, egress) = (setting.features, setting.egress.clone());
+        let Some(path) = &options.authentication.authentication_config else {
+            return Self::from_flags(&options.oidc, features, &egress).map(Reloaded::fixed);
+        };
+        if !options.oidc.oidc_issuer_url.is_empty() {
+            return Err(ConfigError::new(
+                "--authentication-config and the --oidc flags cannot be used together",
+            ));
+        }
+        if !features.has(Gate::StructuredAuthenticationConfiguration) {
+            return Err(ConfigError::new(
+                "--authentication-config needs the feature gate StructuredAuthenticationConfiguration",
+            ));
+        }
+        let own_issuers = options.service_accounts.service_account_issuer.to_vec();
+        let in_force = Mutex::new(None::<Self>);
+        Reloaded::file(path, move |bytes| {
+            let (config, mut in_force) = (
+                Self::parse(bytes, &own_issuers, features, &egress)?,
+                in_force.lock(),
+            );
+            if let Some(earlier) = &*in_force {
+                if earlier.anonymous != config.anonymous {
+                    return Err("anonymous cannot change without a restart".into());
+                }
+                for issuer in config.issuers.iter() {
+                    earlier
+                        .issuer(issuer.url())
+                        .inspect(|earlier| issuer.succeed(earlier));
+                }
+            }
+            Ok(in_force.insert(config).clone())
+        })
+    }
+
+    pub fn issuer(&self, url: &str) -> Option<&Issuer> {
+        self.issuers.iter().find(|issuer| issuer.url() == url)
+    }
+
     /// `own_issuers` are this server's, which no other may claim to be.
-    pub fn parse(bytes: &[u8], own_issuers: &[String]) -> Result<Self, String> {
+    fn parse(
+        bytes: &[u8],
+        own_issuers: &[String],
+        features: Features,
+        egress: &Egress,
+    ) -> Result<Self, String> {
         let config = parse_config(bytes)?;
         check_config_kind(&config, "AuthenticationConfiguration")?;
         check_fields(
@@ -67,10 +121,15 @@ impl Config {
         }
         let mut issuers = Vec::<Issuer>::new();
         for (position, settings) in config["jwt"].items().iter().enumerate() {
-            let issuer = Issuer::new(settings, ALGORITHMS.map(String::from).into())
-                .map_err(|problem| format!("jwt[{position}]: {problem}"))?;
-            if own_issuers.contains(&issuer.url)
-                || issuers.iter().any(|other| other.url == issuer.url)
+            let issuer = Issuer::new(
+                settings,
+                ALGORITHMS.map(String::from).into(),
+                features,
+                egress,
+            )
+            .map_err(|problem| format!("jwt[{position}]: {problem}"))?;
+            if own_issuers.iter().any(|own| own == issuer.url())
+                || issuers.iter().any(|other| other.url() == issuer.url())
             {
                 return Err(format!(
                     "jwt[{position}]: issuer.url is already that of another issuer"
@@ -79,13 +138,22 @@ impl Config {
             issuers.push(issuer);
         }
         let anonymous = Some(&config["anonymous"]).filter(|settings| !settings.is_null());
+        if anonymous.is_some() && !features.has(Gate::AnonymousAuthConfigurableEndpoints) {
+            return Err(
+                "anonymous needs the feature gate AnonymousAuthConfigurableEndpoints".into(),
+            );
+        }
         Ok(Self {
-            issuers,
+            issuers: issuers.into(),
             anonymous: anonymous.map(Anonymous::parse).transpose()?,
         })
     }
 
-    pub fn from_flags(flags: &OidcOptions) -> Result<Self, ConfigError> {
+    fn from_flags(
+        flags: &OidcOptions,
+        features: Features,
+        egress: &Egress,
+    ) -> Result<Self, ConfigError> {
         match (
             flags.oidc_issuer_url.is_empty(),
             flags.oidc_client_id.is_empty(),
@@ -132,11 +200,12 @@ impl Config {
                 "groups": {"claim": &flags.oidc_groups_claim, "prefix": &flags.oidc_groups_prefix},
             },
         });
-        let issuer = Issuer::new(&settings, flags.oidc_signing_algs.clone());
+        let issuer = Issuer::new(&settings, flags.oidc_signing_algs.clone(), features, egress);
         Ok(Self {
-            issuers: vec![
-                issuer.map_err(|problem| ConfigError(format!("the --oidc flags: {problem}")))?,
-            ],
+            issuers: [
+                issuer.map_err(|problem| ConfigError(format!("the --oidc flags: {problem}")))?
+            ]
+            .into(),
             anonymous: None,
         })
     }

@@ -2,11 +2,12 @@
 
 use http::HeaderMap;
 use pintle_net::ConfigError;
+use pintle_release::{Features, Gate};
 use pintle_request::User;
 use pintle_value::Str;
 
-use super::{header_texts, prefixed_headers, remove_prefixed};
-use crate::AuthenticationOptions;
+use crate::headers::{header_texts, prefixed_headers, remove_prefixed};
+use crate::options::AuthenticationOptions;
 
 /// The headers that this server itself sends to aggregated servers start so. No client may supply them.
 const STANDARD_PREFIX: &str = "x-remote-";
@@ -17,8 +18,13 @@ pub(super) struct FrontProxy {
 }
 
 impl FrontProxy {
-    pub fn new(options: &AuthenticationOptions) -> Result<Self, ConfigError> {
+    pub fn new(options: &AuthenticationOptions, features: Features) -> Result<Self, ConfigError> {
         let uid_headers = &options.requestheader_uid_headers;
+        if !uid_headers.is_empty() && !features.has(Gate::RemoteRequestHeaderUID) {
+            return Err(ConfigError::new(
+                "--requestheader-uid-headers needs the feature gate RemoteRequestHeaderUID",
+            ));
+        }
         if !uid_headers.is_empty()
             && !uid_headers
                 .iter()

@@ -4,7 +4,6 @@ mod bootstrap_tokens;
 mod certificates;
 mod config;
 mod front_proxy;
-mod headers;
 mod oidc;
 mod token_file;
 mod tokens;
@@ -16,20 +15,17 @@ use certificates::Authorities;
 pub use certificates::Peer;
 use config::{Anonymous, Config};
 use front_proxy::FrontProxy;
-pub(crate) use headers::{header_texts, prefixed_headers, remove_prefixed};
 use http::HeaderMap;
 use pintle_net::{ConfigError, Reloaded, Roots};
-use pintle_registry::Registry;
-use pintle_release::Features;
 use pintle_request::{Notes, User};
 use pintle_value::{Status, Value, json};
 use tokens::Tokens;
-pub(crate) use tokens::{Identified, Verdict, intersection};
 
-use crate::{AuthOptions, Generated, ServiceAccounts};
-
-/// The extra attribute that names the certificate or token that a user came with.
-pub(crate) const CREDENTIAL_ID: &str = "authentication.kubernetes.io/credential-id";
+use crate::headers;
+use crate::identity::authenticated;
+use crate::options::AuthOptions;
+use crate::service_accounts::ServiceAccounts;
+use crate::setting::{Generated, Setting};
 
 /// All of a server's ways in.
 pub struct Authenticator {
@@ -41,26 +37,14 @@ pub struct Authenticator {
 }
 
 impl Authenticator {
-    pub(crate) fn new(
+    pub(crate) async fn new(
         options: &AuthOptions,
         mut generated: Generated,
-        registry: &Registry,
-        features: Features,
+        setting: Setting<'_>,
         admits_anonymous: bool,
     ) -> Result<Self, ConfigError> {
         let flags = &options.authentication;
-        let config = match &flags.authentication_config {
-            Some(_) if !options.oidc.oidc_issuer_url.is_empty() => {
-                return Err(ConfigError::new(
-                    "--authentication-config and the --oidc flags cannot be used together",
-                ));
-            }
-            Some(path) => {
-                let own_issuers = options.service_accounts.service_account_issuer.to_vec();
-                Reloaded::file(path, move |bytes| Config::parse(bytes, &own_issuers))?
-            }
-            None => Reloaded::fixed(Config::from_flags(&options.oidc)?),
-        };
+        let config = Config::load(options, setting)?;
         let anonymous = match (config.get().anonymous.clone(), flags.anonymous_auth) {
             (Some(_), Some(_)) => {
                 return Err(ConfigError::new(
@@ -73,17 +57,21 @@ impl Authenticator {
             (None, _) => Anonymous::Everywhere,
         };
         Ok(Self {
-            authorities: Authorities::new(flags, generated.client_authority.take(), features)?,
-            front_proxy: FrontProxy::new(flags)?,
-            tokens: Tokens::new(options, generated, config, registry, features)?,
+            authorities: Authorities::new(
+                flags,
+                generated.client_authority.take(),
+                setting.features,
+            )?,
+            front_proxy: FrontProxy::new(flags, setting.features)?,
+            tokens: Tokens::new(options, generated, config, setting).await?,
             anonymous,
             anonymous_user: Arc::new(User::anonymous()),
         })
     }
 
-    /// Whether the listener should ask clients for certificates.
-    pub fn wants_certificates(&self) -> bool {
-        self.authorities.exist()
+    /// The authorities whose certificates the listener should ask clients for.
+    pub fn authorities(&self) -> Vec<Reloaded<Roots>> {
+        self.authorities.all()
     }
 
     /// The issuer of this server's own tokens.
@@ -150,15 +138,4 @@ impl Authenticator {
         tracing::debug!(reason = ?refusal, "a request could not be authenticated");
         Err(Status::unauthorized())
     }
-}
-
-/// Adds the group that everyone with valid credentials is in.
-pub(crate) fn authenticated(mut user: User) -> Arc<User> {
-    if user.name != User::ANONYMOUS
-        && !user.is_in(User::AUTHENTICATED)
-        && !user.is_in(User::UNAUTHENTICATED)
-    {
-        user.groups.push(User::AUTHENTICATED.into());
-    }
-    Arc::new(user)
 }

@@ -3,45 +3,34 @@
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use pintle_net::{ConfigError, Reloaded};
-use pintle_registry::{Registry, Table};
-use pintle_release::Features;
+use pintle_net::{ConfigError, Fingerprint, Reloaded};
+use pintle_registry::Table;
 use pintle_request::{Notes, User};
 use pintle_value::Str;
 
 use super::config::Config;
 use super::webhook::Webhook;
-use super::{authenticated, bootstrap_tokens, token_file};
-use crate::cache::Digest;
+use super::{bootstrap_tokens, oidc, token_file};
+use crate::identity::{Identification, Identified, authenticated, intersection};
 use crate::jose::Jwt;
-use crate::{AuthOptions, Generated, ServiceAccounts};
-
-/// A token's user, and which of the wanted audiences the token is for.
-#[derive(Clone)]
-pub(crate) struct Identified {
-    pub user: Arc<User>,
-    pub audiences: Arc<[Str]>,
-}
-
-/// An error says why a token is refused, and never holds the token.
-pub(crate) type Verdict = Result<Identified, String>;
+use crate::options::AuthOptions;
+use crate::service_accounts::ServiceAccounts;
+use crate::setting::{Generated, Setting};
 
 pub(crate) struct Tokens {
-    fixed: HashMap<Digest, Arc<User>>,
+    fixed: HashMap<Fingerprint, Arc<User>>,
     pub(super) service_accounts: ServiceAccounts,
     bootstrap_secrets: Option<Table>,
     config: Reloaded<Config>,
     webhook: Option<Webhook>,
-    features: Features,
 }
 
 impl Tokens {
-    pub(super) fn new(
+    pub(super) async fn new(
         options: &AuthOptions,
         generated: Generated,
         config: Reloaded<Config>,
-        registry: &Registry,
-        features: Features,
+        setting: Setting<'_>,
     ) -> Result<Self, ConfigError> {
         let flags = &options.authentication;
         let listed = flags
@@ -53,22 +42,21 @@ impl Tokens {
         let fixed = listed
             .into_iter()
             .chain(generated.tokens)
-            .map(|(token, user)| (Digest::of_text(&token), authenticated(user)));
+            .map(|(token, user)| (Fingerprint::of_text(&token), authenticated(user)));
         Ok(Self {
             fixed: fixed.collect(),
             service_accounts: ServiceAccounts::new(
                 &options.service_accounts,
                 generated.signing_key,
-                registry,
-                features,
-            )?,
+                setting,
+            )
+            .await?,
             bootstrap_secrets: flags
                 .enable_bootstrap_token_auth
-                .then(|| crate::table(registry, "", "secrets"))
+                .then(|| setting.table("", "secrets"))
                 .transpose()?,
             config,
-            webhook: Webhook::new(flags)?,
-            features,
+            webhook: Webhook::new(flags, setting.egress)?,
         })
     }
 
@@ -77,18 +65,23 @@ impl Tokens {
         &self.service_accounts.audiences
     }
 
-    pub async fn identify(&self, token: &str, wanted: &Arc<[Str]>, notes: &Notes) -> Verdict {
+    pub async fn identify(
+        &self,
+        token: &str,
+        wanted: &Arc<[Str]>,
+        notes: &Notes,
+    ) -> Identification {
         if token.is_empty() {
             return Err("invalid bearer token".into());
         }
-        let digest = Digest::of_text(token);
-        if let Some(user) = self.fixed.get(&digest) {
+        let fingerprint = Fingerprint::of_text(token);
+        if let Some(user) = self.fixed.get(&fingerprint) {
             return self.for_this_server(user.clone(), wanted);
         }
         // The rest is rare or slow, and boxing keeps its state out of every request's future.
         Box::pin(async {
             match (
-                self.identify_here(token, digest, wanted, notes).await,
+                self.identify_here(token, fingerprint, wanted, notes).await,
                 &self.webhook,
             ) {
                 (Some(Ok(identified)), _) => Ok(identified),
@@ -103,13 +96,13 @@ impl Tokens {
     async fn identify_here(
         &self,
         token: &str,
-        digest: Digest,
+        fingerprint: Fingerprint,
         wanted: &Arc<[Str]>,
         notes: &Notes,
-    ) -> Option<Verdict> {
+    ) -> Option<Identification> {
         if let Some(verdict) = self
             .service_accounts
-            .identify(token, digest, wanted, notes)
+            .identify(token, fingerprint, wanted, notes)
             .await
         {
             return Some(verdict);
@@ -122,19 +115,14 @@ impl Tokens {
             Some(user) => Ok(user),
             None => {
                 let (jwt, config) = (Jwt::parse(token)?, self.config.get());
-                config
-                    .issuers
-                    .iter()
-                    .find(|issuer| issuer.url == jwt.issuer())?
-                    .identify(&jwt, self.features)
-                    .await
+                config.issuer(oidc::issuer_of(&jwt))?.identify(&jwt).await
             }
         };
         Some(user.and_then(|user| self.for_this_server(authenticated(user), wanted)))
     }
 
     /// A token that names no audience of the cluster's is good for this server's, and no other.
-    fn for_this_server(&self, user: Arc<User>, wanted: &Arc<[Str]>) -> Verdict {
+    fn for_this_server(&self, user: Arc<User>, wanted: &Arc<[Str]>) -> Identification {
         let own = self.audiences();
         let audiences = if Arc::ptr_eq(own, wanted) {
             own.clone()
@@ -143,19 +131,4 @@ impl Tokens {
         };
         Ok(Identified { user, audiences })
     }
-}
-
-/// The `wanted` audiences that a token has. Unless none is wanted, there must be one.
-pub(crate) fn intersection(held: &[Str], wanted: &[Str]) -> Result<Arc<[Str]>, String> {
-    let common: Arc<[Str]> = held
-        .iter()
-        .filter(|audience| wanted.contains(audience))
-        .cloned()
-        .collect();
-    if common.is_empty() && !wanted.is_empty() {
-        return Err(format!(
-            "the token is for the audiences {held:?}, not for {wanted:?}"
-        ));
-    }
-    Ok(common)
 }

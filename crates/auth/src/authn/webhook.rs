@@ -2,25 +2,42 @@
 
 use std::time::Duration;
 
-use pintle_net::{ConfigError, Kubeconfig, Remote};
+use pintle_net::Shape::{self, Flag, List, Map, Object, Text};
+use pintle_net::{ConfigError, Egress, Fingerprint, Kubeconfig, Remote, Verdicts};
 use pintle_request::User;
 use pintle_value::{Str, Value, value};
 
-use super::{Identified, Verdict, authenticated, intersection};
-use crate::AuthenticationOptions;
-use crate::cache::{Cache, Digest};
+use crate::identity::{Identification, Identified, authenticated, intersection};
+use crate::options::AuthenticationOptions;
 
 const TIMEOUT: Duration = Duration::from_secs(30);
+const STATUS: Shape = Object(&[
+    ("authenticated", Flag),
+    ("audiences", List(&Text)),
+    ("error", Text),
+    (
+        "user",
+        Object(&[
+            ("username", Text),
+            ("uid", Text),
+            ("groups", List(&Text)),
+            ("extra", Map(&List(&Text))),
+        ]),
+    ),
+]);
 
 pub(super) struct Webhook {
     remote: Remote,
     api_version: String,
     ttl: Duration,
-    verdicts: Cache<Verdict>,
+    verdicts: Verdicts<Identification>,
 }
 
 impl Webhook {
-    pub fn new(options: &AuthenticationOptions) -> Result<Option<Self>, ConfigError> {
+    pub fn new(
+        options: &AuthenticationOptions,
+        egress: &Egress,
+    ) -> Result<Option<Self>, ConfigError> {
         let Some(path) = &options.authentication_token_webhook_config_file else {
             return Ok(None);
         };
@@ -31,16 +48,16 @@ impl Webhook {
             ));
         };
         Ok(Some(Self {
-            remote: Kubeconfig::read(path)?.current()?,
+            remote: Kubeconfig::read(path)?.current_through(egress.control_plane.clone())?,
             api_version: format!("authentication.k8s.io/{version}"),
             ttl: options.authentication_token_webhook_cache_ttl,
-            verdicts: Cache::default(),
+            verdicts: Verdicts::default(),
         }))
     }
 
     /// An answer that names no audience vouches for `own`, this server's.
-    pub async fn identify(&self, token: &str, wanted: &[Str], own: &[Str]) -> Verdict {
-        let key = Digest::of(
+    pub async fn identify(&self, token: &str, wanted: &[Str], own: &[Str]) -> Identification {
+        let key = Fingerprint::of(
             [token.as_bytes()]
                 .into_iter()
                 .chain(wanted.iter().map(|audience| audience.as_bytes())),
@@ -58,20 +75,20 @@ impl Webhook {
         review
             .at("spec")
             .set_or_remove("audiences", Value::from_iter(wanted));
-        let answer = self
+        let status = self
             .remote
-            .review(&review, TIMEOUT)
+            .review(&review, &STATUS, TIMEOUT)
             .await
             .map_err(|error| format!("the token webhook failed: {error}"))?;
-        let verdict = read_status(&answer["status"], wanted, own);
-        if answer["status"]["error"].is_zero() {
+        let verdict = read_status(&status, wanted, own);
+        if status["error"].is_zero() {
             self.verdicts.put(key, verdict.clone(), self.ttl);
         }
         verdict
     }
 }
 
-fn read_status(status: &Value, wanted: &[Str], own: &[Str]) -> Verdict {
+fn read_status(status: &Value, wanted: &[Str], own: &[Str]) -> Identification {
     if !status["authenticated"].is_true() {
         return Err(status["error"]
             .as_str()

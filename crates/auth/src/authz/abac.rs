@@ -6,8 +6,8 @@ use pintle_net::{ConfigError, check_fields};
 use pintle_request::{Access, Decision, User};
 use pintle_value::{Str, Value, json};
 
+use super::decision::{allow, no_opinion};
 use super::rbac::Rule;
-use super::{allow, no_opinion};
 
 const API_VERSION: &str = "abac.authorization.kubernetes.io/v1beta1";
 

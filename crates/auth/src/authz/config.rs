@@ -4,16 +4,28 @@ use std::collections::HashSet;
 use std::mem::discriminant;
 use std::sync::OnceLock;
 
-use pintle_net::{ConfigError, Reloaded, check_fields, parse_config};
-use pintle_release::Features;
+use pintle_net::{ConfigError, Egress, Reloaded, check_fields, parse_config};
+use pintle_release::{Features, Gate};
 use pintle_value::Value;
 
-use super::{Abac, Mode, Webhook};
-use crate::{AuthorizationOptions, check_config_kind};
+use super::abac::Abac;
+use super::webhook::Webhook;
+use crate::options::AuthorizationOptions;
+use crate::setting::check_config_kind;
+
+pub(super) enum Mode {
+    AlwaysAllow,
+    AlwaysDeny,
+    Node,
+    Rbac,
+    Abac(Abac),
+    Webhook(Box<Webhook>),
+}
 
 pub(super) fn modes(
     options: &AuthorizationOptions,
     features: Features,
+    egress: &Egress,
 ) -> Result<Reloaded<Vec<Mode>>, ConfigError> {
     let names = &options.authorization_mode;
     let files = [
@@ -33,17 +45,22 @@ pub(super) fn modes(
         )));
     }
     match &options.authorization_config {
-        Some(path) if names.is_empty() => Reloaded::file(path, reader(features)),
+        Some(_) if !features.has(Gate::StructuredAuthorizationConfiguration) => {
+            Err(ConfigError::new(
+                "--authorization-config needs the feature gate StructuredAuthorizationConfiguration",
+            ))
+        }
+        Some(path) if names.is_empty() => Reloaded::file(path, reader(features, egress.clone())),
         Some(_) => Err(ConfigError::new(
             "--authorization-config and --authorization-mode cannot be used together",
         )),
-        None if names.is_empty() => Ok(Reloaded::fixed(vec![Mode::AlwaysAllow])),
+        None if names.is_empty() => Ok(Reloaded::fixed(vec![Mode::Node, Mode::Rbac])),
         None if names.iter().collect::<HashSet<_>>().len() < names.len() => {
             Err(ConfigError::new("--authorization-mode repeats a mode"))
         }
         None => names
             .iter()
-            .map(|name| from_flags(name, options, features))
+            .map(|name| from_flags(name, options, features, egress))
             .collect::<Result<_, _>>()
             .map(Reloaded::fixed),
     }
@@ -63,10 +80,11 @@ fn from_flags(
     name: &str,
     options: &AuthorizationOptions,
     features: Features,
+    egress: &Egress,
 ) -> Result<Mode, ConfigError> {
     let kubeconfig = &options.authorization_webhook_config_file;
     match (name, kubeconfig, &options.authorization_policy_file) {
-        ("Webhook", Some(path), _) => Webhook::from_flags(path, options, features)
+        ("Webhook", Some(path), _) => Webhook::from_flags(path, options, features, egress)
             .map(Box::new)
             .map(Mode::Webhook),
         ("ABAC", _, Some(path)) => Abac::read(path).map(Mode::Abac),
@@ -81,10 +99,10 @@ fn from_flags(
 
 /// Reads the file and its replacements, which may change only the webhooks and the order. Whether
 /// anonymous requests are let in and whether there are bootstrap roles is settled at the start.
-fn reader(features: Features) -> impl Fn(&[u8]) -> Result<Vec<Mode>, String> {
+fn reader(features: Features, egress: Egress) -> impl Fn(&[u8]) -> Result<Vec<Mode>, String> {
     let at_start = OnceLock::new();
     move |bytes| {
-        let modes = from_file(bytes, features)?;
+        let modes = from_file(bytes, features, &egress)?;
         let built_in: HashSet<_> = modes
             .iter()
             .filter(|mode| !matches!(mode, Mode::Webhook(_)))
@@ -97,7 +115,7 @@ fn reader(features: Features) -> impl Fn(&[u8]) -> Result<Vec<Mode>, String> {
     }
 }
 
-fn from_file(bytes: &[u8], features: Features) -> Result<Vec<Mode>, String> {
+fn from_file(bytes: &[u8], features: Features, egress: &Egress) -> Result<Vec<Mode>, String> {
     let config = parse_config(bytes)?;
     check_config_kind(&config, "AuthorizationConfiguration")?;
     check_fields(&config, "", &["apiVersion", "kind", "authorizers[{}]"])?;
@@ -114,7 +132,7 @@ fn from_file(bytes: &[u8], features: Features) -> Result<Vec<Mode>, String> {
                  or Webhook with its settings"
             )),
             ("Webhook", settings) => {
-                Webhook::from_settings(settings, &format!("{at}.webhook"), features)
+                Webhook::from_settings(settings, &format!("{at}.webhook"), features, egress)
                     .map(Box::new)
                     .map(Mode::Webhook)
             }
@@ -140,7 +158,7 @@ mod tests {
 
     #[test]
     fn a_reload_may_reorder_the_built_in_authorizers_and_no_more() {
-        let read = reader(Features::default());
+        let read = reader(Features::default(), Egress::default());
         for (types, is_accepted) in [
             ("Node RBAC", true),
             ("RBAC Node", true),

@@ -2,31 +2,23 @@
 
 mod abac;
 mod config;
+mod decision;
+mod escalation;
 pub(crate) mod node;
 pub(crate) mod rbac;
 pub(crate) mod review_spec;
 mod webhook;
 
-use abac::Abac;
+use config::Mode;
+use decision::{allow, no_opinion};
 use node::Nodes;
 use pintle_net::{ConfigError, Reloaded};
-use pintle_registry::Registry;
-use pintle_release::Features;
 use pintle_request::{Access, Authorizer, BoxFuture, Decision, User};
 pub use rbac::RBAC_GROUP;
-use rbac::{Rbac, Rule};
-use webhook::Webhook;
+use rbac::{Granted, Rbac, Rule};
 
-use crate::AuthorizationOptions;
-
-enum Mode {
-    AlwaysAllow,
-    AlwaysDeny,
-    Node,
-    Rbac,
-    Abac(Abac),
-    Webhook(Box<Webhook>),
-}
+use crate::options::AuthorizationOptions;
+use crate::setting::Setting;
 
 /// All of a server's authorizers. Members of `system:masters` are allowed without asking any.
 pub struct Authorization {
@@ -35,24 +27,15 @@ pub struct Authorization {
     nodes: Nodes,
 }
 
-/// What a user may do in a namespace, as far as it can be listed.
-#[derive(Default)]
-pub(crate) struct Rules {
-    pub rules: Vec<Rule>,
-    pub is_incomplete: bool,
-    pub errors: Vec<String>,
-}
-
 impl Authorization {
     pub(crate) fn new(
         options: &AuthorizationOptions,
-        registry: &Registry,
-        features: Features,
+        setting: Setting<'_>,
     ) -> Result<Self, ConfigError> {
         Ok(Self {
-            modes: config::modes(options, features)?,
-            rbac: Rbac::new(registry)?,
-            nodes: Nodes::new(registry, features)?,
+            modes: config::modes(options, setting.features, setting.egress)?,
+            rbac: Rbac::new(setting)?,
+            nodes: Nodes::new(setting)?,
         })
     }
 
@@ -98,8 +81,8 @@ impl Authorization {
         undecided
     }
 
-    pub(crate) fn rules(&self, user: &User, namespace: &str) -> Rules {
-        let mut listed = Rules::default();
+    pub(crate) fn rules(&self, user: &User, namespace: &str) -> Granted {
+        let mut listed = Granted::default();
         for mode in self.modes.get().iter() {
             match mode {
                 Mode::AlwaysAllow => listed.rules.extend(Rule::everything()),
@@ -127,19 +110,5 @@ impl Authorization {
 impl Authorizer for Authorization {
     fn authorize<'a>(&'a self, user: &'a User, access: Access<'a>) -> BoxFuture<'a, Decision> {
         Box::pin(self.decide(user, access))
-    }
-}
-
-fn allow(reason: &str) -> Decision {
-    Decision {
-        allowed: true,
-        ..no_opinion(reason)
-    }
-}
-
-fn no_opinion(reason: impl Into<String>) -> Decision {
-    Decision {
-        reason: reason.into(),
-        ..Decision::default()
     }
 }

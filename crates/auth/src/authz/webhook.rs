@@ -4,18 +4,25 @@ use std::path::Path;
 use std::time::Duration;
 
 use pintle_cel::{Env, Evaluation, Expect, Program, RUNTIME_BUDGET};
-use pintle_net::{ConfigError, Kubeconfig, Remote, check_fields};
+use pintle_net::{
+    ConfigError, Egress, Fingerprint, Kubeconfig, Remote, Shape, Verdicts, check_fields,
+};
 use pintle_release::{Features, Gate};
 use pintle_request::{Access, Decision, User};
 use pintle_value::time::parse_duration;
 use pintle_value::{Value, json, value};
 
 use super::review_spec::to_spec;
-use crate::AuthorizationOptions;
-use crate::cache::{Cache, Digest};
+use crate::options::AuthorizationOptions;
 
 const LONGEST_TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_CONDITIONS: usize = 64;
+const STATUS: Shape = Shape::Object(&[
+    ("allowed", Shape::Flag),
+    ("denied", Shape::Flag),
+    ("reason", Shape::Text),
+    ("evaluationError", Shape::Text),
+]);
 
 pub(super) struct Webhook {
     remote: Remote,
@@ -26,18 +33,23 @@ pub(super) struct Webhook {
     refused_ttl: Duration,
     denies_on_failure: bool,
     conditions: Vec<Program>,
-    decisions: Cache<Decision>,
+    decisions: Verdicts<Decision>,
 }
 
 impl Webhook {
-    fn new(kubeconfig: &Path, version: &str, features: Features) -> Result<Self, ConfigError> {
+    fn new(
+        kubeconfig: &Path,
+        version: &str,
+        features: Features,
+        egress: &Egress,
+    ) -> Result<Self, ConfigError> {
         if !matches!(version, "v1" | "v1beta1") {
             return Err(ConfigError::new(
                 "the authorization webhook's version must be v1 or v1beta1",
             ));
         }
         Ok(Self {
-            remote: Kubeconfig::read(kubeconfig)?.current()?,
+            remote: Kubeconfig::read(kubeconfig)?.current_through(egress.control_plane.clone())?,
             is_beta: version == "v1beta1",
             sends_selectors: features.has(Gate::AuthorizeWithSelectors),
             timeout: LONGEST_TIMEOUT,
@@ -45,7 +57,7 @@ impl Webhook {
             refused_ttl: Duration::ZERO,
             denies_on_failure: false,
             conditions: Vec::new(),
-            decisions: Cache::default(),
+            decisions: Verdicts::default(),
         })
     }
 
@@ -53,15 +65,26 @@ impl Webhook {
         kubeconfig: &Path,
         options: &AuthorizationOptions,
         features: Features,
+        egress: &Egress,
     ) -> Result<Self, ConfigError> {
         Ok(Self {
             allowed_ttl: options.authorization_webhook_cache_authorized_ttl,
             refused_ttl: options.authorization_webhook_cache_unauthorized_ttl,
-            ..Self::new(kubeconfig, &options.authorization_webhook_version, features)?
+            ..Self::new(
+                kubeconfig,
+                &options.authorization_webhook_version,
+                features,
+                egress,
+            )?
         })
     }
 
-    pub fn from_settings(settings: &Value, at: &str, features: Features) -> Result<Self, String> {
+    pub fn from_settings(
+        settings: &Value,
+        at: &str,
+        features: Features,
+        egress: &Egress,
+    ) -> Result<Self, String> {
         check_fields(
             settings,
             at,
@@ -96,6 +119,14 @@ impl Webhook {
         let policy @ ("Deny" | "NoOpinion") = settings["failurePolicy"].text() else {
             return Err(format!("{at}.failurePolicy must be Deny or NoOpinion"));
         };
+        if !matches!(
+            settings["matchConditionSubjectAccessReviewVersion"].text(),
+            "" | "v1"
+        ) {
+            return Err(format!(
+                "{at}.matchConditionSubjectAccessReviewVersion must be v1"
+            ));
+        }
         let connection = &settings["connectionInfo"];
         check_fields(
             connection,
@@ -114,6 +145,7 @@ impl Webhook {
             Path::new(kubeconfig),
             settings["subjectAccessReviewVersion"].text(),
             features,
+            egress,
         );
         Ok(Self {
             timeout: timeout.ok_or(format!("{at}.timeout is required, and may be at most 30s"))?,
@@ -163,7 +195,7 @@ impl Webhook {
     }
 
     async fn ask(&self, mut spec: Value) -> Result<Decision, String> {
-        let key = Digest::of([&json::to_vec(&spec)[..]]);
+        let key = Fingerprint::of([&json::to_vec(&spec)[..]]);
         if let Some(decision) = self.decisions.get(key) {
             return Ok(decision);
         }
@@ -183,12 +215,11 @@ impl Webhook {
             "spec": spec,
             "status": {"allowed": false},
         });
-        let answer = self
+        let status = self
             .remote
-            .review(&review, self.timeout)
+            .review(&review, &STATUS, self.timeout)
             .await
             .map_err(|error| format!("the authorization webhook failed: {error}"))?;
-        let status = &answer["status"];
         let (allowed, denied) = (status["allowed"].is_true(), status["denied"].is_true());
         let error =
             (allowed && denied).then(|| "the authorization webhook both allowed and denied".into());

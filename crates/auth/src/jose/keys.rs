@@ -1,107 +1,91 @@
 //! Keys that sign and verify tokens, from PEM and from JSON Web Keys.
 
-use pintle_net::pem::{self, Block};
+use pintle_crypto::keys::{Curve, Hash, PrivateKey, PublicKey, Scheme};
+use pintle_crypto::pem::{self, Block};
+use pintle_crypto::x509::Certificate;
 use pintle_value::{Value, value};
-use ring::digest::{SHA256, digest};
-use ring::signature as ring_signature;
-use rustls::SignatureScheme::{ECDSA_NISTP256_SHA256, ECDSA_NISTP384_SHA384, RSA_PKCS1_SHA256};
-use rustls::sign::Signer;
-use x509_parser::prelude::{FromDer, SubjectPublicKeyInfo};
-use x509_parser::public_key::PublicKey as Parsed;
-use x509_parser::signature_value::EcdsaSigValue;
 
-use super::{decode, encode};
+use super::text::{decode, encode};
 
 /// The algorithms that can be verified.
-pub(crate) const ALGORITHMS: [&str; 8] = [
-    "RS256", "RS384", "RS512", "PS256", "PS384", "PS512", "ES256", "ES384",
+pub(crate) const ALGORITHMS: [&str; 9] = [
+    "RS256", "RS384", "RS512", "PS256", "PS384", "PS512", "ES256", "ES384", "ES512",
 ];
-const UNSUPPORTED: &str =
-    "only RSA keys of 2048 bits or more, P-256 keys and P-384 keys are supported";
+const UNSUPPORTED: &str = "only RSA keys and keys on P-256, P-384 and P-521 are supported";
 
+/// A public key, and the id by which tokens name it.
 #[derive(Clone, PartialEq)]
-pub(crate) struct PublicKey {
-    pub id: String,
-    material: Material,
+pub struct TokenKey {
+    pub(crate) id: String,
+    /// `false` for one that verifies old tokens and is left out of the published set.
+    pub(crate) is_published: bool,
+    key: PublicKey,
 }
 
-#[derive(Clone, PartialEq)]
-enum Material {
-    Rsa {
-        modulus: Vec<u8>,
-        exponent: Vec<u8>,
-    },
-    /// An uncompressed point: the byte 4, then x and y, whose length tells the curve.
-    Curve(Vec<u8>),
-}
-
-impl PublicKey {
-    /// The keys of all the public keys, private keys and certificates in a PEM file.
-    pub fn from_pem(text: &[u8]) -> Result<Vec<Self>, String> {
-        let key = |block: &Block| match block.label.as_str() {
-            "CERTIFICATE" => Some(match x509_parser::parse_x509_certificate(&block.der) {
-                Ok((_, certificate)) => Self::from_der(certificate.public_key().raw),
-                Err(error) => Err(error.to_string()),
-            }),
-            label if label.ends_with("PUBLIC KEY") => Some(Self::from_der(&block.der)),
-            _ => SigningKey::from_block(block).map(|key| key.map(|key| key.public)),
-        };
-        let keys = pem::blocks(text)
-            .iter()
-            .filter_map(key)
-            .collect::<Result<Vec<_>, _>>()?;
-        if keys.is_empty() {
-            Err("no PEM key or certificate was found".into())
-        } else {
-            Ok(keys)
-        }
+impl TokenKey {
+    /// Its id is the digest of the key, as in kube-apiserver.
+    pub(crate) fn new(key: Option<PublicKey>) -> Result<Self, String> {
+        let key = key
+            .filter(|key| !matches!(key, PublicKey::Ed25519(_)))
+            .ok_or(UNSUPPORTED)?;
+        Ok(Self {
+            id: encode(pintle_crypto::sha256(&key.to_der())),
+            is_published: true,
+            key,
+        })
     }
 
-    fn from_der(der: &[u8]) -> Result<Self, String> {
-        let (_, info) =
-            SubjectPublicKeyInfo::from_der(der).map_err(|_| "the public key cannot be read")?;
-        let material = match info.parsed() {
-            Ok(Parsed::RSA(key)) => Material::rsa(key.modulus, key.exponent),
-            Ok(Parsed::EC(point)) => Material::curve(point.data().into()),
+    /// The keys of all the public keys, private keys and certificates in a PEM file.
+    pub(crate) fn from_pem(text: &[u8]) -> Result<Vec<Self>, String> {
+        let key = |Block { label, der, .. }: &Block| match label.as_str() {
+            "CERTIFICATE" => Some(Certificate::from_der(der).map(|certificate| certificate.key)),
+            _ if label.ends_with("PUBLIC KEY") => {
+                Some(Ok(PublicKey::from_der(der).or(PublicKey::from_pkcs1(der))))
+            }
             _ => None,
         };
-        Ok(Self {
-            id: encode(digest(&SHA256, der)),
-            material: material.ok_or(UNSUPPORTED)?,
-        })
+        let private = |block: &Block| {
+            Some(PrivateKey::from_block(block)?.map(|key| Some(key.public().clone())))
+        };
+        let keys = pem::blocks_of_file(text)
+            .filter_map(|block| key(&block).or_else(|| private(&block)))
+            .map(|key| key.and_then(Self::new))
+            .collect::<Result<Vec<_>, _>>()?;
+        if keys.is_empty() {
+            return Err("no PEM key or certificate was found".into());
+        }
+        Ok(keys)
     }
 
     /// `None` for a key of another type, or one that is not for signatures.
     pub fn from_jwk(jwk: &Value) -> Option<Self> {
         let bytes = |name: &str| decode(jwk[name].text().trim_end_matches('='));
-        let material = match (jwk["kty"].text(), jwk["crv"].text()) {
+        let curve = Curve::ALL
+            .into_iter()
+            .find(|curve| jwk["crv"] == curve.name());
+        let key = match jwk["kty"].text() {
             _ if !matches!(jwk["use"].text(), "" | "sig") => None,
-            ("RSA", _) => Material::rsa(&bytes("n")?, &bytes("e")?),
-            ("EC", "P-256" | "P-384") => {
-                Material::curve([vec![4], bytes("x")?, bytes("y")?].concat())
-            }
+            "RSA" => PublicKey::rsa(&bytes("n")?, &bytes("e")?),
+            "EC" => PublicKey::ecdsa(curve?, [vec![4], bytes("x")?, bytes("y")?].concat()),
             _ => None,
         };
         Some(Self {
             id: jwk["kid"].text().into(),
-            material: material?,
+            is_published: true,
+            key: key?,
         })
     }
 
-    pub fn to_jwk(&self) -> Value {
-        let mut jwk = match &self.material {
-            Material::Rsa { modulus, exponent } => {
+    pub(crate) fn to_jwk(&self) -> Value {
+        let mut jwk = match &self.key {
+            PublicKey::Rsa { modulus, exponent } => {
                 value!({"kty": "RSA", "n": encode(modulus), "e": encode(exponent)})
             }
-            Material::Curve(point) => {
-                let (x, y) = point[1..].split_at(point.len() / 2);
-                value!({
-                    "kty": "EC",
-                    "crv": format!("P-{}", 8 * x.len()),
-                    "x": encode(x),
-                    "y": encode(y),
-                })
+            PublicKey::Ecdsa(curve, point) => {
+                let (x, y) = point[1..].split_at(curve.width());
+                value!({"kty": "EC", "crv": curve.name(), "x": encode(x), "y": encode(y)})
             }
+            PublicKey::Ed25519(x) => value!({"kty": "OKP", "crv": "Ed25519", "x": encode(x)}),
         };
         jwk.set("use", "sig");
         jwk.set("kid", &self.id);
@@ -110,106 +94,51 @@ impl PublicKey {
     }
 
     /// The algorithm that this server signs with for such a key.
-    pub fn algorithm(&self) -> &'static str {
-        match &self.material {
-            Material::Rsa { .. } => "RS256",
-            Material::Curve(point) if point.len() == 65 => "ES256",
-            Material::Curve(_) => "ES384",
+    pub(crate) fn algorithm(&self) -> &'static str {
+        match &self.key {
+            PublicKey::Rsa { .. } => "RS256",
+            PublicKey::Ecdsa(Curve::P256, _) => "ES256",
+            PublicKey::Ecdsa(Curve::P384, _) => "ES384",
+            PublicKey::Ecdsa(Curve::P521, _) => "ES512",
+            PublicKey::Ed25519(_) => "EdDSA",
         }
     }
 
     pub(super) fn verifies(&self, algorithm: &str, message: &[u8], signature: &[u8]) -> bool {
-        use ring_signature::*;
-        match &self.material {
-            Material::Rsa { modulus, exponent } => {
-                let padding = match algorithm {
-                    "RS256" => &RSA_PKCS1_2048_8192_SHA256,
-                    "RS384" => &RSA_PKCS1_2048_8192_SHA384,
-                    "RS512" => &RSA_PKCS1_2048_8192_SHA512,
-                    "PS256" => &RSA_PSS_2048_8192_SHA256,
-                    "PS384" => &RSA_PSS_2048_8192_SHA384,
-                    "PS512" => &RSA_PSS_2048_8192_SHA512,
-                    _ => return false,
-                };
-                RsaPublicKeyComponents {
-                    n: modulus,
-                    e: exponent,
-                }
-                .verify(padding, message, signature)
-                .is_ok()
-            }
-            Material::Curve(point) => {
-                let curve = if algorithm == "ES256" {
-                    &ECDSA_P256_SHA256_FIXED
-                } else {
-                    &ECDSA_P384_SHA384_FIXED
-                };
-                algorithm == self.algorithm()
-                    && UnparsedPublicKey::new(curve, point)
-                        .verify(message, signature)
-                        .is_ok()
-            }
+        let (family, hash) = match algorithm.split_at_checked(2) {
+            Some((family, "256")) => (family, Hash::Sha256),
+            Some((family, "384")) => (family, Hash::Sha384),
+            Some((family, "512")) => (family, Hash::Sha512),
+            _ => return false,
+        };
+        match (family, &self.key) {
+            ("RS", _) => self.key.verifies(Scheme::Pkcs1(hash), message, signature),
+            ("PS", _) => self.key.verifies(Scheme::Pss(hash), message, signature),
+            (_, PublicKey::Ecdsa(curve, _)) if algorithm == self.algorithm() => curve
+                .signature_to_der(signature)
+                .is_some_and(|der| self.key.verifies(Scheme::Ecdsa(hash), message, &der)),
+            _ => false,
         }
     }
 }
 
-impl Material {
-    fn rsa(modulus: &[u8], exponent: &[u8]) -> Option<Self> {
-        let trimmed = |number: &[u8]| {
-            number
-                .iter()
-                .copied()
-                .skip_while(|&byte| byte == 0)
-                .collect::<Vec<_>>()
-        };
-        let (modulus, exponent) = (trimmed(modulus), trimmed(exponent));
-        (modulus.len() >= 256).then_some(Self::Rsa { modulus, exponent })
-    }
-
-    fn curve(point: Vec<u8>) -> Option<Self> {
-        matches!(point.len(), 65 | 97).then_some(Self::Curve(point))
-    }
-}
-
 pub(crate) struct SigningKey {
-    pub public: PublicKey,
-    signer: Box<dyn Signer>,
+    pub public: TokenKey,
+    key: PrivateKey,
 }
 
 impl SigningKey {
     pub fn from_pem(text: &[u8]) -> Result<Self, String> {
-        pem::blocks(text)
-            .iter()
-            .find_map(Self::from_block)
-            .ok_or("no unencrypted PEM private key was found")?
-    }
-
-    /// `None` if the block is not a private key.
-    fn from_block(block: &Block) -> Option<Result<Self, String>> {
-        let key = rustls::crypto::ring::sign::any_supported_type(&block.private_key()?).ok();
-        let usable = key.and_then(|key| {
-            let signer = key.choose_scheme(&[
-                RSA_PKCS1_SHA256,
-                ECDSA_NISTP256_SHA256,
-                ECDSA_NISTP384_SHA384,
-            ])?;
-            Some(Self {
-                public: PublicKey::from_der(&key.public_key()?).ok()?,
-                signer,
-            })
-        });
-        Some(usable.ok_or_else(|| UNSUPPORTED.into()))
+        let key = PrivateKey::from_pem(text)?;
+        let public = TokenKey::new(Some(key.public().clone()))?;
+        Ok(Self { public, key })
     }
 
     pub(super) fn sign(&self, message: &[u8]) -> Option<Vec<u8>> {
-        let signature = self.signer.sign(message).ok()?;
-        let Material::Curve(point) = &self.public.material else {
-            return Some(signature);
-        };
-        // TLS writes an ECDSA signature in DER; tokens want its two numbers at a fixed width.
-        let (_, EcdsaSigValue { r, s }) = EcdsaSigValue::from_der(&signature).ok()?;
-        let width = point.len() / 2;
-        let fixed = |number: &[u8]| [&vec![0; width], number].concat().split_off(number.len());
-        Some([fixed(r.as_ref()), fixed(s.as_ref())].concat())
+        let (_, signature) = self.key.sign(message)?;
+        match self.key.public() {
+            PublicKey::Ecdsa(curve, _) => curve.signature_from_der(&signature),
+            _ => Some(signature),
+        }
     }
 }

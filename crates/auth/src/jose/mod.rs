@@ -1,14 +1,20 @@
 //! Signed JSON Web Tokens. Only asymmetric algorithms exist here, so `none` and HMAC confusion cannot.
 
+mod fetched;
 mod keys;
+mod text;
 
-use base64::Engine;
-use base64::engine::general_purpose::URL_SAFE_NO_PAD;
-pub(crate) use keys::{ALGORITHMS, PublicKey, SigningKey};
+pub(crate) use fetched::{FetchedKeys, KeyRing};
+pub use keys::TokenKey;
+pub(crate) use keys::{ALGORITHMS, SigningKey};
+use pintle_net::Shape;
 use pintle_value::{Value, json, value};
+pub(crate) use text::{decode, encode};
+
+const HEADER: Shape = Shape::Object(&[("alg", Shape::Text), ("kid", Shape::Text)]);
 
 /// A token that has been split and parsed, but not verified.
-pub(crate) struct Jwt<'a> {
+pub struct Jwt<'a> {
     header: Value,
     /// Not to be believed before [`Jwt::is_signed_by`].
     pub claims: Value,
@@ -17,6 +23,7 @@ pub(crate) struct Jwt<'a> {
 }
 
 impl<'a> Jwt<'a> {
+    /// `None` unless it has the compact form.
     pub fn parse(token: &'a str) -> Option<Self> {
         let (signed, signature) = token.rsplit_once('.')?;
         let (header, claims) = signed.split_once('.')?;
@@ -26,7 +33,8 @@ impl<'a> Jwt<'a> {
                 .filter(|value| value.as_object().is_some())
         };
         // No extension is understood, so a token that insists on one is not valid.
-        let header = object(header).filter(|header| header["crit"].is_null())?;
+        let header = object(header)
+            .filter(|header| header["crit"].is_null() && HEADER.check(header).is_ok())?;
         Some(Self {
             header,
             claims: object(claims)?,
@@ -35,20 +43,23 @@ impl<'a> Jwt<'a> {
         })
     }
 
-    pub fn algorithm(&self) -> &str {
+    pub(crate) fn algorithm(&self) -> &str {
         self.header["alg"].text()
     }
 
-    pub fn key_id(&self) -> &str {
-        self.header["kid"].text()
-    }
-
-    pub fn issuer(&self) -> &str {
+    pub(crate) fn issuer(&self) -> &str {
         self.claims["iss"].text()
     }
 
-    pub fn is_signed_by(&self, key: &PublicKey) -> bool {
-        key.verifies(self.algorithm(), self.signed.as_bytes(), &self.signature)
+    /// Whether the token names this key, or names none.
+    pub(crate) fn may_be_by(&self, key: &TokenKey) -> bool {
+        ["", &key.id].contains(&self.header["kid"].text())
+    }
+
+    /// Whether this key signed it, and is the one that it names, if it names any.
+    pub fn is_signed_by(&self, key: &TokenKey) -> bool {
+        self.may_be_by(key)
+            && key.verifies(self.algorithm(), self.signed.as_bytes(), &self.signature)
     }
 }
 
@@ -87,12 +98,4 @@ pub(crate) fn sign(key: &SigningKey, claims: &Value) -> Option<String> {
         encode(json::to_vec(claims))
     );
     Some(format!("{signed}.{}", encode(key.sign(signed.as_bytes())?)))
-}
-
-pub(crate) fn encode(bytes: impl AsRef<[u8]>) -> String {
-    URL_SAFE_NO_PAD.encode(bytes)
-}
-
-pub(crate) fn decode(text: &str) -> Option<Vec<u8>> {
-    URL_SAFE_NO_PAD.decode(text).ok()
 }

@@ -2,18 +2,29 @@
 
 use std::sync::Arc;
 
+use pintle_net::Shape::{self, Object, Text};
 use pintle_registry::Table;
 use pintle_release::{Features, Gate};
 use pintle_request::{Notes, User};
 use pintle_value::time::Time;
 use pintle_value::{Str, Value, format_str};
 
-use super::{ServiceAccounts, user_of_account};
-use crate::authn::{CREDENTIAL_ID, Identified, Verdict, authenticated, intersection};
+use super::ServiceAccounts;
+use crate::identity::{
+    CREDENTIAL_ID, Identification, Identified, authenticated, intersection, user_of_account,
+};
 use crate::jose;
 
 /// Allowed for clocks that differ, and for a pod to finish after its deletion is due.
 const LEEWAY_SECONDS: i64 = 60;
+const REFERENCE: Shape = Object(&[("name", Text), ("uid", Text)]);
+const PRIVATE_CLAIMS: Shape = Object(&[
+    ("namespace", Text),
+    ("serviceaccount", REFERENCE),
+    ("pod", REFERENCE),
+    ("secret", REFERENCE),
+    ("node", REFERENCE),
+]);
 
 /// What a token with a good signature says.
 pub(super) struct Claims {
@@ -37,6 +48,7 @@ struct Binding {
 impl Claims {
     pub fn read(claims: &Value, features: Features) -> Result<Self, String> {
         let private = &claims["kubernetes.io"];
+        PRIVATE_CLAIMS.check(private)?;
         let binding = |key: &str| {
             let reference = &private[key];
             (!reference.is_null()).then(|| Binding {
@@ -46,7 +58,17 @@ impl Claims {
         };
         let namespace = private["namespace"].text();
         let pod = binding("pod");
-        let node = binding("node");
+        let node = binding("node")
+            .filter(|_| pod.is_none() || features.has(Gate::ServiceAccountTokenPodNodeInfo));
+        if node.is_some()
+            && pod.is_none()
+            && !features.has(Gate::ServiceAccountTokenNodeBindingValidation)
+        {
+            return Err(
+                "the token is bound to a node, and ServiceAccountTokenNodeBindingValidation is off"
+                    .into(),
+            );
+        }
         let account = binding("serviceaccount").ok_or("the token names no service account")?;
         let mut user = user_of_account(namespace, &account.name, &account.uid);
         let mut note = |key: Str, text: Str| {
@@ -93,7 +115,12 @@ impl Claims {
 }
 
 impl ServiceAccounts {
-    pub(super) async fn accept(&self, claims: &Claims, wanted: &[Str], notes: &Notes) -> Verdict {
+    pub(super) async fn accept(
+        &self,
+        claims: &Claims,
+        wanted: &[Str],
+        notes: &Notes,
+    ) -> Identification {
         let now = Time::now().unix();
         if now - LEEWAY_SECONDS > claims.expires {
             return Err("the service account token has expired".into());

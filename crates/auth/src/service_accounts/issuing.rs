@@ -6,12 +6,10 @@ use pintle_request::Notes;
 use pintle_value::time::Time;
 use pintle_value::{FieldErrors, GroupResource, Status, Value, random, value};
 
-use super::{ServiceAccounts, user_of_account};
-use crate::jose;
+use super::{LONGEST_SECONDS, SHORTEST_SECONDS, ServiceAccounts};
+use crate::identity::user_of_account;
 
 const DEFAULT_SECONDS: i64 = 3600;
-const SHORTEST_SECONDS: i64 = 600;
-const LONGEST_SECONDS: i64 = 1 << 32;
 /// The odd life that marks the token that pods get by default. Old clients never read that one again.
 const PROJECTED_SECONDS: i64 = 3607;
 const EXTENDED_SECONDS: i64 = 365 * 86_400;
@@ -27,14 +25,14 @@ impl ServiceAccounts {
         notes: &Notes,
         admit: impl FnOnce(Value) -> F,
     ) -> Result<(), Status> {
-        let (Some(key), Some(issuer)) = (&self.signing_key, self.issuers.first()) else {
+        let Some(issuer) = self.issuers.first().filter(|_| self.keys.can_sign()) else {
             return Err(Status::internal(
                 "tokens cannot be issued without --service-account-signing-key-file",
             ));
         };
         self.accounts.sync().await?;
         let account = find(&self.accounts, namespace, name)?;
-        self.complete(request, &account)?;
+        self.complete(request, &account, notes)?;
         admit(request.clone()).await?;
         self.shorten(request, notes);
         let (spec, now) = (&request["spec"], Time::now().unix());
@@ -52,7 +50,7 @@ impl ServiceAccounts {
         let mut life = announced;
         if is_projected && self.options.service_account_extend_token_expiration {
             private.set("warnafter", now + announced);
-            life = self.longest_life().min(EXTENDED_SECONDS);
+            life = self.holders_limit.min(EXTENDED_SECONDS);
         }
         let mut claims = value!({
             "iss": issuer,
@@ -68,8 +66,10 @@ impl ServiceAccounts {
             );
             claims.set("jti", id);
         }
-        let token = jose::sign(key, &claims)
-            .ok_or_else(|| Status::internal("the token could not be signed"))?;
+        let signed = self.keys.sign(&claims).await;
+        let token = signed.map_err(|problem| {
+            Status::internal(format_args!("failed to generate token: {problem}"))
+        })?;
         let time = |seconds| Time::from_unix(seconds, 0).to_rfc3339();
         request.metadata_mut().set("creationTimestamp", time(now));
         request.set(
@@ -81,13 +81,13 @@ impl ServiceAccounts {
 
     fn longest_life(&self) -> i64 {
         match self.options.service_account_max_token_expiration.as_secs() {
-            0 => LONGEST_SECONDS,
+            0 => self.holders_limit,
             seconds => seconds as i64,
         }
     }
 
     /// Checks a request, and fills in what it leaves to the server.
-    fn complete(&self, request: &mut Value, account: &Value) -> Result<(), Status> {
+    fn complete(&self, request: &mut Value, account: &Value, notes: &Notes) -> Result<(), Status> {
         let mut errors = FieldErrors::new();
         for field in ["name", "namespace"] {
             let (given, own) = (&request.metadata()[field], &account.metadata()[field]);
@@ -118,7 +118,18 @@ impl ServiceAccounts {
                 &errors,
             ));
         }
-        if !request.uid().is_empty() && request.uid() != account.uid() {
+        let is_mismatch = !request.uid().is_empty() && request.uid() != account.uid();
+        if is_mismatch
+            && !self
+                .features
+                .has(Gate::TokenRequestServiceAccountUIDValidation)
+        {
+            let (asked, own) = (request.uid(), account.uid());
+            notes.annotate(
+                "authentication.k8s.io/token-request-uid-mismatch",
+                format_args!("the request has the uid {asked}, and the service account {own}"),
+            );
+        } else if is_mismatch {
             let resource = GroupResource::new("authentication.k8s.io", "TokenRequest");
             return Err(Status::conflict(
                 resource,
@@ -184,7 +195,8 @@ impl ServiceAccounts {
             ));
         }
         private.set(&kind.to_lowercase(), reference(&object));
-        if let Some(node) = object["spec"]["nodeName"].as_str().filter(|_| names_nodes) {
+        let tells_node = self.features.has(Gate::ServiceAccountTokenPodNodeInfo);
+        if let Some(node) = object["spec"]["nodeName"].as_str().filter(|_| tells_node) {
             let known = self.nodes.get("", node)?;
             private.set(
                 "node",

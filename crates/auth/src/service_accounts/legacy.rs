@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
+use pintle_net::Fingerprint;
 use pintle_request::{Notes, User};
 use pintle_value::Value;
 use pintle_value::time::Time;
 
-use super::{ServiceAccounts, secret_text, user_of_account};
-use crate::authn::authenticated;
-use crate::cache::Digest;
+use super::ServiceAccounts;
+use crate::identity::{authenticated, user_of_account};
+use crate::secrets::secret_text;
 
 pub(super) const ISSUER: &str = "kubernetes/serviceaccount";
 const LAST_USED: &str = "kubernetes.io/legacy-token-last-used";
@@ -51,7 +52,7 @@ impl ServiceAccounts {
             .flatten()
             .filter(is_live);
         let secret = secret.filter(|secret| {
-            Digest::of_text(&secret_text(secret, "token")) == Digest::of_text(token)
+            Fingerprint::of_text(&secret_text(secret, "token")) == Fingerprint::of_text(token)
         });
         let account = self
             .accounts

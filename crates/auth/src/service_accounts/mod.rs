@@ -2,30 +2,35 @@
 
 mod bound;
 mod issuing;
+mod keys;
 mod legacy;
+pub(crate) mod signer;
 
-use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
-use bound::Claims;
-use pintle_net::ConfigError;
-use pintle_registry::{Registry, Table};
+use pintle_net::{ConfigError, Fingerprint, Shape, Verdicts};
+use pintle_registry::Table;
 use pintle_release::Features;
-use pintle_request::{Notes, User};
-use pintle_value::{Str, Value, format_str, value};
+use pintle_request::Notes;
+use pintle_value::{Str, Value, value};
 
-use crate::ServiceAccountOptions;
-use crate::authn::{Identified, Verdict, intersection};
-use crate::cache::{Cache, Digest};
-use crate::jose::{Jwt, PublicKey, SigningKey};
+use self::bound::Claims;
+use self::keys::Keys;
+use crate::identity::{Identification, Identified, intersection};
+use crate::jose::{Jwt, TokenKey};
+use crate::options::ServiceAccountOptions;
+use crate::setting::Setting;
 
 /// How long a good signature is remembered. A token's times and objects are checked at every use.
 const SIGNATURE_MEMORY: Duration = Duration::from_secs(600);
+/// The same with an external signer, which may withdraw a key.
+const EXTERNAL_SIGNATURE_MEMORY: Duration = Duration::from_secs(10);
 /// The issuer of a server that made its own key and was given none.
 const DEFAULT_ISSUER: &str = "https://kubernetes.default.svc.cluster.local";
+const SHORTEST_SECONDS: i64 = 600;
+const LONGEST_SECONDS: i64 = 1 << 32;
+const PUBLIC_CLAIMS: Shape = Shape::Object(&[("sub", Shape::Text), ("jti", Shape::Text)]);
 
 /// Issues and verifies service-account tokens.
 pub struct ServiceAccounts {
@@ -33,111 +38,111 @@ pub struct ServiceAccounts {
     /// The first is put into new tokens.
     issuers: Vec<String>,
     pub(crate) audiences: Arc<[Str]>,
-    signing_key: Option<SigningKey>,
-    keys: Vec<PublicKey>,
+    keys: Keys,
+    /// The longest life, in seconds, that the keys' holder gives a token.
+    holders_limit: i64,
     features: Features,
     accounts: Table,
     secrets: Table,
     pods: Table,
     nodes: Table,
-    verified: Cache<Arc<Claims>>,
+    verified: Verdicts<Arc<Claims>>,
+}
+
+/// What others need to verify this server's tokens.
+pub struct IssuerDocuments {
+    /// The document at `/.well-known/openid-configuration`.
+    pub discovery: Value,
+    /// The key set at `/openid/v1/jwks`.
+    pub key_set: Value,
+    /// How long they may be kept.
+    pub max_age: Duration,
 }
 
 impl ServiceAccounts {
-    pub(crate) fn new(
+    /// With an external signer, it waits for that and fetches its keys.
+    pub(crate) async fn new(
         options: &ServiceAccountOptions,
         own_key: Option<Vec<u8>>,
-        registry: &Registry,
-        features: Features,
+        setting: Setting<'_>,
     ) -> Result<Self, ConfigError> {
-        let mut issuers = options.service_account_issuer.to_vec();
-        let mut keys = Vec::new();
-        for path in options.service_account_key_file.iter() {
-            keys.extend(read(path, PublicKey::from_pem)?);
-        }
-        let signing_key = match (&options.service_account_signing_key_file, own_key) {
-            (Some(_), _) if issuers.is_empty() => {
-                return Err(ConfigError::new(
-                    "--service-account-signing-key-file needs --service-account-issuer",
-                ));
-            }
-            (Some(path), _) => Some(read(path, SigningKey::from_pem)?),
-            (None, own_key) => own_key
-                .map(|pem| SigningKey::from_pem(&pem))
-                .transpose()
-                .map_err(ConfigError)?,
-        };
-        if let Some(key) = &signing_key {
-            keys.extend((!keys.contains(&key.public)).then(|| key.public.clone()));
-            issuers.extend(issuers.is_empty().then(|| DEFAULT_ISSUER.into()));
-        }
         let longest = options.service_account_max_token_expiration.as_secs();
-        if longest != 0 && !(3600..=1 << 32).contains(&longest) {
+        if longest != 0 && !(3600..=LONGEST_SECONDS.unsigned_abs()).contains(&longest) {
             return Err(ConfigError::new(
                 "--service-account-max-token-expiration must be between one hour and 2^32 seconds",
             ));
         }
+        let keys = Keys::new(options, own_key, setting.features)?;
+        let mut holders_limit = LONGEST_SECONDS;
+        if let Keys::External(signer) = &keys {
+            holders_limit = holders_limit.min(Box::pin(signer.start()).await.map_err(ConfigError)?);
+            let needed = SHORTEST_SECONDS.max(longest as i64);
+            if holders_limit < needed {
+                return Err(ConfigError(signer.blame(format_args!(
+                    "its tokens last at most {holders_limit}s, and ten minutes or \
+                     --service-account-max-token-expiration need {needed}s"
+                ))));
+            }
+        }
+        let mut issuers = options.service_account_issuer.to_vec();
+        issuers.extend((issuers.is_empty() && keys.can_sign()).then(|| DEFAULT_ISSUER.into()));
         let audiences = if options.api_audiences.is_empty() {
             &issuers
         } else {
             &options.api_audiences
         };
-        let table = |plural| crate::table(registry, "", plural);
+        let table = |plural| setting.table("", plural);
         Ok(Self {
             options: options.clone(),
             audiences: audiences.iter().map(Str::from).collect(),
             issuers,
-            signing_key,
             keys,
-            features,
+            holders_limit,
+            features: setting.features,
             accounts: table("serviceaccounts")?,
             secrets: table("secrets")?,
             pods: table("pods")?,
             nodes: table("nodes")?,
-            verified: Cache::default(),
+            verified: Verdicts::default(),
         })
     }
 
-    /// The document at `/.well-known/openid-configuration`; `None` unless the issuer is an https URL.
-    /// `own_address` is the host and port at which others reach this server.
-    pub fn discovery(&self, own_address: &str) -> Option<Value> {
-        let mut algorithms: Vec<_> = self.keys.iter().map(PublicKey::algorithm).collect();
+    /// `None` unless the issuer is an https URL. `own_address` is the host and port at which others
+    /// reach this server.
+    pub async fn documents(&self, own_address: &str) -> Option<IssuerDocuments> {
+        let is_public =
+            |issuer: &&String| issuer.starts_with("https://") && !issuer.contains(['?', '#']);
+        let issuer = self.issuers.first().filter(is_public)?;
+        let (keys, max_age) = self.keys.published().await;
+        let mut algorithms: Vec<_> = keys.iter().map(TokenKey::algorithm).collect();
         algorithms.sort_unstable();
         algorithms.dedup();
         let keys_url = match self.options.service_account_jwks_uri.as_str() {
             "" => format!("https://{own_address}/openid/v1/jwks"),
             url => url.into(),
         };
-        Some(value!({
-            "issuer": self.public_issuer()?,
-            "jwks_uri": keys_url,
-            "response_types_supported": ["id_token"],
-            "subject_types_supported": ["public"],
-            "id_token_signing_alg_values_supported": Value::from_iter(algorithms),
-        }))
-    }
-
-    /// The key set at `/openid/v1/jwks`; `None` when there is no discovery document.
-    pub fn key_set(&self) -> Option<Value> {
-        self.public_issuer()
-            .map(|_| value!({"keys": self.keys.iter().map(PublicKey::to_jwk).collect::<Value>()}))
-    }
-
-    fn public_issuer(&self) -> Option<&String> {
-        self.issuers
-            .first()
-            .filter(|issuer| issuer.starts_with("https://") && !issuer.contains(['?', '#']))
+        Some(IssuerDocuments {
+            discovery: value!({
+                "issuer": issuer,
+                "jwks_uri": keys_url,
+                "response_types_supported": ["id_token"],
+                "subject_types_supported": ["public"],
+                "id_token_signing_alg_values_supported": Value::from_iter(algorithms),
+            }),
+            key_set: value!({"keys": keys.iter().map(TokenKey::to_jwk).collect::<Value>()}),
+            max_age,
+        })
     }
 
     /// `None` if the token does not claim to be one of this server's.
     pub(crate) async fn identify(
         &self,
         token: &str,
-        digest: Digest,
+        fingerprint: Fingerprint,
         wanted: &[Str],
         notes: &Notes,
-    ) -> Option<Verdict> {
-        if let Some(claims) = self.verified.get(digest) {
+    ) -> Option<Identification> {
+        if let Some(claims) = self.verified.get(fingerprint) {
             return Some(self.accept(&claims, wanted, notes).await);
         }
         let jwt = Jwt::parse(token)?;
@@ -145,61 +150,30 @@ impl ServiceAccounts {
         if !is_legacy && !self.issuers.iter().any(|issuer| issuer == jwt.issuer()) {
             return None;
         }
-        if !self.keys.iter().any(|key| jwt.is_signed_by(key)) {
-            return Some(Err(
-                "the token is not signed by any of the service-account keys".into(),
-            ));
-        }
-        if is_legacy {
-            let user = self.legacy_user(token, &jwt.claims, notes).await;
-            return Some(user.and_then(|user| {
-                Ok(Identified {
-                    user,
-                    audiences: intersection(&self.audiences, wanted)?,
-                })
-            }));
-        }
-        Some(
-            match Claims::read(&jwt.claims, self.features).map(Arc::new) {
-                Ok(claims) => {
-                    self.verified.put(digest, claims.clone(), SIGNATURE_MEMORY);
-                    self.accept(&claims, wanted, notes).await
-                }
-                Err(refusal) => Err(refusal),
-            },
-        )
+        let identify = async {
+            self.check_signature(&jwt).await?;
+            PUBLIC_CLAIMS.check(&jwt.claims)?;
+            if is_legacy {
+                let user = self.legacy_user(token, &jwt.claims, notes).await?;
+                let audiences = intersection(&self.audiences, wanted)?;
+                return Ok(Identified { user, audiences });
+            }
+            let claims = Arc::new(Claims::read(&jwt.claims, self.features)?);
+            let memory = match self.keys {
+                Keys::Files { .. } => SIGNATURE_MEMORY,
+                Keys::External(_) => EXTERNAL_SIGNATURE_MEMORY,
+            };
+            self.verified.put(fingerprint, claims.clone(), memory);
+            self.accept(&claims, wanted, notes).await
+        };
+        Some(Box::pin(identify).await)
     }
-}
 
-fn read<T>(path: &Path, parse: fn(&[u8]) -> Result<T, String>) -> Result<T, ConfigError> {
-    let contents = std::fs::read(path).map_err(|error| error.to_string());
-    contents
-        .and_then(|contents| parse(&contents))
-        .map_err(|problem| ConfigError::in_file(path, problem))
-}
-
-pub(crate) fn groups_of_account(namespace: &str) -> Vec<Str> {
-    vec![
-        "system:serviceaccounts".into(),
-        format_str!("system:serviceaccounts:{namespace}"),
-    ]
-}
-
-fn user_of_account(namespace: &str, name: &str, uid: &str) -> User {
-    let name = format_str!("system:serviceaccount:{namespace}:{name}");
-    User {
-        name,
-        uid: uid.into(),
-        groups: groups_of_account(namespace),
-        ..User::default()
+    /// Only a key that is unknown makes a signer be asked again, not a signature that is wrong.
+    async fn check_signature(&self, jwt: &Jwt<'_>) -> Result<(), String> {
+        match self.keys.find(|key| jwt.may_be_by(key)).await? {
+            Some(ring) if ring.keys.iter().any(|key| jwt.is_signed_by(key)) => Ok(()),
+            _ => Err("the token is not signed by any of the service-account keys".into()),
+        }
     }
-}
-
-/// One entry of a Secret; empty if it is missing or is not text.
-pub(crate) fn secret_text(secret: &Value, key: &str) -> String {
-    STANDARD
-        .decode(secret["data"][key].text())
-        .ok()
-        .and_then(|bytes| String::from_utf8(bytes).ok())
-        .unwrap_or_default()
 }

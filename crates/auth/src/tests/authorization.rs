@@ -43,7 +43,7 @@ async fn grant(world: &World, rules: &str) {
 #[tokio::test]
 async fn a_role_gives_what_it_says_for_as_long_as_it_is_bound() {
     let (world, ann) = (World::new().await, User::new("ann", &["dev"]));
-    let auth = world.auth("");
+    let auth = world.auth("").await;
     check(&auth, &ann, &[("get pods a/x", false)]).await;
     grant(
         &world,
@@ -75,7 +75,7 @@ async fn nobody_grants_more_than_they_hold() {
             "metadata: {name: all}, rules: [{verbs: ['*'], apiGroups: ['*'], resources: ['*']}]",
         )
         .await;
-    let auth = world.auth("");
+    let auth = world.auth("").await;
     for (resource, object, expected) in [
         (
             "roles",
@@ -132,7 +132,7 @@ async fn nobody_grants_more_than_they_hold() {
 async fn a_node_reads_what_its_pods_use() {
     let world = World::new().await;
     let node = User::new("system:node:one", &["system:nodes"]);
-    let auth = world.auth("");
+    let auth = world.auth("").await;
     let volumes = "volumes: [{name: s, secret: {secretName: s}}, {name: c, persistentVolumeClaim: {claimName: c}}]";
     world
         .set(
@@ -192,6 +192,7 @@ async fn an_abac_policy_is_read_line_by_line() {
     world.file("policy", format!("# Readers\n\n{{\"apiVersion\": \"abac.authorization.kubernetes.io/v1beta1\", \"spec\": {spec}}}\n"));
     let auth = world
         .try_auth("--authorization-mode=ABAC --authorization-policy-file=@policy")
+        .await
         .unwrap();
     check(
         &auth,

@@ -9,7 +9,7 @@ use rcgen::{
 };
 
 use super::{REFUSED, World, bearer, headers, who};
-use crate::{Peer, impersonate, jose};
+use crate::{Peer, jose};
 
 fn authority(world: &World, file: &str) -> Issuer<'static, KeyPair> {
     let mut params = CertificateParams::default();
@@ -41,7 +41,7 @@ async fn certificates_and_proxy_headers_need_the_right_authority() {
     let auth = world.auth(
         "--client-ca-file=@clients --requestheader-client-ca-file=@proxies --requestheader-allowed-names=proxy
          --requestheader-username-headers=X-Remote-User --requestheader-group-headers=X-Remote-Group",
-    );
+    ).await;
     let forged = [
         ("x-remote-user", "root"),
         ("x-remote-group", "system:masters"),
@@ -71,7 +71,7 @@ async fn certificates_and_proxy_headers_need_the_right_authority() {
 async fn an_unknown_token_is_never_anonymous() {
     let world = World::new().await;
     world.file("tokens", "secret,ann,1,red\n");
-    let auth = world.auth("--token-auth-file=@tokens");
+    let auth = world.auth("--token-auth-file=@tokens").await;
     for (token, expected) in [
         ("secret", "ann red"),
         ("secre", REFUSED),
@@ -106,7 +106,7 @@ async fn an_unknown_token_is_never_anonymous() {
         "--authorization-mode=AlwaysAllow",
     ] {
         assert_eq!(
-            bearer(&world.try_auth(flags).unwrap(), "").await,
+            bearer(&world.try_auth(flags).await.unwrap(), "").await,
             REFUSED,
             "{flags}"
         );
@@ -116,7 +116,7 @@ async fn an_unknown_token_is_never_anonymous() {
 #[tokio::test]
 async fn a_bootstrap_token_is_bounded_by_its_secret() {
     let world = World::new().await;
-    let auth = world.auth("--enable-bootstrap-token-auth");
+    let auth = world.auth("--enable-bootstrap-token-auth").await;
     for (change, expected) in [
         (
             ("auth-extra-groups", "system:bootstrappers:a"),
@@ -165,7 +165,7 @@ async fn each_part_of_an_impersonation_needs_permission() {
     world
         .set("clusterrolebindings.rbac.authorization.k8s.io", binding)
         .await;
-    let (auth, bob) = (world.auth(""), ("impersonate-user", "bob"));
+    let (auth, bob) = (world.auth("").await, ("impersonate-user", "bob"));
     for (asked, expected) in [
         (
             vec![bob, ("impersonate-group", "red")],
@@ -187,12 +187,14 @@ async fn each_part_of_an_impersonation_needs_permission() {
         ),
         (vec![("impersonate-group", "red")], Err(400)),
     ] {
-        let acted = impersonate(
-            &*auth.authorization,
-            &User::new("ann", &[]),
-            &mut headers(&asked),
-        )
-        .await;
+        let acted = auth
+            .impersonate(
+                &User::new("ann", &[]),
+                Default::default(),
+                &mut headers(&asked),
+            )
+            .await;
+        let acted = acted.map(|acted| acted.map(|acted| acted.user));
         assert_eq!(
             acted
                 .map(|user| User::clone(&user.unwrap()))

@@ -3,20 +3,22 @@
 mod authorization;
 mod credentials;
 mod external;
+mod impersonation;
 mod service_accounts;
+mod signer;
 
 use std::path::PathBuf;
 
 use http::{HeaderMap, HeaderName};
 use pintle_kinds::Catalog;
-use pintle_net::ConfigError;
+use pintle_net::{ConfigError, Egress};
 use pintle_registry::Registry;
 use pintle_release::Features;
 use pintle_request::Notes;
 use pintle_value::{Value, yaml};
 use tempfile::TempDir;
 
-use crate::{Auth, AuthOptions, Generated, Peer};
+use crate::{Auth, AuthOptions, Generated, Peer, Setting};
 
 const REFUSED: &str = "401";
 
@@ -24,12 +26,14 @@ const REFUSED: &str = "401";
 struct World {
     folder: TempDir,
     registry: Registry,
+    features: Features,
 }
 
 impl World {
     async fn new() -> World {
         World {
             folder: TempDir::new().unwrap(),
+            features: Features::default(),
             registry: Registry::in_memory(&Catalog::new(&Default::default()).unwrap()).await,
         }
     }
@@ -41,7 +45,7 @@ impl World {
     }
 
     /// `@` in the flags stands for the folder.
-    fn try_auth(&self, flags: &str) -> Result<Auth, ConfigError> {
+    async fn try_auth(&self, flags: &str) -> Result<Auth, ConfigError> {
         let flags = flags.replace('@', &format!("{}/", self.folder.path().display()));
         let mut options = AuthOptions::default();
         pintle_flags::parse(
@@ -52,16 +56,17 @@ impl World {
                 .collect::<Vec<_>>(),
         )
         .unwrap();
-        Auth::new(
-            &options,
-            Generated::default(),
-            &self.registry,
-            Features::default(),
-        )
+        let setting = Setting {
+            registry: &self.registry,
+            features: self.features,
+            egress: &Egress::default(),
+        };
+        Auth::new(&options, Generated::default(), setting).await
     }
 
-    fn auth(&self, flags: &str) -> Auth {
+    async fn auth(&self, flags: &str) -> Auth {
         self.try_auth(&format!("--authorization-mode=Node,RBAC {flags}"))
+            .await
             .unwrap()
     }
 

@@ -11,7 +11,8 @@ use super::{REFUSED, World, bearer, parse};
 use crate::Auth;
 use crate::jose::{self, Jwt, SigningKey};
 
-const ROBOT: &str = "system:serviceaccount:a:robot system:serviceaccounts system:serviceaccounts:a";
+pub(super) const ROBOT: &str =
+    "system:serviceaccount:a:robot system:serviceaccounts system:serviceaccounts:a";
 
 pub(super) fn new_key() -> (String, SigningKey) {
     let pem = KeyPair::generate().unwrap().serialize_pem();
@@ -28,13 +29,15 @@ async fn issuer() -> (World, Auth, SigningKey) {
             "metadata: {namespace: a, name: robot, uid: one}",
         )
         .await;
-    let auth = world.auth(
-        "--service-account-issuer=https://cluster.test --service-account-signing-key-file=@key",
-    );
+    let auth = world
+        .auth(
+            "--service-account-issuer=https://cluster.test --service-account-signing-key-file=@key",
+        )
+        .await;
     (world, auth, key)
 }
 
-async fn issue(auth: &Auth, spec: &str) -> String {
+pub(super) async fn issue(auth: &Auth, spec: &str) -> String {
     let mut request = parse(&format!("spec: {{{spec}}}"));
     auth.authenticator
         .service_accounts()
@@ -166,4 +169,64 @@ async fn a_legacy_token_is_tracked_and_ends_with_its_secret() {
             .label("kubernetes.io/legacy-token-last-used")
             .is_some()
     );
+}
+
+#[tokio::test]
+async fn a_token_names_a_known_key_and_has_claims_of_the_right_types() {
+    let (_world, auth, mut key) = issuer().await;
+    let token = issue(&auth, "").await;
+    let claims = Jwt::parse(&token).unwrap().claims;
+    for (claim, changed) in [("jti", value!(7)), ("sub", value!(7))] {
+        let mut claims = claims.clone();
+        claims.set(claim, changed);
+        assert_eq!(
+            bearer(&auth, &jose::sign(&key, &claims).unwrap()).await,
+            REFUSED
+        );
+    }
+    for (id, expected) in [("", ROBOT), ("unknown", REFUSED)] {
+        key.public.id = id.into();
+        assert_eq!(
+            bearer(&auth, &jose::sign(&key, &claims).unwrap()).await,
+            expected
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_pods_extended_token_lives_a_year_and_may_be_signed_on_p521() {
+    let (world, ..) = issuer().await;
+    let secret = [
+        &b"\x30\x50\x02\x01\x01\x04\x42"[..],
+        &[1; 66],
+        b"\xa0\x07\x06\x05\x2b\x81\x04\x00\x23",
+    ]
+    .concat();
+    world.file("key", pintle_crypto::pem::encode("EC PRIVATE KEY", &secret));
+    world
+        .set(
+            "pods",
+            "metadata: {namespace: a, name: p, uid: two}, spec: {serviceAccountName: robot}",
+        )
+        .await;
+    let flags = "--service-account-issuer=https://cluster.test --service-account-signing-key-file=@key \
+                 --service-account-max-token-expiration=2h";
+    let auth = world.auth(flags).await;
+    let token = issue(
+        &auth,
+        "expirationSeconds: 3607, boundObjectRef: {apiVersion: v1, kind: Pod, name: p}",
+    )
+    .await;
+    let jwt = Jwt::parse(&token).unwrap();
+    let life = jwt.claims["exp"].as_i64().unwrap() - jwt.claims["iat"].as_i64().unwrap();
+    assert_eq!((jwt.algorithm(), life), ("ES512", 365 * 86_400));
+    assert_eq!(bearer(&auth, &token).await, ROBOT);
+    let published = auth
+        .authenticator
+        .service_accounts()
+        .documents("")
+        .await
+        .unwrap()
+        .key_set;
+    assert!(jwt.is_signed_by(&jose::TokenKey::from_jwk(&published["keys"][0]).unwrap()));
 }

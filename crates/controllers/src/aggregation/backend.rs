@@ -2,13 +2,11 @@
 
 use std::time::Duration;
 
-use base64::Engine;
-use base64::prelude::BASE64_STANDARD;
 use http::Request;
 use parking_lot::Mutex;
 use pintle_crd::condition;
 use pintle_directory::{Published, Remote};
-use pintle_net::{Body, CallError, Reply, Stage, Trust};
+use pintle_net::{Body, CallError, Reply, Stage, Trust, decode_base64};
 use pintle_proxy::{Extension, Extensions, Relayed};
 use pintle_registry::{Revision, Table};
 use pintle_request::{BoxFuture, User};
@@ -25,8 +23,8 @@ pub(super) struct Backend {
     registrations: Table,
     services: Services,
     client: Result<Extension, String>,
-    /// Availability is judged without verifying the certificate, as in Kubernetes, and nothing that this client reads is used.
-    prober: Extension,
+    /// What availability is judged by, if not by `client`.
+    prober: Option<Extension>,
     published: Mutex<Published>,
     /// The state of its Service when that was last looked at, and the last pause between checks.
     pace: Mutex<(Option<Vec<Revision>>, Duration)>,
@@ -45,14 +43,10 @@ impl Backend {
     ) -> Self {
         let trust = match spec["insecureSkipTLSVerify"].is_true() {
             true => Ok(Trust::Anyone),
-            false => Trust::from_bundle(
-                &BASE64_STANDARD
-                    .decode(spec["caBundle"].text())
-                    .unwrap_or_default(),
-            ),
+            false => Trust::from_bundle(&decode_base64(&spec["caBundle"]).unwrap_or_default()),
         };
         let client = trust.map(|trust| extensions.client(trust));
-        let prober = extensions.client(Trust::Anyone);
+        let prober = extensions.unverified_prober();
         Self {
             name: name.into(),
             spec: spec.clone(),
@@ -115,7 +109,8 @@ impl Backend {
             return Err(obstacle);
         }
         let probe = async || {
-            self.prober
+            let prober = self.prober.as_ref().map_or_else(|| self.client(), Ok)?;
+            prober
                 .get(
                     &self.services.resolve(&self.spec["service"])?,
                     &format!("/{}", self.root()),

@@ -7,7 +7,6 @@ use pintle_pipeline::Writer;
 use pintle_registry::Table;
 use pintle_value::time::Time;
 use pintle_value::{Status, Value, names, random, value};
-use ring::digest::{SHA256, digest};
 
 use crate::fixtures::{Fixture, Upkeep};
 use crate::queue::Queue;
@@ -125,9 +124,8 @@ fn hostname() -> String {
 /// The name that kube-apiserver has on the same host, so that either takes over the other's lease.
 fn lease_name(host: &str) -> String {
     let counted = |text: &str| [&(text.len() as u16).to_be_bytes(), text.as_bytes()].concat();
-    let hash = digest(&SHA256, &[counted(host), counted(COMPONENT)].concat());
+    let hash = pintle_crypto::sha256(&[counted(host), counted(COMPONENT)].concat());
     let bits = hash
-        .as_ref()
         .iter()
         .take(16)
         .fold(0, |bits: u128, &byte| bits << 8 | u128::from(byte));

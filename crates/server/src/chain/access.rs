@@ -62,15 +62,22 @@ impl Gatekeeper {
         Ok(())
     }
 
-    /// Sets a request's user to whoever it asks to act as, and tells whether it did ask.
-    pub async fn impersonate(&self, call: &mut Call) -> Result<bool, Status> {
-        let acted = pintle_auth::impersonate(
-            &*self.auth.authorization,
-            &call.user,
-            &mut call.head.headers,
-        )
-        .await?;
-        Ok(acted.map(|user| call.user = user).is_some())
+    /// Sets a request's user to whoever it asks to act as, and notes that in its trail.
+    pub async fn impersonate(
+        &self,
+        call: &mut Call,
+        trail: Option<&mut Trail>,
+    ) -> Result<(), Status> {
+        let acting = self
+            .auth
+            .impersonate(&call.user, call.info.access(), &mut call.head.headers);
+        if let Some(acted) = acting.await? {
+            if let Some(trail) = trail {
+                trail.impersonates(&acted.user, acted.constraint);
+            }
+            call.user = acted.user;
+        }
+        Ok(())
     }
 
     /// Waits for a request's turn, for at most a quarter of the time that it may take.

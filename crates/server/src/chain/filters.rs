@@ -138,12 +138,7 @@ impl FilterChain {
         *trail = gatekeeper.trail(call);
         authenticated?;
         gatekeeper.record_arrival(call, trail.as_ref()).await?;
-        if gatekeeper.impersonate(call).await?
-            && let Some(trail) = trail
-        {
-            trail.impersonates(&call.user);
-        }
-        Ok(())
+        gatekeeper.impersonate(call, trail.as_mut()).await
     }
 
     /// Answers a request whose user is known, in its turn.

@@ -16,10 +16,10 @@ use hyper::server::conn::{http1, http2};
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use pintle_auth::Peer;
+use pintle_net::ServerTls;
 use pintle_tasks::Tasks;
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::sync::Notify;
-use tokio_rustls::TlsAcceptor;
 
 use self::coalesce::Coalesced;
 use self::stall::StallGuard;
@@ -41,7 +41,7 @@ const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 /// Serves connections.
 pub(crate) struct Listener {
     pub chain: Arc<FilterChain>,
-    pub tls: TlsAcceptor,
+    pub tls: ServerTls,
     pub tasks: Tasks,
     pub options: ServingOptions,
 }
@@ -93,7 +93,7 @@ impl Listener {
         let _ = stream.set_nodelay(true);
         let handshake = Box::pin(tokio::time::timeout(
             HANDSHAKE_TIMEOUT,
-            self.tls.accept(StallGuard::new(stream)),
+            self.tls.accept(stream, StallGuard::new),
         ));
         let stream = match handshake
             .await

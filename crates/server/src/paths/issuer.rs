@@ -28,18 +28,25 @@ impl Issuer {
         Issuer { auth, address }
     }
 
-    pub(super) fn serve(&self, path: &str) -> Option<Response> {
-        let accounts = self.auth.authenticator.service_accounts();
-        let (content_type, document) = match path.trim_end_matches('/') {
-            DISCOVERY => ("application/json", accounts.discovery(&self.address)?),
-            KEYS => ("application/jwk-set+json", accounts.key_set()?),
-            _ => return None,
+    pub(super) async fn serve(&self, path: &str) -> Option<Response> {
+        let path = path.trim_end_matches('/');
+        [DISCOVERY, KEYS].contains(&path).then_some(())?;
+        let documents = self
+            .auth
+            .authenticator
+            .service_accounts()
+            .documents(&self.address)
+            .await?;
+        let (content_type, document) = match path {
+            DISCOVERY => ("application/json", documents.discovery),
+            _ => ("application/jwk-set+json", documents.key_set),
         };
         let mut response =
             reply::with_body(200, content_type, Bytes::from(json::to_vec(&document)));
         response.headers_mut().insert(
             CACHE_CONTROL,
-            HeaderValue::from_static("public, max-age=3600"),
+            HeaderValue::try_from(format!("public, max-age={}", documents.max_age.as_secs()))
+                .ok()?,
         );
         Some(response)
     }

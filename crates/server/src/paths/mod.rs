@@ -77,6 +77,7 @@ impl Paths {
             _ => self
                 .issuer
                 .serve(path)
+                .await
                 .unwrap_or_else(reply::page_not_found),
         }))
     }

@@ -8,7 +8,7 @@ use bytes::{Buf, BufMut, Bytes, BytesMut};
 use futures_util::{StreamExt, stream};
 use http::{HeaderMap, Request};
 use http_body_util::{BodyExt, StreamBody};
-use hyper::body::{Frame, Incoming};
+use hyper::body::Frame;
 use percent_encoding::percent_decode;
 use pintle_net::{Body, CallError, Client, Endpoint, Stage};
 use prost::Message;
@@ -160,7 +160,7 @@ impl Channel {
 }
 
 pub(super) struct Replies {
-    body: Incoming,
+    body: Body,
     buffer: BytesMut,
 }
 

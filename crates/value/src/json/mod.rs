@@ -8,5 +8,5 @@ mod read;
 mod tests;
 mod write;
 
-pub use read::{Error, Guide, MAX_DEPTH, Parsed, parse, parse_guided};
+pub use read::{Error, Guide, MAX_DEPTH, Parsed, parse, parse_guided, parse_reply};
 pub use write::{indent, to_string, to_vec, write, write_float, write_int, write_str};

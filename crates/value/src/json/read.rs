@@ -60,14 +60,24 @@ pub fn parse(bytes: &[u8]) -> Result<Value, Error> {
     parse_guided(bytes, ()).map(|parsed| parsed.value)
 }
 
+/// Parses a peer's reply, which may wrap, or add to, a document that is itself as deep as allowed.
+pub fn parse_reply(bytes: &[u8]) -> Result<Value, Error> {
+    parse_to_depth(bytes, (), 2 * MAX_DEPTH).map(|parsed| parsed.value)
+}
+
 /// Parses one document under a guide; `()` is the guide that keeps nothing as text.
 pub fn parse_guided(bytes: &[u8], guide: impl Guide) -> Result<Parsed, Error> {
+    parse_to_depth(bytes, guide, MAX_DEPTH)
+}
+
+fn parse_to_depth(bytes: &[u8], guide: impl Guide, max_depth: usize) -> Result<Parsed, Error> {
     let text =
         std::str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Cow::Borrowed);
     let mut parser = Parser {
         text: &text,
         at: 0,
         depth: 0,
+        max_depth,
         entries: Vec::with_capacity(32),
         duplicates: Vec::new(),
     };
@@ -97,6 +107,7 @@ struct Parser<'a> {
     text: &'a str,
     at: usize,
     depth: usize,
+    max_depth: usize,
     /// The fields of all open objects, so that each gets one allocation of the right size.
     entries: Vec<(Str, Value)>,
     /// Paths relative to the value being parsed; each parent adds its step on the way out.
@@ -169,7 +180,7 @@ impl<'a> Parser<'a> {
         close: u8,
         mut member: impl FnMut(&mut Self) -> Result<(), Fault>,
     ) -> Result<(), Fault> {
-        if self.depth == MAX_DEPTH {
+        if self.depth == self.max_depth {
             return Err(Fault::TooDeep);
         }
         self.at += 1;
@@ -372,7 +383,7 @@ impl<'a> Parser<'a> {
     fn describe(&self, fault: Fault) -> Error {
         let (before, after) = self.text.split_at(self.text.floor_char_boundary(self.at));
         let problem = match (fault, after.chars().next()) {
-            (Fault::TooDeep, _) => format!("exceeded max depth of {MAX_DEPTH}"),
+            (Fault::TooDeep, _) => format!("exceeded max depth of {}", self.max_depth),
             (Fault::NumberOutOfRange, _) => "a number is out of range".into(),
             (Fault::Expected(wanted), Some(found)) => format!("expected {wanted}, found {found:?}"),
             (Fault::Expected(wanted), None) => {

@@ -2,11 +2,9 @@
 
 use std::time::{Duration, Instant};
 
-use base64::Engine;
-use base64::prelude::BASE64_STANDARD;
 use pintle_admission::Attributes;
 use pintle_cel::{AdmissionInputs, Env, MATCH_CONDITIONS_BUDGET};
-use pintle_net::CallError;
+use pintle_net::{CallError, Shape, decode_base64};
 use pintle_value::{Status, Str, Value, json, names, random, value};
 
 use super::Phase;
@@ -15,8 +13,18 @@ use crate::Plugins;
 use crate::caller::{Caller, Credentials};
 use crate::conditions::{Conditions, with_decisions};
 use crate::matching::Criteria;
-use crate::review::{Subject, response_to};
+use crate::review::Subject;
 use crate::services::Services;
+
+const RESPONSE: Shape = Shape::Object(&[
+    ("uid", Shape::Text),
+    ("allowed", Shape::Flag),
+    ("status", Shape::STATUS),
+    ("patch", Shape::Bytes),
+    ("patchType", Shape::Text),
+    ("auditAnnotations", Shape::Map(&Shape::Text)),
+    ("warnings", Shape::List(&Shape::Text)),
+]);
 
 pub(super) struct Hook {
     pub configuration: Str,
@@ -156,8 +164,9 @@ impl Hook {
                 (
                     Outcome::FailedClosed,
                     Err(Status::internal(format_args!(
-                        "failed calling webhook {:?}: after {elapsed} ms: {error}",
-                        self.name()
+                        "failed calling webhook {:?}: failed to call webhook: {}, after {elapsed} ms",
+                        self.name(),
+                        self.caller.explain(&error)
                     ))),
                 )
             }
@@ -193,14 +202,11 @@ impl Hook {
             "kind": "AdmissionReview",
             "request": request,
         });
-        let answer = self.caller.call(&review).await?;
-        let read = response_to(&review, &answer).and_then(|response| {
-            Ok((
-                response.clone(),
-                read_patch(response, self.phase, version == "v1")?,
-            ))
-        });
-        read.map_err(|problem| self.caller.bad_reply(problem))
+        let response = self.caller.call(&review, &RESPONSE).await?;
+        match read_patch(&response, self.phase, version == "v1") {
+            Ok(patch) => Ok((response, patch)),
+            Err(problem) => Err(self.caller.bad_reply(problem)),
+        }
     }
 
     fn pass_on_notes(&self, response: &Value, request: &Attributes<'_>) {
@@ -240,24 +246,65 @@ impl Hook {
     }
 }
 
-/// v1beta1 is lenient: a patch needs no type, and a validating webhook's is ignored.
+/// The operations of a response's patch, if it allows the request and has any. v1beta1 is lenient: a
+/// patch needs no type, and a validating webhook's is ignored.
 fn read_patch(response: &Value, phase: Phase, is_strict: bool) -> Result<Option<Value>, String> {
-    let patch = BASE64_STANDARD
-        .decode(response["patch"].text())
-        .map_err(|_| "its patch is not base64")?;
-    match (phase, patch.is_empty(), response["patchType"].as_str()) {
+    let patch = decode_base64(&response["patch"]).unwrap_or_default();
+    let kind = response["patchType"].as_str();
+    match (phase, patch.is_empty(), kind) {
         (_, true, None) => return Ok(None),
-        (Phase::Mutating, false, Some("JSONPatch")) => {}
-        (Phase::Mutating, false, _) if !is_strict => {}
-        _ if !is_strict => return Ok(None),
+        (Phase::Validating, ..) | (_, true, _) if !is_strict => return Ok(None),
         (Phase::Validating, ..) => return Err("a validating webhook may not return a patch".into()),
-        (Phase::Mutating, ..) => {
-            return Err(
-                "patch and patchType must come together, and the type must be JSONPatch".into(),
+        (_, true, _) | (_, _, None | Some("")) if is_strict => {
+            return Err("patch and patchType must come together".into());
+        }
+        // A denial stands, whatever its patch holds: as a failed call it could be ignored.
+        _ if !response["allowed"].is_true() => return Ok(None),
+        _ => {}
+    }
+    let operations = json::parse_reply(&patch).map_err(|error| error.to_string());
+    let operations = operations
+        .and_then(|operations| {
+            Shape::List(&Shape::Object(&[]))
+                .check(&operations)
+                .map(|()| operations)
+        })
+        .map_err(|problem| format!("received undecodable patch in webhook response: {problem}"))?;
+    match kind {
+        _ if operations.items().is_empty() => Ok(None),
+        Some(kind) if is_strict && kind != "JSONPatch" => {
+            Err(format!("unsupported patch type {kind:?}"))
+        }
+        _ => Ok(Some(operations)),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_denial_stands_and_only_a_list_is_a_patch() {
+        // In base64: "junk", `{}`, `false`, `[]`, and `[{}]` in two lines.
+        for (allowed, patch, kind, expected) in [
+            (false, "anVuaw==", "JSONPatch", Some(false)),
+            (false, "W3t9XQ==", "MergePatch", Some(false)),
+            (false, "W3t9XQ==", "", None),
+            (true, "anVuaw==", "JSONPatch", None),
+            (true, "e30=", "JSONPatch", None),
+            (true, "ZmFsc2U=", "JSONPatch", None),
+            (true, "", "JSONPatch", None),
+            (true, "W10=", "MergePatch", Some(false)),
+            (true, "W3t9XQ==", "MergePatch", None),
+            (true, "W3t9\nXQ==\n", "JSONPatch", Some(true)),
+        ] {
+            let response = value!({"allowed": allowed, "patch": patch, "patchType": kind});
+            let read = read_patch(&response, Phase::Mutating, true);
+            assert_eq!(
+                read.ok().map(|patch| patch.is_some()),
+                expected,
+                "{response}"
             );
         }
     }
-    json::parse(&patch)
-        .map(Some)
-        .map_err(|error| format!("its patch is not JSON: {error}"))
 }

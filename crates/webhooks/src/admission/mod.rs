@@ -106,9 +106,7 @@ impl Webhooks {
             let position = format!("round_{}_index_{index}", u8::from(round.is_second));
             let answer = hook.ask(&self.plugins, request, &subject, &position).await;
             let changed = match &answer {
-                Ok(Some(patch)) => self
-                    .patched(hook, request, subject, patch)
-                    .await?
+                Ok(Some(patch)) => Some(self.patched(hook, request, subject, patch).await?)
                     .filter(|patched| patched != object),
                 _ => None,
             };
@@ -138,14 +136,14 @@ impl Webhooks {
         Ok(())
     }
 
-    /// The patched object, in the version of the request. `None` if the patch is empty.
+    /// The patched object, in the version of the request.
     async fn patched(
         &self,
         hook: &Hook,
         request: &Attributes<'_>,
         subject: Subject,
         patch: &Value,
-    ) -> Result<Option<Value>, Status> {
+    ) -> Result<Value, Status> {
         let unusable = |problem: &dyn std::fmt::Display| {
             Status::internal(format_args!(
                 "the patch of admission webhook {:?} cannot be applied: {problem}",
@@ -155,15 +153,22 @@ impl Webhooks {
         let Subject {
             row, mut object, ..
         } = subject;
-        if patch.is_zero() {
-            return Ok(None);
-        }
         if object.is_null() {
             return Err(unusable(&"this operation has no object to modify"));
         }
+        let before = ["apiVersion", "kind"].map(|field| (field, object[field].clone()));
         pintle_patch::json_patch(&mut object, patch).map_err(|error| unusable(&error))?;
+        if object.as_object().is_none() {
+            return Err(unusable(&"its result is not an object"));
+        }
+        for (field, before) in before {
+            if !object[field].is_zero() && object[field] != before {
+                return Err(unusable(&format_args!("it changes the object's {field}")));
+            }
+            object.set_or_remove(field, before);
+        }
         if request.operation == Operation::Connect {
-            return Ok(Some(object));
+            return Ok(object);
         }
         row.rules
             .coerce(&mut object)
@@ -182,7 +187,7 @@ impl Webhooks {
             .rules
             .coerce(&mut object)
             .map_err(|error| unusable(&error))?;
-        Ok(Some(object))
+        Ok(object)
     }
 
     /// Calls all the webhooks at once, and reports the first refusal in their order.

@@ -1,22 +1,13 @@
 //! What the server shows of itself to a webhook on loopback, given a kubeconfig.
 
-use std::convert::Infallible;
-use std::sync::Arc;
 use std::time::Duration;
 
-use base64::Engine;
-use base64::prelude::BASE64_STANDARD;
-use http::header::AUTHORIZATION;
-use http::{Request, Response};
-use hyper::body::Incoming;
-use hyper::server::conn::http1;
-use hyper_util::rt::TokioIo;
 use pintle_kinds::Catalog;
-use pintle_net::{Identity, Reloaded, TlsOptions, server_config};
+use pintle_net::Shape;
+use pintle_peers::{Authority, Listen, Peer, Question, answer_json};
 use pintle_registry::Registry;
 use pintle_value::{Value, value};
 use tempfile::TempDir;
-use tokio::net::TcpListener;
 
 use crate::Services;
 use crate::caller::{Caller, Credentials};
@@ -27,17 +18,34 @@ struct Webhook {
     port: u16,
     bundle: String,
     services: Services,
+    _peer: Peer,
 }
 
 impl Webhook {
     async fn start() -> Webhook {
-        let names = ["127.0.0.1".into(), "hook.a.svc".into()];
-        let made = rcgen::generate_simple_self_signed(names).unwrap();
-        let (chain, key) = (made.cert.pem(), made.signing_key.serialize_pem());
-        let folder = TempDir::new().unwrap();
-        std::fs::write(folder.path().join("client.pem"), format!("{chain}{key}")).unwrap();
+        let (authority, folder) = (Authority::default(), TempDir::new().unwrap());
+        let client = authority.issue(&["server"]);
+        std::fs::write(
+            folder.path().join("client.pem"),
+            client.certificate + &client.key,
+        )
+        .unwrap();
         std::fs::write(folder.path().join("token"), "filed\n").unwrap();
-        let port = serve(Identity::from_pem(chain.as_bytes(), key.as_bytes()).unwrap()).await;
+        let listen = Listen {
+            authority: Some(&authority),
+            names: &["hook.a.svc"],
+            ..Listen::default()
+        };
+        let peer = listen.serve(|question: Question| async move {
+            let shown = match question.headers().get("authorization") {
+                Some(header) => header.to_str().unwrap(),
+                None if question.headers().contains_key("x-peer-client") => "a certificate",
+                None => "nothing",
+            };
+            answer_json(&value!({"response": {"shown": shown}}))
+        });
+        let peer = peer.await;
+        let port = peer.port;
 
         let registry = Registry::in_memory(&Catalog::new(&Default::default()).unwrap()).await;
         let service = value!({
@@ -53,7 +61,8 @@ impl Webhook {
         Webhook {
             folder,
             port,
-            bundle: BASE64_STANDARD.encode(chain),
+            bundle: authority.bundle(),
+            _peer: peer,
             services: Services::new(&registry, false).unwrap(),
         }
     }
@@ -79,37 +88,11 @@ impl Webhook {
             Duration::from_secs(60),
         );
         let shown = caller
-            .call(&Value::object())
+            .call(&Value::object(), &Shape::Any)
             .await
             .map_err(|error| error.to_string())?;
-        Ok(shown.text().into())
+        Ok(shown["shown"].text().into())
     }
-}
-
-async fn serve(identity: Identity) -> u16 {
-    let mut config =
-        server_config(&TlsOptions::default(), Reloaded::fixed(identity), true).unwrap();
-    config.alpn_protocols.clear();
-    let acceptor = tokio_rustls::TlsAcceptor::from(Arc::new(config));
-    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-    let port = listener.local_addr().unwrap().port();
-    tokio::spawn(async move {
-        while let Ok((stream, _)) = listener.accept().await {
-            let stream = acceptor.accept(stream).await.unwrap();
-            let has_certificate = stream.get_ref().1.peer_certificates().is_some();
-            let service = hyper::service::service_fn(move |request: Request<Incoming>| {
-                let shown = match request.headers().get(AUTHORIZATION) {
-                    Some(header) => header.to_str().unwrap(),
-                    None if has_certificate => "a certificate",
-                    None => "nothing",
-                };
-                let reply = Response::new(Value::from(shown).to_string());
-                std::future::ready(Ok::<_, Infallible>(reply))
-            });
-            tokio::spawn(http1::Builder::new().serve_connection(TokioIo::new(stream), service));
-        }
-    });
-    port
 }
 
 #[tokio::test]
@@ -157,7 +140,7 @@ async fn credentials_that_cannot_be_used_fail_the_call() {
         .call(webhook.by_url(), kubeconfig)
         .await
         .unwrap_err();
-    assert!(error.contains("exec is not supported"), "{error}");
+    assert!(error.contains("exec: apiVersion must be"), "{error}");
 }
 
 #[test]

@@ -6,20 +6,8 @@ mod unreadable;
 use pintle_value::{Value, value};
 
 use crate::policy::{Inputs, Policy};
-use crate::review::{Subject, response_to};
+use crate::review::Subject;
 use crate::{caller, conversion};
-
-#[test]
-fn paths_are_cleaned() {
-    for (path, cleaned) in [
-        ("", "/"),
-        ("//mutate", "/mutate"),
-        ("/a/./b/../c/", "/a/c/"),
-        ("/..", "/"),
-    ] {
-        assert_eq!(caller::clean_path(path), cleaned);
-    }
-}
 
 #[test]
 fn credentials_are_looked_up_from_the_most_exact_name() {
@@ -51,8 +39,14 @@ fn only_v1_answers_must_repeat_the_uid() {
             value!({"apiVersion": version, "kind": "AdmissionReview", "request": {"uid": "1"}});
         let answer =
             value!({"apiVersion": version, "kind": "AdmissionReview", "response": {"uid": "2"}});
-        assert_eq!(response_to(&review, &answer).is_ok(), is_accepted);
-        assert!(response_to(&review, &review).is_err());
+        let accepts =
+            |answer: &Value| caller::response_to(&review, answer, &pintle_net::Shape::Any).is_ok();
+        assert_eq!(accepts(&answer), is_accepted);
+        assert_eq!(accepts(&value!({"response": {"uid": "1"}})), is_accepted);
+        assert!(!accepts(
+            &value!({"kind": "Status", "response": {"uid": "1"}})
+        ));
+        assert!(!accepts(&review));
     }
 }
 

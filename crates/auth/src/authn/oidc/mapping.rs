@@ -113,6 +113,14 @@ impl Mapping {
         Ok(())
     }
 
+    /// The claim that holds the groups, unless an expression does.
+    pub fn groups_claim(&self) -> Option<&str> {
+        match &self.groups {
+            Some(Source::Claim { name, .. }) => Some(name),
+            _ => None,
+        }
+    }
+
     pub fn user(&self, claims: &Value) -> Result<User, String> {
         self.claim_rules
             .iter()

@@ -15,8 +15,9 @@ use pintle_request::{Access, Decision, User};
 use pintle_value::selector::FieldSelector;
 use references::Target;
 
+use super::decision::{allow, no_opinion};
 use super::rbac::{Rule, bootstrap};
-use super::{allow, no_opinion};
+use crate::setting::Setting;
 
 pub(super) struct Nodes {
     registry: Registry,
@@ -28,14 +29,14 @@ pub(super) struct Nodes {
 }
 
 impl Nodes {
-    pub fn new(registry: &Registry, features: Features) -> Result<Self, ConfigError> {
-        let pods = crate::table(registry, "", "pods")?;
-        let volumes = crate::table(registry, "", "persistentvolumes")?;
+    pub fn new(setting: Setting<'_>) -> Result<Self, ConfigError> {
+        let pods = setting.table("", "pods")?;
+        let volumes = setting.table("", "persistentvolumes")?;
         Ok(Self {
-            registry: registry.clone(),
+            registry: setting.registry.clone(),
             graph: Tracked::new([pods.clone(), volumes]),
             pods,
-            features,
+            features: setting.features,
             common_rules: OnceLock::new(),
         })
     }
@@ -116,6 +117,16 @@ impl Nodes {
                 selects_own()
             }
 
+            ("certificates.k8s.io", "podcertificaterequests", ..) => {
+                self.features.has(Gate::PodCertificateRequest)
+                    && match (subresource, verb) {
+                        ("", "create") => true,
+                        ("", "get") => is_placed_here(),
+                        ("", "list" | "watch") => selects_own(),
+                        _ => false,
+                    }
+            }
+
             ("", "nodes", "", "get" | "list" | "watch") if is_confined => name == node,
             ("", "pods", "", "get") if is_confined => is_placed_here(),
             ("", "pods", "", "list" | "watch") if is_confined => selects_own() || is_placed_here(),
@@ -139,6 +150,10 @@ impl Nodes {
         let Some(table) = self.registry.find(access.group, access.resource) else {
             return false;
         };
+        // A name with a slash in it would be read as another namespace's.
+        if access.name.contains('/') {
+            return false;
+        }
         let object = table.stored(access.namespace, access.name);
         object.is_some_and(|object| {
             table

@@ -57,13 +57,23 @@ pub fn pod_references(pod: &Value) -> Vec<Reference> {
             );
         }
     }
-    spec.resource_claims()
-        .iter()
-        .for_each(|claim| add(Target::ResourceClaim, &claim.resource_claim_name()));
-    status
-        .resource_claim_statuses()
-        .iter()
-        .for_each(|claim| add(Target::ResourceClaim, &claim.resource_claim_name()));
+    for claim in spec.resource_claims() {
+        add(Target::ResourceClaim, &claim.resource_claim_name());
+        // The status, which a node writes, counts only for a claim that is made from a template.
+        let made = status
+            .resource_claim_statuses()
+            .iter()
+            .find(|made| *made.name() == *claim.name());
+        if let Some(made) = made.filter(|_| claim.resource_claim_template_name().is_set()) {
+            add(Target::ResourceClaim, &made.resource_claim_name());
+        }
+    }
+    add(
+        Target::ResourceClaim,
+        &status
+            .extended_resource_claim_status()
+            .resource_claim_name(),
+    );
     found
 }
 

@@ -1,7 +1,6 @@
 //! Role-based access control.
 
 pub mod bootstrap;
-mod escalation;
 mod policy;
 mod rule;
 
@@ -13,28 +12,37 @@ use pintle_request::{Access, Decision, User};
 use policy::Policy;
 pub(crate) use rule::Rule;
 
-use super::{Rules, allow, no_opinion};
+use super::decision::{allow, no_opinion};
+use crate::setting::Setting;
+
+/// What a user may do in a namespace, as far as it can be listed.
+#[derive(Default)]
+pub(crate) struct Granted {
+    pub rules: Vec<Rule>,
+    pub is_incomplete: bool,
+    pub errors: Vec<String>,
+}
 
 /// The API group of roles and bindings.
 pub const RBAC_GROUP: &str = "rbac.authorization.k8s.io";
 
 pub(crate) struct Rbac {
     policy: Tracked<Policy>,
-    registry: Registry,
+    pub(super) registry: Registry,
 }
 
 impl Rbac {
-    pub fn new(registry: &Registry) -> Result<Self, ConfigError> {
+    pub fn new(setting: Setting<'_>) -> Result<Self, ConfigError> {
         let tables = [
             "clusterroles",
             "clusterrolebindings",
             "roles",
             "rolebindings",
         ]
-        .map(|plural| crate::table(registry, RBAC_GROUP, plural));
+        .map(|plural| setting.table(RBAC_GROUP, plural));
         Ok(Self {
             policy: Tracked::new(tables.into_iter().collect::<Result<Vec<_>, _>>()?),
-            registry: registry.clone(),
+            registry: setting.registry.clone(),
         })
     }
 
@@ -63,7 +71,7 @@ impl Rbac {
     }
 
     /// Adds the rules that a user holds in a namespace.
-    pub fn list(&self, user: &User, namespace: &str, listed: &mut Rules) {
+    pub fn list(&self, user: &User, namespace: &str, listed: &mut Granted) {
         let mut seen = std::collections::HashSet::new();
         let _ = self.policy.read().visit(user, namespace, |grant, rules| {
             // A binding may name a user and several of the user's groups.

@@ -13,7 +13,7 @@ use crate::jose;
 const WEBSOCKET_PREFIX: &str = "base64url.bearer.authorization.k8s.io.";
 
 /// Removes and returns the bearer token. One that is malformed comes back empty, which nothing accepts.
-pub(super) fn take_token(headers: &mut HeaderMap) -> Option<String> {
+pub(crate) fn take_token(headers: &mut HeaderMap) -> Option<String> {
     let from_header = headers.remove(AUTHORIZATION).and_then(|header| {
         let text = String::from_utf8_lossy(header.as_bytes());
         let mut words = text.trim().split(' ');

@@ -3,9 +3,8 @@
 use pintle_request::{Access, User};
 use pintle_value::{GroupResource, Status, Value};
 
-use super::{RBAC_GROUP, Rule};
-use crate::Authorization;
-use crate::authz::Rules;
+use super::Authorization;
+use super::rbac::{Granted, RBAC_GROUP, Rule};
 
 /// A refusal lists this many of the missing permissions.
 const MAX_LISTED: usize = 20;
@@ -74,7 +73,7 @@ impl Authorization {
         } else {
             Rule::all_of(object)
         };
-        let mut held = Rules::default();
+        let mut held = Granted::default();
         self.rbac.list(user, request.namespace, &mut held);
         let missing = wanted
             .iter()

@@ -1,0 +1,106 @@
+//! Checks signatures. The backend does so where it can, and portable code does for the rest of
+//! ECDSA: P-521, and the smaller curves with SHA-512.
+
+use p521::ecdsa::signature::hazmat::PrehashVerifier;
+
+use super::public::{Curve, PublicKey};
+use crate::backend::digest;
+use crate::backend::signature::{self as native, RsaPublicKeyComponents, UnparsedPublicKey};
+
+/// The digest that a signature covers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Hash {
+    /// Only for a signing request's own signature, as in Go.
+    Sha1,
+    /// SHA-256.
+    Sha256,
+    /// SHA-384.
+    Sha384,
+    /// SHA-512.
+    Sha512,
+}
+
+/// How a signature was made.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Scheme {
+    /// RSA with PKCS #1 v1.5 padding.
+    Pkcs1(Hash),
+    /// RSA-PSS, with a salt as long as the digest.
+    Pss(Hash),
+    /// ECDSA, with the signature in DER.
+    Ecdsa(Hash),
+    /// Ed25519.
+    Ed25519,
+}
+
+impl PublicKey {
+    /// Whether this key made `signature` over `message`.
+    pub fn verifies(&self, scheme: Scheme, message: &[u8], signature: &[u8]) -> bool {
+        let natively = |algorithm: &'static dyn native::VerificationAlgorithm, key: &[u8]| {
+            UnparsedPublicKey::new(algorithm, key)
+                .verify(message, signature)
+                .is_ok()
+        };
+        match (self, scheme) {
+            (Self::Rsa { modulus, exponent }, _) => rsa_padding(scheme).is_some_and(|padding| {
+                let (n, e) = (modulus, exponent);
+                RsaPublicKeyComponents { n, e }
+                    .verify(padding, message, signature)
+                    .is_ok()
+            }),
+            (Self::Ecdsa(curve, point), Scheme::Ecdsa(hash)) => match (curve, hash) {
+                (Curve::P256, Hash::Sha256) => natively(&native::ECDSA_P256_SHA256_ASN1, point),
+                (Curve::P256, Hash::Sha384) => natively(&native::ECDSA_P256_SHA384_ASN1, point),
+                (Curve::P384, Hash::Sha256) => natively(&native::ECDSA_P384_SHA256_ASN1, point),
+                (Curve::P384, Hash::Sha384) => natively(&native::ECDSA_P384_SHA384_ASN1, point),
+                _ => portably(*curve, point, hash, message, signature).is_some(),
+            },
+            (Self::Ed25519(key), Scheme::Ed25519) => natively(&native::ED25519, key),
+            _ => false,
+        }
+    }
+}
+
+/// Go takes keys from 1024 bits. The backends do for some paddings, and want 2048 for the others.
+fn rsa_padding(scheme: Scheme) -> Option<&'static native::RsaParameters> {
+    Some(match scheme {
+        Scheme::Pkcs1(Hash::Sha1) => &native::RSA_PKCS1_1024_8192_SHA1_FOR_LEGACY_USE_ONLY,
+        Scheme::Pkcs1(Hash::Sha256) => &native::RSA_PKCS1_1024_8192_SHA256_FOR_LEGACY_USE_ONLY,
+        Scheme::Pkcs1(Hash::Sha384) => &native::RSA_PKCS1_2048_8192_SHA384,
+        Scheme::Pkcs1(Hash::Sha512) => &native::RSA_PKCS1_1024_8192_SHA512_FOR_LEGACY_USE_ONLY,
+        Scheme::Pss(Hash::Sha256) => &native::RSA_PSS_2048_8192_SHA256,
+        Scheme::Pss(Hash::Sha384) => &native::RSA_PSS_2048_8192_SHA384,
+        Scheme::Pss(Hash::Sha512) => &native::RSA_PSS_2048_8192_SHA512,
+        _ => return None,
+    })
+}
+
+fn portably(curve: Curve, point: &[u8], hash: Hash, message: &[u8], der: &[u8]) -> Option<()> {
+    let algorithm = match hash {
+        Hash::Sha1 => &digest::SHA1_FOR_LEGACY_USE_ONLY,
+        Hash::Sha256 => &digest::SHA256,
+        Hash::Sha384 => &digest::SHA384,
+        Hash::Sha512 => &digest::SHA512,
+    };
+    let digest = digest::digest(algorithm, message);
+    // The libraries refuse a digest much shorter than the curve. Leading zeros keep its value.
+    let zeros = vec![0; curve.width().min(64).saturating_sub(digest.as_ref().len())];
+    let digest = [&zeros, digest.as_ref()].concat();
+    let signature = curve.signature_from_der(der)?;
+    macro_rules! on {
+        ($library:ident) => {
+            $library::ecdsa::VerifyingKey::from_sec1_bytes(point)
+                .ok()?
+                .verify_prehash(
+                    &digest,
+                    &$library::ecdsa::Signature::from_slice(&signature).ok()?,
+                )
+                .ok()
+        };
+    }
+    match curve {
+        Curve::P256 => on!(p256),
+        Curve::P384 => on!(p384),
+        Curve::P521 => on!(p521),
+    }
+}

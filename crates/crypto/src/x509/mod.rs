@@ -1,0 +1,19 @@
+//! Certificates, signing requests and chains.
+
+mod certificate;
+mod chain;
+mod constraints;
+mod extensions;
+mod host_names;
+mod name;
+mod policies;
+mod request;
+mod signed;
+#[cfg(test)]
+mod tests;
+
+pub use certificate::Certificate;
+pub use chain::{Usage, verify_chain};
+pub use extensions::AlternativeNames;
+pub use name::Name;
+pub use request::SigningRequest;

@@ -1,0 +1,87 @@
+//! Distinguished names.
+
+use crate::asn1::{Element, Elements, OID, SEQUENCE, SET};
+
+const COMMON_NAME: &[u8] = b"\x55\x04\x03";
+const ORGANIZATION: &[u8] = b"\x55\x04\x0a";
+/// 1.3.6.1.4.1.57683.2, under Kubernetes' own number.
+const USER_UID: &[u8] = b"\x2b\x06\x01\x04\x01\x83\xc2\x53\x02";
+
+/// A subject or an issuer.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Name {
+    der: Vec<u8>,
+    attributes: Vec<(Vec<u8>, String)>,
+}
+
+impl Name {
+    pub(super) fn read(fields: &mut Elements<'_>) -> Option<Self> {
+        let Element { raw, body, .. } = fields.element(SEQUENCE)?;
+        let attribute = |attributes: &mut Elements<'_>| {
+            let mut attribute = attributes.sequence()?;
+            Some((attribute.take(OID)?.to_vec(), text(attribute.any()?)?))
+        };
+        let sets = Elements(body).each(|sets| Elements(sets.take(SET)?).each(attribute))?;
+        Some(Self {
+            der: raw.into(),
+            attributes: sets.concat(),
+        })
+    }
+
+    /// Its encoding.
+    pub fn der(&self) -> &[u8] {
+        &self.der
+    }
+
+    /// The common name, or an empty one. Of several, Go takes the last.
+    pub fn common_name(&self) -> &str {
+        self.values(COMMON_NAME).last().unwrap_or_default()
+    }
+
+    /// The organizations, which Kubernetes takes for groups.
+    pub fn organizations(&self) -> impl Iterator<Item = &str> {
+        self.values(ORGANIZATION)
+    }
+
+    /// The values of the attribute that Kubernetes takes for a user's uid.
+    pub fn user_uids(&self) -> impl Iterator<Item = &str> {
+        self.values(USER_UID)
+    }
+
+    fn values(&self, wanted: &'static [u8]) -> impl Iterator<Item = &str> {
+        self.attributes
+            .iter()
+            .filter(move |(oid, _)| oid == wanted)
+            .map(|(_, text)| text.as_str())
+    }
+}
+
+fn text(Element { tag, body, .. }: Element<'_>) -> Option<String> {
+    const UTF8: u8 = 0x0c;
+    const NUMERIC: u8 = 0x12;
+    const PRINTABLE: u8 = 0x13;
+    const TELETEX: u8 = 0x14;
+    const IA5: u8 = 0x16;
+    const BMP: u8 = 0x1e;
+    let latin1 = |allows: fn(&u8) -> bool| {
+        let text = body.iter().copied().map(char::from);
+        body.iter().all(allows).then(|| text.collect())
+    };
+    match tag {
+        UTF8 => String::from_utf8(body.into()).ok(),
+        NUMERIC => latin1(|byte| byte.is_ascii_digit() || *byte == b' '),
+        PRINTABLE => {
+            latin1(|byte| byte.is_ascii_alphanumeric() || b" '()+,-./:=?*&".contains(byte))
+        }
+        TELETEX => latin1(|_| true),
+        IA5 => latin1(u8::is_ascii),
+        BMP => match body.strip_suffix(&[0, 0]).unwrap_or(body).as_chunks() {
+            (units, []) => units
+                .iter()
+                .map(|unit| char::from_u32(u16::from_be_bytes(*unit).into()))
+                .collect(),
+            _ => None,
+        },
+        _ => None,
+    }
+}
