@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use regex::Regex;
+use pintle_value::go_regex::Regex;
 
 use crate::env::{Input, Variable};
 use crate::library::Function;

@@ -86,6 +86,11 @@ pub trait Rules: Send + Sync {
         Ok(object)
     }
 
+    /// The same for comparing versions of one write, which must neither gain defaults nor lose fields.
+    fn convert_as_it_is(&self, object: Value, api_version: &str) -> Result<Value, Status> {
+        self.convert(object, api_version)
+    }
+
     /// The names that a field selector may use beside `metadata.name` and `metadata.namespace`.
     /// A name's position is that of its value in [`field_values`](Rules::field_values).
     fn selectable_fields(&self) -> &[Str] {

@@ -10,7 +10,7 @@ use base64::prelude::BASE64_STANDARD;
 use pintle_value::Value;
 use pintle_value::ip::IpNet;
 use pintle_value::time::Time;
-use regex::Regex;
+use pintle_value::go_regex::Regex;
 
 use super::{Context, EvalError, List, Map, Outcome, failure};
 use crate::formats;

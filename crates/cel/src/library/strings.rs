@@ -1,6 +1,6 @@
 //! Searching and rewriting strings. Positions count characters, not bytes.
 
-use regex::Regex;
+use pintle_value::go_regex::Regex;
 
 use super::{Function, function};
 use crate::cost::{Price, reading};
@@ -198,7 +198,7 @@ fn with_pattern<'a>(
 
 fn find<'a>(text: &str, pattern: &Val<'a>, context: &Context<'a>) -> Outcome<'a> {
     with_pattern(pattern, context, |regex| {
-        Val::text(regex.find(text).map_or("", |found| found.as_str()))
+        Val::text(regex.matches(text).next().unwrap_or(""))
     })
 }
 
@@ -208,10 +208,10 @@ fn find_all<'a>(text: &str, pattern: &Val<'a>, most: i64, context: &Context<'a>)
     let found = with_pattern(pattern, context, |regex| {
         Val::list(
             regex
-                .find_iter(text)
+                .matches(text)
                 .take(limit(most))
                 .take_while(in_time)
-                .map(|found| Val::text(found.as_str())),
+                .map(Val::text),
         )
     });
     context.work(0).and(found)

@@ -266,6 +266,11 @@ impl Rules for CustomRules {
         Ok(object)
     }
 
+    fn convert_as_it_is(&self, mut object: Value, api_version: &str) -> Result<Value, Status> {
+        object.set("apiVersion", api_version);
+        Ok(object)
+    }
+
     fn scale_paths(&self) -> [&str; 3] {
         let scale = &self.version()["subresources"]["scale"];
         [

@@ -1,6 +1,6 @@
 //! Server-side apply.
 
-use std::collections::BTreeSet;
+
 
 use pintle_value::{Status, Value, json};
 
@@ -9,7 +9,7 @@ use super::config::stated_fields;
 use super::entries::{Entries, Entry};
 use super::layout::Place;
 use super::manager::{FieldManager, Taken, strip_unmanaged, without_managers};
-use super::merge::{merge, prune};
+use super::merge::merge;
 use super::set::FieldSet;
 
 /// Where client-side apply keeps its configuration.
@@ -36,7 +36,8 @@ impl FieldManager<'_> {
             .record(&mut entries, None, untracked)
             .await?;
         }
-        let live = live.map_or_else(|| self.schema.zero(), without_managers);
+        self.reconcile(&mut entries).await?;
+let live = live.map_or_else(|| self.schema.zero(), without_managers);
         let mut merged = merge(Place::of(self.schema), &live, config);
 
         let mut entry = Entry::new(self.name, true, self.api_version, self.subresource);
@@ -101,79 +102,6 @@ impl FieldManager<'_> {
                 ),
             )
         })
-    }
-
-    /// Removes what this manager applied last time, unless it or another still manages it.
-    async fn drop_unstated(
-        &self,
-        merged: Value,
-        previous: &Entry,
-        stated: &FieldSet,
-        others: &Entries,
-    ) -> Result<Value, Status> {
-        let owned_in = |api_version: &str| {
-            let mut owned = if api_version == self.api_version {
-                stated.clone()
-            } else {
-                FieldSet::default()
-            };
-            others
-                .0
-                .iter()
-                .filter(|entry| entry.api_version == api_version)
-                .for_each(|entry| owned.add(entry.fields()));
-            owned
-        };
-        let Some((mut pruned, schema)) = self.in_version(&merged, &previous.api_version).await?
-        else {
-            return Ok(merged);
-        };
-        prune(
-            Place::of(schema),
-            &mut pruned,
-            previous.fields(),
-            &owned_in(&previous.api_version),
-        );
-
-        // What has gone may be managed under another version's paths, and then comes back.
-        let versions: BTreeSet<&str> = others
-            .0
-            .iter()
-            .map(|entry| entry.api_version.as_str())
-            .chain([self.api_version])
-            .collect();
-        for api_version in versions
-            .into_iter()
-            .filter(|version| *version != previous.api_version)
-        {
-            if let Some((mut whole, schema)) = self.in_version(&merged, api_version).await?
-                && let Some((lessened, _)) = self.in_version(&pruned, api_version).await?
-                && let Ok(difference) = Difference::between(Place::of(schema), &whole, &lessened)
-            {
-                prune(
-                    Place::of(schema),
-                    &mut whole,
-                    &difference.removed,
-                    &owned_in(api_version),
-                );
-                pruned = whole;
-            }
-        }
-        Ok(self
-            .in_version(&pruned, self.api_version)
-            .await?
-            .map_or(merged, |(object, _)| object))
-    }
-
-    async fn in_version<'a>(
-        &'a self,
-        object: &Value,
-        api_version: &'a str,
-    ) -> Result<Option<(Value, &'a pintle_schema::Schema)>, Status> {
-        if api_version == self.api_version && object.api_version() == api_version {
-            return Ok(Some((object.clone(), self.schema)));
-        }
-        self.versions.convert(object.clone(), api_version).await
     }
 
     /// kubectl may take over what its client-side apply set, if nobody has changed that since.

@@ -32,6 +32,8 @@ pub type Converted<'a> =
 /// The other versions of a resource. A manager's fields are paths in the version that it used.
 pub trait Versions: Sync {
     /// Converts an object, or gives `None` if there is no such version; its managers are then forgotten.
+    ///
+    /// It fills in no defaults. An object without an `apiVersion` gives the version's empty object.
     fn convert<'a>(&'a self, object: Value, api_version: &'a str) -> Converted<'a>;
 }
 
@@ -98,7 +100,8 @@ impl FieldManager<'_> {
         object: &Value,
     ) -> Result<(), Status> {
         let live = live.map_or_else(|| self.schema.zero(), without_managers);
-        let (mut changed, _) = self
+        self.reconcile(entries).await?;
+let (mut changed, _) = self
             .take_from_others(entries, &live, &without_managers(object), false)
             .await?;
         strip_unmanaged(&mut changed);
@@ -143,9 +146,7 @@ impl FieldManager<'_> {
                 *entry.fields_mut() = FieldSet::default();
                 continue;
             };
-            if entry.api_version == self.api_version && self.is_custom() {
-                Place::of(self.schema).collapse_atomic(entry.fields_mut());
-            }
+            
             let fields = if reports {
                 entry.fields().intersection(&difference.changed)
             } else {
@@ -166,8 +167,23 @@ impl FieldManager<'_> {
         ))
     }
 
-    /// Only a custom schema can have changed since a manager's fields were recorded.
-    fn is_custom(&self) -> bool {
+    /// Fits each manager's fields to its version's schema. Only a custom one can have changed since they were recorded.
+    pub(super) async fn reconcile(&self, entries: &mut Entries) -> Result<(), Status> {
+        for entry in entries.0.iter_mut().filter(|_| self.is_custom()) {
+            let api_version = entry.api_version.clone();
+            let schema = if api_version == self.api_version {
+                Some(self.schema)
+            } else {
+                self.versions.convert(Value::Null, &api_version).await?.map(|(_, schema)| schema)
+            };
+            if let Some(schema) = schema {
+                Place::of(schema).collapse_atomic(entry.fields_mut());
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn is_custom(&self) -> bool {
         self.schema
             .as_struct()
             .is_none_or(|declared| declared.name.is_empty())

@@ -1,11 +1,10 @@
-//! Lays an applied configuration over an object, and takes away what it no longer states.
+//! Lays an applied configuration over an object.
 
 use std::collections::HashMap;
 
 use pintle_value::{Str, Value};
 
 use super::layout::{Identity, Layout, Place};
-use super::set::{FieldSet, field_step};
 
 /// `live` with everything that `config` states. The configuration has been checked.
 pub(crate) fn merge(place: Place<'_>, live: &Value, config: &Value) -> Value {
@@ -84,41 +83,3 @@ fn merge_items(identity: Identity<'_>, live: &[Value], config: &[Value]) -> Vec<
     merged
 }
 
-/// Removes what `dropped` covers and `owned` does not. An object or list that this empties becomes null.
-///
-/// A set covers its members, and also each declared field below which it has any: so a struct goes,
-/// with its defaults, once nobody manages a part of it.
-pub(crate) fn prune(place: Place<'_>, value: &mut Value, dropped: &FieldSet, owned: &FieldSet) {
-    let stays = |place: Place<'_>, step: &str, inner: &mut Value| {
-        let (dropped, owned) = (dropped.child(step), owned.child(step));
-        let covers = |set: &FieldSet| set.is_member || place.field.is_some() && set.has_children();
-        if covers(dropped) && !covers(owned) {
-            return false;
-        }
-        if dropped.has_children() && dropped != owned {
-            prune(place, inner, dropped, owned);
-        }
-        true
-    };
-    if value.is_zero() {
-        return;
-    }
-    match (place.layout(), &mut *value) {
-        (Layout::Fields, Value::Object(map)) => {
-            map.retain(|key, field| stays(place.child(key), &field_step(key), field))
-        }
-        (Layout::Items(identity), list @ Value::Array(_)) => {
-            list.items_mut().retain_mut(|item| {
-                stays(
-                    identity.items,
-                    &identity.step(item).unwrap_or_default(),
-                    item,
-                )
-            });
-        }
-        _ => return,
-    }
-    if value.is_zero() {
-        *value = Value::Null;
-    }
-}

@@ -7,6 +7,7 @@ mod entries;
 mod layout;
 mod manager;
 mod merge;
+mod prune;
 mod scale;
 mod set;
 

@@ -19,7 +19,7 @@ const CUT_WARNING_CHARS: usize = 256;
 
 /// The headers that flags ask for.
 pub(crate) struct ReplyHeaders {
-    allowed_origins: Vec<regex::Regex>,
+    allowed_origins: Vec<go_regex::Regex>,
     transport_security: Option<HeaderValue>,
 }
 

@@ -1,16 +1,15 @@
-//! Regular expressions in Go's syntax, run by the `regex` crate.
+//! From Go's syntax to that of the `regex` crate.
 //!
 //! The two syntaxes look alike and differ in detail: Go's `\d`, `\s`, `\w` and `\b` are ASCII, it
 //! has `\Q..\E` and octal escapes, a stray `{` is a literal, and classes neither nest nor intersect.
 
 use std::fmt::Write;
 
-pub use regex::Regex;
-use regex::RegexBuilder;
 
+/// A class without members.
+const NOTHING: &str = r"[^\x00-\x{10ffff}]";
 const MAX_PATTERN_BYTES: usize = 64 << 10;
-const MAX_PROGRAM_BYTES: usize = 10 << 20;
-const MAX_NESTING: usize = 100;
+pub(super) const MAX_NESTING: usize = 100;
 /// Go's bound on a repetition count, and on the product of nested counts.
 const MAX_REPEAT: u32 = 1000;
 const POSIX_CLASSES: [&str; 14] = [
@@ -25,26 +24,13 @@ pub struct RegexError(&'static str);
 
 type Result<T> = std::result::Result<T, RegexError>;
 
-const TOO_LARGE: RegexError = RegexError("expression too large");
+pub(super) const TOO_LARGE: RegexError = RegexError("expression too large");
 const BAD_ESCAPE: RegexError = RegexError("invalid escape sequence");
-const BAD_RANGE: RegexError = RegexError("invalid character class range");
+pub(super) const BAD_RANGE: RegexError = RegexError("invalid character class range");
 const BAD_GROUP: RegexError = RegexError("invalid or unsupported Perl syntax");
 
-/// Compiles a pattern written in Go's syntax. Groups keep their numbers, but not their names.
-pub fn compile(pattern: &str) -> Result<Regex> {
-    let mut builder = RegexBuilder::new(&translate(pattern)?);
-    builder
-        .size_limit(MAX_PROGRAM_BYTES)
-        .nest_limit(5 * MAX_NESTING as u32);
-    builder.build().map_err(|error| match error {
-        regex::Error::CompiledTooBig(_) => TOO_LARGE,
-        // The translation is well formed, so only the name of a Unicode class can be at fault.
-        _ => BAD_RANGE,
-    })
-}
-
 /// Rewrites a pattern in the syntax of the `regex` crate.
-pub fn translate(pattern: &str) -> Result<String> {
+pub(super) fn translate(pattern: &str) -> Result<String> {
     if pattern.len() > MAX_PATTERN_BYTES {
         return Err(TOO_LARGE);
     }
@@ -75,8 +61,9 @@ enum Last {
 }
 
 enum Escape {
-    Char(char),
-    Class(String),
+    /// A code point, which in Go may be a surrogate that no text has.
+Char(u32),
+Class(String),
 }
 
 struct Translator<'a> {
@@ -273,7 +260,7 @@ impl<'a> Translator<'a> {
             return Ok(());
         }
         match self.escape()? {
-            Escape::Char(char) => self.literal(char),
+            Escape::Char(code) => match char::from_u32(code) { Some(char) => self.literal(char), None => self.emit(NOTHING, Last::Atom(1)) },
             Escape::Class(class) => self.emit(&class, Last::Atom(1)),
         }
         Ok(())
@@ -314,16 +301,20 @@ impl<'a> Translator<'a> {
                     .all(|byte| byte.is_ascii_alphabetic() || byte == b'_')
                     .then_some(())
                     .ok_or(BAD_RANGE)?;
-                class(&format!("\\{kind}{{{name}}}"))
+                match (kind, name) {
+('p', "Cs") => class(NOTHING),
+(_, "Cs") => class(r"\x00-\x{10ffff}"),
+_ => class(&format!("\\{kind}{{{name}}}")),
+}
             }
             'x' => code_point(self.argument(2).ok_or(BAD_ESCAPE)?, 16)?,
-            'a' => Escape::Char('\x07'),
-            'f' => Escape::Char('\x0c'),
-            'n' => Escape::Char('\n'),
-            'r' => Escape::Char('\r'),
-            't' => Escape::Char('\t'),
-            'v' => Escape::Char('\x0b'),
-            _ if letter.is_ascii() && !letter.is_ascii_alphanumeric() => Escape::Char(letter),
+            'a' => Escape::Char('\x07'.into()),
+            'f' => Escape::Char('\x0c'.into()),
+            'n' => Escape::Char('\n'.into()),
+            'r' => Escape::Char('\r'.into()),
+            't' => Escape::Char('\t'.into()),
+            'v' => Escape::Char('\x0b'.into()),
+            _ if letter.is_ascii() && !letter.is_ascii_alphanumeric() => Escape::Char(letter.into()),
             _ => return Err(BAD_ESCAPE),
         })
     }
@@ -367,13 +358,21 @@ impl<'a> Translator<'a> {
         match self.class_member()? {
             Escape::Class(class) => self.out.push_str(&class),
             Escape::Char(low) => {
-                self.literal(low);
+                let mut high = low;
                 if !self.rest.starts_with("-]") && self.skip("-") {
-                    self.out.push('-');
-                    match self.class_member()? {
-                        Escape::Char(high) if high >= low => self.literal(high),
+                    high = match self.class_member()? {
+                        Escape::Char(high) if high >= low => high,
                         _ => return Err(BAD_RANGE),
-                    }
+                    };
+                }
+                let past_surrogates = |code, bound| char::from_u32(code).unwrap_or(bound);
+                let (low, high) = (past_surrogates(low, '\u{e000}'), past_surrogates(high, '\u{d7ff}'));
+                if low > high {
+                    self.out.push_str(NOTHING);
+                } else {
+                    self.literal(low);
+                    self.out.push('-');
+                    self.literal(high);
                 }
             }
         }
@@ -383,7 +382,7 @@ impl<'a> Translator<'a> {
     fn class_member(&mut self) -> Result<Escape> {
         match self.next().ok_or(RegexError("missing closing ]"))? {
             '\\' => self.escape(),
-            char => Ok(Escape::Char(char)),
+            char => Ok(Escape::Char(char.into())),
         }
     }
 }
@@ -392,79 +391,8 @@ fn code_point(digits: &str, radix: u32) -> Result<Escape> {
     let code = u32::from_str_radix(digits, radix)
         .ok()
         .filter(|_| !digits.starts_with('+'));
-    code.and_then(char::from_u32)
+    code.filter(|code| *code <= u32::from(char::MAX))
         .map(Escape::Char)
         .ok_or(BAD_ESCAPE)
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn patterns_mean_what_they_mean_in_go() {
-        for (pattern, matching, other) in [
-            (r"^\w{1,253}$", "a_1", "é"),
-            (r"^\d\s$", "1 ", "١ "),
-            (r"^\Qa.b\E+$", "a.bb", "axb"),
-            ("^a{,3}$", "a{,3}", "aa"),
-            ("^[[a]$", "[", "b"),
-            (r"^[\w-.]+$", "a-.", ","),
-            ("^[a&&b]$", "&", "c"),
-            ("^[]a]$", "]", "b"),
-            (r"^\101\x42\x{43}\<$", "ABC<", "ABC"),
-            (r"(?ii)^(?P<n>a)(?<n>b)$", "AB", "a"),
-            (r"^\p{^Greek}\PL$", "a1", "α1"),
-            (r"^[[:alpha:]\D]$", "-", "1"),
-            (r"a\b", "aé", "ab"),
-        ] {
-            let regex = compile(pattern).unwrap();
-            assert!(
-                regex.is_match(matching) && !regex.is_match(other),
-                "{pattern}"
-            );
-        }
-    }
-
-    #[test]
-    fn what_go_refuses_is_refused() {
-        for pattern in [
-            "(",
-            ")",
-            "[a",
-            "*",
-            "a**",
-            "a{1001}",
-            "(a{100}){100}",
-            "a{2,1}",
-            r"\1",
-            r"\Z",
-            "(?=a)",
-            "(?x)a",
-            "[z-a]",
-            r"\p{No_Such}",
-            "\\",
-        ] {
-            assert!(compile(pattern).is_err(), "{pattern}");
-        }
-    }
-
-    #[test]
-    fn every_translation_compiles() {
-        let pieces = [
-            "a", "é", "(", ")", "(?i)", "(?:", "[", "]", "^", "$", "-", "*", "?", "{2}", "{", "|",
-            r"\d", r"\B", r"\", "&", "~", r"\Q", ":", " ",
-        ];
-        let mut random = fastrand::Rng::with_seed(1);
-        for _ in 0..1500 {
-            let pattern: String = (0..random.usize(1..7))
-                .map(|_| pieces[random.usize(..pieces.len())])
-                .collect();
-            assert_eq!(
-                translate(&pattern).is_ok(),
-                compile(&pattern).is_ok(),
-                "{pattern}"
-            );
-        }
-    }
-}
