@@ -18,7 +18,8 @@ pub struct Env {
     pub(crate) authorizer: bool,
     /// Whether `cel.bind` exists.
     pub(crate) bindings: bool,
-    pub(crate) stored: bool,
+    /// The minor version of the newest release whose functions exist; all do if there is none.
+newest: Option<u8>,
 }
 
 #[derive(Debug, Clone)]
@@ -96,11 +97,15 @@ impl Env {
         self
     }
 
-    /// Also allows the newest functions. Kubernetes accepts those only in expressions that are
-    /// already stored, so that the release before can still run whatever this one writes.
-    pub fn stored(mut self, stored: bool) -> Self {
-        self.stored = stored;
+    /// Allows only the functions that Kubernetes 1.`minor` has. New expressions are held to those of the
+    /// oldest compatible release, so that it can still run whatever this one stores.
+    pub fn as_of(mut self, minor: Option<u8>) -> Self {
+        self.newest = minor;
         self
+    }
+
+    pub(crate) fn has_what_came_in(&self, minor: u8) -> bool {
+        self.newest.is_none_or(|newest| minor <= newest)
     }
 
     /// Makes `variables.NAME` available to what is compiled afterwards. A variable that does not

@@ -123,12 +123,12 @@ impl Env {
     pub fn claims() -> Self {
         Self::default()
             .with_input("claims", Shape::map(Shape::any(), None))
-            .stored(true)
+            
     }
 
     /// For a JWT authenticator's user rules: `user`, a UserInfo.
     pub fn user() -> Self {
-        Self::default().with_input("user", user_info()).stored(true)
+        Self::default().with_input("user", user_info())
     }
 
     /// For an authorization webhook's match conditions: `request`, the spec of a SubjectAccessReview.
@@ -159,7 +159,7 @@ impl Env {
                 ("extra", Shape::map(list(text()), None)),
             ],
         );
-        Self::default().with_input("request", spec).stored(true)
+        Self::default().with_input("request", spec)
     }
 
     /// For the device selectors of dynamic resource allocation: `device`.

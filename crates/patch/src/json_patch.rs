@@ -37,7 +37,7 @@ pub fn json_patch(target: &mut Value, patch: &Value) -> Result<(), Status> {
                 422,
                 "Invalid",
                 format_args!(
-                    "JSON patch operation {position} ({name} at {path}) failed: {problem}"
+                    "the server rejected our request due to an error in our request: JSON patch operation {position} ({name} at {path}) failed: {problem}"
                 ),
             );
             status.details_mut();

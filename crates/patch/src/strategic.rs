@@ -261,24 +261,22 @@ impl ListField<'_> {
                 "{ORDER_PREFIX}{name} and {name} must both be lists"
             ))
         };
-        let order = self.positions(order.as_array().ok_or_else(malformed)?)?;
+        let listed = order.as_array().ok_or_else(malformed)?;
+let order = self.positions(listed)?;
         let patch = patch
             .map(|patch| patch.as_array().ok_or_else(malformed))
             .transpose()?;
-        let mut earliest = 0;
+        // Each item needs an entry of its own, even where keys repeat.
+let mut entries = listed.iter().map(|entry| self.identity(entry).ok());
         for item in patch
             .unwrap_or(&[])
             .iter()
             .filter(|item| item[DIRECTIVE] != "delete" && !order.is_empty())
         {
-            let position = order
-                .get(&self.identity(item)?)
-                .filter(|position| **position >= earliest);
-            earliest = *position.ok_or_else(|| {
-                senseless(format_args!(
-                    "{name} is not in the order of {ORDER_PREFIX}{name}"
-                ))
-            })?;
+            let identity = Some(self.identity(item)?);
+            if !entries.any(|entry| entry == identity) {
+                return Err(senseless(format_args!("{name} is not in the order of {ORDER_PREFIX}{name}")));
+            }
         }
         let old = target.get(name).cloned().unwrap_or_default();
         let merged = match (old.as_array(), patch) {

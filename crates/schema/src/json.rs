@@ -10,6 +10,25 @@ pub fn parse(schema: &Schema, bytes: &[u8]) -> Result<Parsed, json::Error> {
     json::parse_guided(bytes, SchemaGuide(Some(schema)))
 }
 
+/// Reads the JSON in an annotation as Go's own library does, which matches a field's name in any case.
+pub fn decode_leniently(schema: &Schema, text: &str) -> Result<Value, DecodeError> {
+    fn respelt(schema: &Schema, value: &Value) -> Value {
+        match (&schema.shape, value) {
+            (Shape::List(list), Value::Array(items)) => items.iter().map(|item| respelt(&list.items, item)).collect(),
+            (Shape::Struct(declared), Value::Object(map)) => {
+                let known = map.iter().filter_map(|(key, inner)| {
+                    let field = declared.fields.iter().find(|field| field.name.eq_ignore_ascii_case(key))?;
+                    Some((field.name.clone(), respelt(&field.schema, inner)))
+                });
+                Value::Object(known.collect())
+            }
+            _ => value.clone(),
+        }
+    }
+    let mut value = respelt(schema, &json::parse(text.as_bytes()).map_err(DecodeError::new)?);
+    normalize(schema, &mut value).map(|_| value)
+}
+
 /// Reads a document into normal form, dropping undeclared fields without a word.
 pub fn decode(schema: &Schema, bytes: &[u8]) -> Result<Value, DecodeError> {
     let mut value = parse(schema, bytes).map_err(DecodeError::new)?.value;

@@ -249,6 +249,11 @@ impl Schema {
         Schema { shape }
     }
 
+    /// A list of a built-in type.
+    pub const fn list_of(items: &'static Schema) -> Schema {
+        Schema::new(Shape::List(List { items: Link::Static(items), list_type: None, is_wrapped: false }))
+    }
+
     /// The struct, if this is one.
     #[inline]
     pub fn as_struct(&self) -> Option<&Struct> {

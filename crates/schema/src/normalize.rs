@@ -291,14 +291,12 @@ pub(crate) fn decode_base64(text: &str) -> Result<Vec<u8>, DecodeError> {
 
 #[cold]
 fn mismatch(wanted: &str, found: &Value) -> DecodeError {
-    match found {
-        Value::Int(_) | Value::Float(_) | Value::Bool(_) => DecodeError::new(format_args!(
-            "cannot unmarshal {} {found}: expected {wanted}",
-            found.type_name()
-        )),
-        _ => DecodeError::new(format_args!(
-            "cannot unmarshal {}: expected {wanted}",
-            found.type_name()
-        )),
-    }
+    // Like Go, it quotes only a number that is out of range: any other value may be part of a secret.
+    let found = match found {
+        Value::Int(_) | Value::Float(_) if wanted.contains("integer") => format!("number {found}"),
+        Value::Int(_) | Value::Float(_) => "number".into(),
+        Value::Bool(_) => "bool".into(),
+        other => other.type_name().into(),
+    };
+    DecodeError::new(format_args!("cannot unmarshal {found}: expected {wanted}"))
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use pintle_admission::{Attributes, Operation};
-use pintle_cel::Evaluation;
+use pintle_cel::{Evaluation, MATCH_CONDITIONS_BUDGET};
 use pintle_resource::Resource;
 use pintle_value::{Status, Value, value};
 
@@ -15,6 +15,7 @@ pub(crate) struct Subject {
     pub row: Arc<Resource>,
     /// The AdmissionRequest, without its uid and objects.
     pub request: Value,
+as_requested: Value,
     pub object: Value,
     pub old: Value,
 }
@@ -78,12 +79,22 @@ impl Subject {
         ] {
             request.set_or_remove(field, text);
         }
+        let mut as_requested = request.clone();
+        if request["resource"] != request["requestResource"] {
+            as_requested.set("resource", request["requestResource"].clone());
+        }
         Ok(Self {
-            row: row.clone(),
+            row: row.clone(), as_requested,
             request,
             object,
             old,
         })
+    }
+
+    /// An evaluation of match conditions, which see the resource that was asked for, and no namespace.
+    pub fn for_conditions(&self) -> Evaluation<'_> {
+        let evaluation = self.evaluation(MATCH_CONDITIONS_BUDGET);
+        evaluation.with("request", &self.as_requested).with("namespaceObject", &pintle_value::NULL)
     }
 
     /// An evaluation with `object`, `oldObject` and `request` bound.

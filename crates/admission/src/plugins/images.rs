@@ -29,6 +29,11 @@ impl Check for AlwaysPullImages {
                 .ephemeral_containers()
                 .each()
                 .for_each(|mut container| container.image_pull_policy().set("Always"));
+            for mut volume in pod.spec().volumes().each() {
+                if let Some(mut image) = volume.image().existing() {
+                    image.pull_policy().set("Always");
+                }
+            }
         }
         Ok(())
     }
@@ -37,8 +42,9 @@ impl Check for AlwaysPullImages {
         if !brings_an_image(request, object) {
             return Ok(());
         }
-        let lax = containers(Pod::new(object).spec())
-            .map(|container| container.image_pull_policy())
+        let spec = Pod::new(object).spec();
+        let volumes = spec.volumes().iter().filter_map(|volume| volume.image().present());
+        let lax = containers(spec).map(|container| container.image_pull_policy()).chain(volumes.map(|image| image.pull_policy()))
             .find(|policy| *policy != "Always");
         request.refuse_if(
             object,

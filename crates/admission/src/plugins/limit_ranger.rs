@@ -4,7 +4,7 @@ use pintle_api::core_v1::{
     LimitRange, LimitRangeItem, PersistentVolumeClaim, Pod, PodMut, ResourceRequirements,
 };
 use pintle_kinds::pod::container_total;
-use pintle_kinds::resources::{Amounts, ResourceList, is_pod_level};
+use pintle_kinds::resources::{Amounts, ResourceList};
 use pintle_value::Map;
 
 use super::prelude::*;
@@ -156,7 +156,7 @@ impl Bounds<'_> {
             total.extend(
                 amounts(pick(pod.spec().resources()))
                     .into_iter()
-                    .filter(|(name, _)| is_pod_level(name)),
+                    .filter(|(name, _)| matches!(*name, "cpu" | "memory")),
             );
             total
         };

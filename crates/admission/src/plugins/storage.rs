@@ -95,7 +95,7 @@ impl Check for ClaimResize {
         request.refuse_if(
             object,
             is_fixed.then_some(
-                "only a claim whose StorageClass has allowVolumeExpansion can be resized",
+                "only dynamically provisioned pvc can be resized and the storageclass that provisions the pvc must support resize",
             ),
         )
     }

@@ -3,10 +3,10 @@
 use std::collections::BTreeSet;
 
 use pintle_api::core_v1::{Pod, PodMut, Toleration};
-use pintle_kinds::pod::qos_class;
+use pintle_kinds::pod::{TOLERATIONS, qos_class, validate_toleration};
 use pintle_kinds::resources::is_extended;
 use pintle_net::check_fields;
-use pintle_value::json;
+use pintle_value::FieldErrors;
 
 use super::prelude::*;
 use crate::AdmissionOptions;
@@ -93,9 +93,21 @@ impl TolerationRestriction {
         check_fields(
             settings,
             "",
-            &["apiVersion", "kind", "default[{}]", "whitelist[{}]"],
-        )
-        .map(|()| Self(settings.clone()))
+            &["apiVersion", "kind", "default[{}]", "whitelist[{}]"])?;
+        let mut settings = settings.clone();
+        for field in ["default", "whitelist"] {
+            let mut list = settings[field].clone();
+            let unknown = pintle_schema::normalize(TOLERATIONS, &mut list).map_err(|problem| format!("{field}{problem}"))?;
+            let mut faults = FieldErrors::new();
+            for toleration in pintle_api::List::new(&list) {
+                validate_toleration(toleration, &mut faults);
+            }
+            if let Some(fault) = unknown.iter().map(|path| format!("{path}: unknown field")).chain(faults.iter().map(ToString::to_string)).next() {
+                return Err(format!("{field}{fault}"));
+            }
+            settings.set_or_remove(field, list);
+        }
+        Ok(Self(settings))
     }
 
     /// A namespace's own list, or else the cluster's.
@@ -103,15 +115,9 @@ impl TolerationRestriction {
         match namespace.annotation(annotation) {
             None => Ok(self.0[field].clone()),
             Some("") => Ok(Value::Null),
-            Some(text) => json::parse(text.as_bytes())
-                .ok()
-                .filter(|list| list.as_array().is_some())
-                .ok_or_else(|| {
-                    Status::internal(format_args!(
-                        "the annotation {annotation} of namespace {} is not a JSON list",
-                        namespace.name()
-                    ))
-                }),
+            Some(text) => pintle_schema::json::decode_leniently(TOLERATIONS, text).map_err(|problem| {
+                Status::internal(format_args!("the annotation {annotation} of namespace {} is not a list of tolerations: {problem}", namespace.name()))
+            }),
         }
     }
 }

@@ -44,7 +44,7 @@ impl<'a> Checker<'a> {
     fn resolve(&self, name: &str, method: bool, mut args: Vec<Node>) -> Result<Node, String> {
         let mut known = library::overloads(name)
             .iter()
-            .filter(|it| self.env.stored || !it.function.stored_only)
+            .filter(|it| self.env.has_what_came_in(it.since))
             .peekable();
         if known.peek().is_none() {
             return Err(format!("undeclared reference to '{name}'"));

@@ -65,6 +65,7 @@ pub struct Evaluation<'a> {
     inputs: Vec<(&'static str, &'a Value)>,
     locals: Vec<Val<'a>>,
     variables: Vec<Option<Outcome<'a>>>,
+has_authorizer: bool,
 }
 
 impl<'a> Evaluation<'a> {
@@ -74,7 +75,7 @@ impl<'a> Evaluation<'a> {
             context: Context::new(budget),
             inputs: Vec::new(),
             locals: Vec::new(),
-            variables: Vec::new(),
+            variables: Vec::new(), has_authorizer: true,
         }
     }
 
@@ -93,6 +94,12 @@ impl<'a> Evaluation<'a> {
     /// Supplies the authorizer's answers to the questions that earlier attempts raised.
     pub fn with_decisions(mut self, decisions: &'a [(AccessCheck, Decision)]) -> Self {
         self.context.decisions = decisions;
+        self
+    }
+
+    /// Makes `authorizer` an error, though the expressions may have been compiled with it.
+    pub fn without_authorizer(mut self) -> Self {
+        self.has_authorizer = false;
         self
     }
 

@@ -1,5 +1,6 @@
 //! `authorizer.group('').resource('pods').check('get').allowed()`
 
+use pintle_value::names;
 use pintle_value::{Str, Value};
 
 use super::{Function, function};
@@ -51,8 +52,8 @@ impl AccessCheck {
     /// A question about what an AdmissionRequest is about.
     pub(crate) fn about_request(request: &Value) -> Self {
         Self {
-            group: request["resource"]["group"].text().into(),
-            resource: request["resource"]["resource"].text().into(),
+            group: request["requestResource"]["group"].text().into(),
+            resource: request["requestResource"]["resource"].text().into(),
             subresource: request["subResource"].text().into(),
             namespace: request["namespace"].text().into(),
             name: request["name"].text().into(),
@@ -66,7 +67,7 @@ pub(super) static FUNCTIONS: &[Function] = &[
         "serviceAccount",
         "authorizer.(string, string) authorizer",
         on!(_ =>
-            [Check(_), Val::Str(namespace), Val::Str(name)] => as_account(namespace, name),
+            [Check(_), Val::Str(namespace), Val::Str(name)] => as_account(namespace, name)?,
         ),
     ),
     function("path", "authorizer.(string) path_check", |args, _| {
@@ -131,12 +132,12 @@ pub(super) static FUNCTIONS: &[Function] = &[
     ),
 ];
 
-fn as_account<'a>(namespace: &str, name: &str) -> Val<'a> {
+fn as_account<'a>(namespace: &str, name: &str) -> Outcome<'a> {
+    names::dns_subdomain(name).map_err(|_| failure("Invalid service account name"))?;
+    names::dns_label(namespace).map_err(|_| failure("Invalid service account namespace"))?;
     let check = AccessCheck {
         service_account: Some((namespace.into(), name.into())),
-        ..AccessCheck::default()
-    };
-    Check(check.into())
+        ..AccessCheck::default() }; Ok(Check(check.into()))
 }
 
 fn required<'s, 'a>(args: &'s [Val<'a>], what: &str) -> Result<&'s [Val<'a>], EvalError> {

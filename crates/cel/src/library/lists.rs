@@ -122,7 +122,7 @@ pub(super) static FUNCTIONS: &[Function] = &[
             },
         ),
     )
-    .stored_only(),
+    .since(34),
     function(
         "reverse",
         "list<A>.() list<A>",
@@ -131,7 +131,7 @@ pub(super) static FUNCTIONS: &[Function] = &[
         ),
     )
     .costs(Price::Items)
-    .stored_only(),
+    .since(34),
     function(
         "slice",
         "list<A>.(int, int) list<A>",
@@ -140,7 +140,7 @@ pub(super) static FUNCTIONS: &[Function] = &[
         ),
     )
     .costs(Price::Items)
-    .stored_only(),
+    .since(34),
     function(
         "distinct",
         "list<A>.() list<A>",
@@ -149,7 +149,7 @@ pub(super) static FUNCTIONS: &[Function] = &[
         ),
     )
     .costs(Price::Items)
-    .stored_only(),
+    .since(34),
     function(
         "sort",
         SORT,
@@ -160,7 +160,7 @@ pub(super) static FUNCTIONS: &[Function] = &[
         ),
     )
     .costs(Price::Items)
-    .stored_only(),
+    .since(34),
     function(
         "flatten",
         "list<list<A>>.() list<A>; list<dyn>.(int) list<dyn>",
@@ -169,7 +169,7 @@ pub(super) static FUNCTIONS: &[Function] = &[
             [List(list), Int(depth @ 0..)] => Val::list(flatten(list, *depth, context)?),
         ),
     )
-    .stored_only(),
+    .since(34),
 ];
 
 fn is_sorted(list: &eval::List<'_>) -> Result<bool, EvalError> {

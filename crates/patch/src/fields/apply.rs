@@ -92,12 +92,13 @@ let live = live.map_or_else(|| self.schema.zero(), without_managers);
             ));
         }
         stated_fields(self.schema, config).map_err(|faults| {
-            let (name, kind) = (config.name(), config.kind());
+            let (namespace, name, kind) = (config.namespace(), config.name(), config.kind());
+let group = if self.api_version.contains('/') { "" } else { "/" };
             Status::new(
                 500,
                 "",
                 format_args!(
-                    "failed to create typed patch object ({kind} {name:?}): {}",
+                    "failed to create typed patch object ({namespace}/{name}; {group}{}, Kind={kind}): {}", self.api_version,
                     faults.join("; ")
                 ),
             )

@@ -32,7 +32,7 @@ pub fn dns_label(text: &str) -> Verdict {
     require(text.len() <= 63, "must be no more than 63 characters")?;
     require(
         is_label(text),
-        "must be a lowercase RFC 1123 label: a-z, 0-9 and '-', with a letter or digit at each end",
+        "a lowercase RFC 1123 label must consist of lower case alphanumeric characters or '-', and must start and end with an alphanumeric character (e.g. 'my-name',  or '123-abc', regex used for validation is '[a-z0-9]([-a-z0-9]*[a-z0-9])?')",
     )
 }
 
@@ -41,7 +41,7 @@ pub fn dns_subdomain(text: &str) -> Verdict {
     require(text.len() <= 253, "must be no more than 253 characters")?;
     require(
         text.split('.').all(is_label),
-        "must be a lowercase RFC 1123 subdomain: a-z, 0-9, '-' and '.', with a letter or digit at each end of each part",
+        "a lowercase RFC 1123 subdomain must consist of lower case alphanumeric characters, '-' or '.', and must start and end with an alphanumeric character (e.g. 'example.com', regex used for validation is '[a-z0-9]([-a-z0-9]*[a-z0-9])?(\\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*')",
     )
 }
 
@@ -75,7 +75,7 @@ pub fn dns1035_label(text: &str) -> Verdict {
     require(text.len() <= 63, "must be no more than 63 characters")?;
     require(
         is_label(text) && text.starts_with(|first: char| first.is_ascii_lowercase()),
-        "must be a DNS-1035 label: a-z, 0-9 and '-', starting with a letter and ending with a letter or digit",
+        "a DNS-1035 label must consist of lower case alphanumeric characters or '-', start with an alphabetic character, and end with an alphanumeric character (e.g. 'my-name',  or 'abc-123', regex used for validation is '[a-z]([-a-z0-9]*[a-z0-9])?')",
     )
 }
 
@@ -90,11 +90,11 @@ pub fn qualified_name(text: &str) -> Verdict {
     };
     require(
         name.len() <= 63,
-        "the name part must be no more than 63 characters",
+        "name part must be no more than 63 characters",
     )?;
     require(
         is_name_part(name),
-        "must be letters, digits, '-', '_' and '.', with a letter or digit at each end, after an optional prefix such as 'example.com/'",
+        "name part must consist of alphanumeric characters, '-', '_' or '.', and must start and end with an alphanumeric character (e.g. 'MyName',  or 'my.name',  or '123-abc', regex used for validation is '([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9]')",
     )
 }
 
@@ -103,7 +103,7 @@ pub fn label_value(text: &str) -> Verdict {
     require(text.len() <= 63, "must be no more than 63 characters")?;
     require(
         text.is_empty() || is_name_part(text),
-        "a label value must be empty, or letters, digits, '-', '_' and '.' with a letter or digit at each end",
+        "a valid label must be an empty string or consist of alphanumeric characters, '-', '_' or '.', and must start and end with an alphanumeric character (e.g. 'MyValue',  or 'my_value',  or '12345', regex used for validation is '(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])?')",
     )
 }
 
@@ -127,7 +127,7 @@ pub fn config_key(text: &str) -> Verdict {
             |byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte),
             b"",
         ),
-        "a key must consist of letters, digits, '-', '_' and '.'",
+        "a valid config key must consist of alphanumeric characters, '-', '_' or '.'",
     )?;
     require(
         text != "." && !text.starts_with(".."),

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use pintle_admission::Attributes;
-use pintle_cel::{AdmissionInputs, Env, MATCH_CONDITIONS_BUDGET};
+use pintle_cel::{AdmissionInputs, Env};
 use pintle_net::{CallError, Shape, decode_base64};
 use pintle_value::{Status, Str, Value, json, names, random, value};
 
@@ -48,7 +48,7 @@ impl Hook {
             authorizer: true,
             ..AdmissionInputs::default()
         })
-        .stored(true);
+        ;
         let timeout =
             Duration::from_secs(spec["timeoutSeconds"].as_i64().unwrap_or(10).unsigned_abs());
         Self {
@@ -97,7 +97,7 @@ impl Hook {
         let attempt = |decisions: &[_]| {
             self.conditions.hold(
                 subject
-                    .evaluation(MATCH_CONDITIONS_BUDGET)
+                    .for_conditions()
                     .with_decisions(decisions),
             )
         };

@@ -1,7 +1,7 @@
 //! One policy's expressions, and what they say about one request.
 
 use pintle_cel::{
-    AccessCheck, AdmissionInputs, Decision, Env, Evaluation, Expect, MATCH_CONDITIONS_BUDGET,
+    AccessCheck, AdmissionInputs, Decision, Env, Evaluation, Expect, 
     RUNTIME_BUDGET,
 };
 use pintle_value::{Str, Value};
@@ -67,7 +67,7 @@ impl Policy {
             authorizer: true,
             variables: true,
         })
-        .stored(true);
+        ;
         for variable in spec["variables"].items() {
             // One that does not compile fails the expressions that use it.
             let _ = env.add_variable(variable["name"].text(), variable["expression"].text());
@@ -107,17 +107,11 @@ impl Policy {
         inputs: &Inputs<'a>,
         decisions: &'a [(AccessCheck, Decision)],
     ) -> Result<Verdict, Question> {
-        let start = |budget| {
-            inputs
-                .subject
-                .evaluation(budget)
-                .with("params", inputs.params)
-                .with("namespaceObject", inputs.namespace)
-                .with_decisions(decisions)
-        };
+        let bound = |evaluation: Evaluation<'a>| evaluation.with("params", inputs.params).with_decisions(decisions);
+        let start = || bound(inputs.subject.evaluation(RUNTIME_BUDGET)).with("namespaceObject", inputs.namespace);
         let error = |problem| (!self.fails_open()).then(|| Failure::error(problem));
         let mut verdict = Verdict::default();
-        match self.conditions.hold(start(MATCH_CONDITIONS_BUDGET))? {
+        match self.conditions.hold(bound(inputs.subject.for_conditions()))? {
             Ok(true) => {}
             outcome => {
                 return Ok(Verdict {
@@ -126,7 +120,7 @@ impl Policy {
                 });
             }
         }
-        let mut evaluation = start(RUNTIME_BUDGET);
+        let mut evaluation = start();
         for (index, validation) in self.validations.iter().enumerate() {
             let failure = match validation.test.evaluate(&mut evaluation)? {
                 Ok(holds) if holds.is_true() => None,
@@ -137,7 +131,8 @@ impl Policy {
                 .failures
                 .extend(failure.map(|failure| Failure { index, ..failure }));
         }
-        for (key, expression) in &self.annotations {
+        let mut evaluation = start().without_authorizer();
+for (key, expression) in &self.annotations {
             match expression.evaluate(&mut evaluation)? {
                 Ok(value) => {
                     let text = value.text().trim();

@@ -49,6 +49,11 @@ impl Policies {
         let mut first_denial = None;
         let all = self.bound.get();
         for bound in all.as_deref().map_err(Status::clone)? {
+            if let Some(problem) = self.misconfiguration(&bound.policy, request, object) {
+                let failure = Failure::error(format!("failed to configure policy: {problem}"));
+                first_denial.get_or_insert_with(|| refusal(&bound.policy, None, &failure, request, object));
+                continue;
+            }
             let mut annotations = BTreeMap::new();
             for binding in &bound.bindings {
                 let denial = match self
@@ -63,7 +68,7 @@ impl Policies {
                     ))),
                 };
                 first_denial = first_denial.or_else(|| {
-                    denial.map(|failure| refusal(&bound.policy, binding, &failure, request, object))
+                    denial.map(|failure| refusal(&bound.policy, Some(binding), &failure, request, object))
                 });
             }
             for (key, values) in annotations {
@@ -74,6 +79,14 @@ impl Policies {
             }
         }
         first_denial.map_or(Ok(()), Err)
+    }
+
+    /// Why a policy that fails closed refuses all that it matches, whatever its bindings match.
+    fn misconfiguration(&self, policy: &Policy, request: &Attributes<'_>, object: &Value) -> Option<String> {
+        let kind = policy.object["spec"].get("paramKind").filter(|_| !policy.fails_open())?;
+        let is_broken = self.plugins.directory.find_kind(kind.api_version(), kind.kind()).is_none()
+            && !matches!(policy.criteria.matches(&self.plugins, request, object), Ok(None));
+        is_broken.then(|| format!("failed to find resource referenced by paramKind: '{}, Kind={}'", kind.api_version(), kind.kind()))
     }
 
     /// Acts on one binding, and returns the failure for which it denies the request.
@@ -191,17 +204,13 @@ fn report(policy: &Policy, binding: &Binding, failure: &Failure, request: &Attri
     }
 }
 
-fn refusal(
-    policy: &Policy,
-    binding: &Binding,
+fn refusal(policy: &Policy, binding: Option<&Binding>,
     failure: &Failure,
     request: &Attributes<'_>,
     object: &Value,
 ) -> Status {
-    let message = format!(
-        "ValidatingAdmissionPolicy '{}' with binding '{}' denied request: {}",
-        policy.object.name(),
-        binding.object.name(),
+    let binding = binding.map_or_else(String::new, |binding| format!(" with binding '{}'", binding.object.name()));
+    let message = format!("ValidatingAdmissionPolicy '{}'{binding} denied request: {}", policy.object.name(),
         failure.message
     );
     let mut status = request

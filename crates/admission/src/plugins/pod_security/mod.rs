@@ -1,6 +1,7 @@
 //! Holds pods to the Pod Security Standard that their namespace names.
 
 mod controls;
+mod offenders;
 mod policy;
 
 use std::collections::BTreeMap;

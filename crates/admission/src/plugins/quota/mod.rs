@@ -3,6 +3,7 @@
 //! A charge is a conditional write of the quota's status before the object is stored, so racing
 //! requests, on one server or several, cannot exceed it. The quota controller gives usage back.
 
+mod devices;
 mod usage;
 
 use std::hash::{BuildHasher, RandomState};
@@ -22,7 +23,8 @@ use super::prelude::*;
 const MAX_ATTEMPTS: usize = 16;
 
 pub(crate) struct Quota {
-    quotas: Table,
+    context: Context,
+quotas: Table,
     /// The resources that may be used only where a quota covers them.
     limited: Value,
     /// Requests in one namespace take turns, which spares them conflicts with each other.
@@ -49,8 +51,7 @@ impl Quota {
             .registry
             .table("", "resourcequotas")
             .map_err(|status| status.to_string())?;
-        Ok(Self {
-            quotas,
+        Ok(Self { context: context.clone(), quotas,
             limited,
             turns: std::array::from_fn(|_| Mutex::new(())),
             hasher: RandomState::new(),
@@ -68,7 +69,12 @@ impl Quota {
     }
 
     async fn charge(&self, request: &Attributes<'_>, object: &Value) -> Verdict {
-        let bill = Bill::new(request, object);
+        let mut bill = Bill::new(request, object);
+        if bill.resource == GroupResource::new("resource.k8s.io", "resourceclaims") {
+            let claim = request.resource.rules.convert(object.clone(), "resource.k8s.io/v1")?;
+            bill.total.extend(devices::usage_of(&self.context, &claim)?);
+            bill.increase = bill.total.clone();
+        }
         if bill.plan(self, &[]).is_ok_and(|updates| updates.is_empty()) {
             return Ok(());
         }
@@ -112,7 +118,7 @@ impl Plugin for Quota {
                 request.resource.is_namespaced && request.resource.storage.is_some()
             }
             (Update, "", "pods", "" | "resize")
-            | (Update, "", "services" | "persistentvolumeclaims", "") => true,
+            | (Update, "", "services" | "persistentvolumeclaims", "") | (Update, "", "persistentvolumeclaims", "status") => true,
             _ => false,
         };
         can_use_more && (!self.limited.is_null() || self.has_quota(request.namespace))
@@ -211,7 +217,7 @@ impl<'a> Bill<'a> {
         }
         let limits: Vec<_> = hard
             .keys()
-            .filter(|limit| is_measured(self.resource, limit))
+            .filter(|limit| is_measured(self.resource, limit) || (self.resource.group == "resource.k8s.io" && usage.contains_key(*limit)))
             .collect();
         let unspecified = limits.iter().filter(|_| is_pod).map(|limit| {
             (
@@ -286,16 +292,12 @@ impl<'a> Bill<'a> {
                 .flat_map(|quota| scopes(*quota))
                 .any(|own| own["scopeName"] == scope["scopeName"] && matches(&own))
         };
-        limited
-            .items()
-            .iter()
-            .filter(applies)
-            .filter(|_| !self.increase.is_empty())
+        limited.items().iter().filter(|_| !self.increase.is_empty())
             .find_map(|entry| {
                 let needs_quota = |name: &&Str| {
                     entry["matchContains"]
                         .texts()
-                        .any(|part| name.contains(part))
+                        .any(|part| applies(&entry) && name.contains(part))
                 };
                 if let Some(name) = self
                     .total

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use pintle_api::View;
 use pintle_api::core_v1::{
-    PersistentVolumeClaim, Pod, PodAffinity, PodSpec, ScopedResourceSelectorRequirement, Service,
+    PersistentVolumeClaim, Pod, PodAffinity, PodSpec, ResourceRequirementsMut, ScopedResourceSelectorRequirement, Service,
 };
-use pintle_api::resource_v1::ResourceClaim;
+
 use pintle_kinds::pod::{
     has_pod_level_resources, is_finished, qos_class, total_limits, total_requests,
 };
@@ -30,11 +30,12 @@ const COUNTED_BY_NAME: [&str; 7] = [
     "services",
 ];
 const STORAGE_CLASS_INFIX: &str = ".storageclass.storage.k8s.io/";
-const DEVICE_CLASS_SUFFIX: &str = ".deviceclass.resource.k8s.io/devices";
-/// The most devices that one claim can be allocated.
-const ALL_DEVICES: i64 = 32;
+/// Before a device class's name, it makes a resource that a container can request.
+pub(super) const DEVICE_CLASS_PREFIX: &str = "deviceclass.resource.kubernetes.io/";
+pub(super) const DEVICE_CLASS_SUFFIX: &str = ".deviceclass.resource.k8s.io/devices";
 
-fn count(number: i64) -> Quantity {
+
+pub(super) fn count(number: i64) -> Quantity {
     Quantity::new(number, Format::DecimalSi)
 }
 
@@ -51,7 +52,7 @@ pub(super) fn is_measured(resource: GroupResource<'_>, limit: &str) -> bool {
             ("", "pods") => {
                 COMPUTE.contains(&requested.or(limit.strip_prefix("limits.")).unwrap_or(limit))
                     || is_huge_pages(requested.unwrap_or(limit))
-                    || requested.is_some_and(is_extended)
+                    || requested.is_some_and(|name| is_extended(name) || name.starts_with(DEVICE_CLASS_PREFIX))
             }
             ("", "services") => matches!(limit, "services.nodeports" | "services.loadbalancers"),
             ("", "persistentvolumeclaims") => {
@@ -76,9 +77,7 @@ pub(super) fn usage_of(resource: GroupResource<'_>, object: &Value) -> Usage {
         ("", "pods") => add_pod(Pod::new(object), &mut usage),
         ("", "services") => add_service(Service::new(object), &mut usage),
         ("", "persistentvolumeclaims") => add_claim(PersistentVolumeClaim::new(object), &mut usage),
-        ("resource.k8s.io", "resourceclaims") => {
-            add_devices(ResourceClaim::new(object), &mut usage)
-        }
+        
         _ => {}
     }
     usage
@@ -89,6 +88,8 @@ fn add_pod(pod: Pod<'_>, usage: &mut Usage) {
         usage.remove("pods");
         return;
     }
+    let held = as_held(pod);
+    let pod = Pod::new(&held);
     for (name, amount) in total_requests(pod.spec()) {
         usage.insert(format_str!("requests.{name}"), amount);
         usage.extend((!is_extended(name)).then(|| (name.into(), amount)));
@@ -97,6 +98,33 @@ fn add_pod(pod: Pod<'_>, usage: &mut Usage) {
         .into_iter()
         .filter(|(name, _)| COMPUTE.contains(name));
     usage.extend(limits.map(|(name, amount)| (format_str!("limits.{name}"), amount)));
+}
+
+/// The pod with what each container still holds on its node, if a resize has asked for less.
+fn as_held(pod: Pod<'_>) -> Value {
+    let status = pod.status();
+    let is_infeasible = status.conditions().iter().any(|condition| condition.r#type() == "PodResizePending" && condition.reason() == "Infeasible");
+    let mut held = Value::from(pod);
+    for (list, statuses) in [("containers", status.container_statuses()), ("initContainers", status.init_container_statuses())] {
+        for status in statuses.iter().filter(|status| status.resources().is_set()) {
+            let mut containers = held.at("spec").at(list).items_mut().iter_mut();
+            let Some(container) = containers.find(|container| container["name"] == status.name().get()) else { continue };
+            let mut resources = ResourceRequirementsMut::new(container.at("resources"));
+            if is_infeasible {
+                resources.requests().clear();
+                resources.limits().clear();
+            }
+            for (name, amount) in status.resources().requests().iter().chain(status.allocated_resources().iter()) {
+                let most = resources.view().requests().at(name).get().max(amount.get());
+                resources.requests().at(name).set(most.to_string());
+            }
+            for (name, amount) in status.resources().limits().iter() {
+                let most = resources.view().limits().at(name).get().max(amount.get());
+                resources.limits().at(name).set(most.to_string());
+            }
+        }
+    }
+    held
 }
 
 fn add_service(service: Service<'_>, usage: &mut Usage) {
@@ -137,31 +165,7 @@ fn add_claim(claim: PersistentVolumeClaim<'_>, usage: &mut Usage) {
     }
 }
 
-/// A request with alternatives is charged the most that it could take of each class.
-fn add_devices(claim: ResourceClaim<'_>, usage: &mut Usage) {
-    for request in claim.spec().devices().requests() {
-        let mut most = BTreeMap::<&str, i64>::new();
-        for option in request
-            .first_available()
-            .iter()
-            .chain(request.exactly().present().map(View::cast))
-        {
-            let devices = if option.allocation_mode() == "All" {
-                ALL_DEVICES
-            } else {
-                option.count().get()
-            };
-            most.entry(option.device_class_name().get())
-                .and_modify(|most| *most = devices.max(*most))
-                .or_insert(devices);
-        }
-        for (class, devices) in most {
-            *usage
-                .entry(format_str!("{class}{DEVICE_CLASS_SUFFIX}"))
-                .or_insert(count(0)) += count(devices);
-        }
-    }
-}
+
 
 /// The containers that leave out a CPU or memory amount that a quota limits under this name.
 pub(super) fn containers_without<'a>(spec: PodSpec<'a>, limit: &str) -> Vec<&'a str> {

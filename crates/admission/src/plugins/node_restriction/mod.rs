@@ -1,15 +1,16 @@
 //! A kubelet changes only its own node and pods, and cannot use them to gain access.
 
-use pintle_api::certificates_v1::CertificateSigningRequest;
-use pintle_api::core_v1::{Node, PersistentVolume, PersistentVolumeClaim, Pod, Volume};
+mod case;
+mod credentials;
+
+use pintle_api::core_v1::{Node,  Pod, Volume};
 use pintle_api::meta_v1::ObjectMeta;
-use pintle_api::storage_v1::CSIDriver;
+
 use pintle_auth::pod_references;
 use pintle_kinds::pod::MIRROR_ANNOTATION;
-use pintle_release::Gate;
-use pintle_request::Access;
 
-use super::certificates::Subject;
+
+use self::case::Case;
 use super::prelude::*;
 use crate::Round;
 
@@ -58,14 +59,6 @@ impl Plugin for NodeRestriction {
             .judge(),
         )
     }
-}
-
-#[derive(Clone, Copy)]
-struct Case<'a> {
-    context: &'a Context,
-    node: &'a str,
-    request: &'a Attributes<'a>,
-    object: &'a Value,
 }
 
 impl Case<'_> {
@@ -120,32 +113,9 @@ impl Case<'_> {
             (Create, "certificates.k8s.io", "certificatesigningrequests", "") => {
                 self.certificate_request()
             }
-            _ => Ok(()),
+            (_, "certificates.k8s.io", "podcertificaterequests", _) => self.pod_certificate().await,
+_ => Ok(()),
         }
-    }
-
-    fn require(self, holds: bool, rule: &str) -> Verdict {
-        self.request.refuse_if(
-            self.object,
-            (!holds).then(|| format!("node {:?} must {rule}", self.node)),
-        )
-    }
-
-    async fn find(self, plural: &str, namespace: &str, name: &str) -> Result<Value, Status> {
-        let table = self.context.registry.table("", plural)?;
-        table.sync().await?;
-        table
-            .get(namespace, name)?
-            .ok_or_else(|| Status::not_found(table.resource().group_resource(), name))
-    }
-
-    async fn own_pod(self, name: &str) -> Result<Value, Status> {
-        let pod = self.find("pods", self.request.namespace, name).await?;
-        self.require(
-            Pod::new(&pod).spec().node_name() == self.node,
-            "only act on pods that are bound to it",
-        )
-        .map(|()| pod)
     }
 
     async fn mirror_pod(self) -> Verdict {
@@ -193,7 +163,7 @@ impl Case<'_> {
             "not change a pod's labels",
         )?;
         self.require(
-            new.status().resource_claim_statuses() == old.status().resource_claim_statuses(),
+            new.status().resource_claim_statuses() == old.status().resource_claim_statuses() && new.status().extended_resource_claim_status() == old.status().extended_resource_claim_status(),
             "not change a pod's resource claims",
         )
     }
@@ -228,128 +198,6 @@ impl Case<'_> {
         })
     }
 
-    async fn token(self) -> Verdict {
-        let spec = &self.object["spec"];
-        let bound = &spec["boundObjectRef"];
-        let names_pod = bound.api_version() == "v1"
-            && bound.kind() == "Pod"
-            && !bound["name"].is_zero()
-            && !bound["uid"].is_zero();
-        self.require(names_pod, "bind each token to a pod, by name and uid")?;
-        let pod = self.own_pod(bound["name"].text()).await?;
-        self.require(bound["uid"] == pod.uid(), "give the pod's present uid")?;
-        if !self
-            .context
-            .features
-            .has(Gate::ServiceAccountNodeAudienceRestriction)
-        {
-            return Ok(());
-        }
-        self.require(
-            spec["audiences"].items().len() <= 1,
-            "ask for at most one audience",
-        )?;
-        let audience = spec["audiences"][0].text();
-        let Attributes {
-            namespace,
-            name,
-            user,
-            ..
-        } = *self.request;
-        let verb = "request-serviceaccounts-token-audience";
-        let grant = Access {
-            verb,
-            version: "v1",
-            resource: audience,
-            namespace,
-            name,
-            ..Access::default()
-        };
-        let is_allowed =
-            self.is_audience_of(&pod, audience)? || self.context.allows(user, grant).await;
-        self.require(
-            is_allowed,
-            "ask only for audiences that the pod or its CSI drivers \
-             name, or that it has been granted",
-        )
-    }
-
-    fn is_audience_of(self, pod: &Value, audience: &str) -> Result<bool, Status> {
-        for volume in Pod::new(pod).spec().volumes() {
-            let mut tokens = volume
-                .projected()
-                .sources()
-                .iter()
-                .filter_map(|source| source.service_account_token().present());
-            let driver = self
-                .context
-                .consult(
-                    "storage.k8s.io",
-                    "csidrivers",
-                    "",
-                    &self.driver_of(pod, volume)?,
-                )?
-                .unwrap_or_default();
-            let mut requests = CSIDriver::new(&driver).spec().token_requests().iter();
-            if tokens.any(|token| token.audience() == audience)
-                || requests.any(|token| token.audience() == audience)
-            {
-                return Ok(true);
-            }
-        }
-        Ok(false)
-    }
-
-    /// Empty for a volume that no CSI driver serves.
-    fn driver_of(self, pod: &Value, volume: Volume<'_>) -> Result<String, Status> {
-        let claim = match volume.persistent_volume_claim().claim_name().get() {
-            "" if volume.ephemeral().is_set() => format!("{}-{}", pod.name(), volume.name()),
-            "" => return Ok(volume.csi().driver().to_string()),
-            name => name.into(),
-        };
-        let get = |plural, namespace, name| {
-            Ok::<_, Status>(
-                self.context
-                    .registry
-                    .table("", plural)?
-                    .get(namespace, name)?
-                    .unwrap_or_default(),
-            )
-        };
-        let claim = get("persistentvolumeclaims", pod.namespace(), &claim)?;
-        let volume = get(
-            "persistentvolumes",
-            "",
-            PersistentVolumeClaim::new(&claim)
-                .spec()
-                .volume_name()
-                .get(),
-        )?;
-        Ok(PersistentVolume::new(&volume)
-            .spec()
-            .csi()
-            .driver()
-            .to_string())
-    }
-
-    fn certificate_request(self) -> Verdict {
-        let signer = CertificateSigningRequest::new(self.object)
-            .spec()
-            .signer_name()
-            .get();
-        let is_for_kubelets = matches!(
-            signer,
-            "kubernetes.io/kubelet-serving" | "kubernetes.io/kube-apiserver-client-kubelet"
-        );
-        let is_own = || {
-            Subject::requested_in(self.object)
-                .is_some_and(|subject| subject.name == self.request.user.name)
-        };
-        self.require(
-            !is_for_kubelets || is_own(),
-            "only request kubelet certificates in its own name",
-        )
-    }
 }
 
 fn needs_the_api(volume: Volume<'_>) -> bool {
