@@ -56,10 +56,10 @@ fn widgets(spec_schema: &str) -> Resource {
         object: mut crd,
         faults,
         ..
-    } = write(&definitions(), None, crd(spec_schema));
+    } = write(&definitions(Default::default()), None, crd(spec_schema));
     assert_eq!(faults, [""; 0]);
     crd.set("status", settled_status(&crd, &[]));
-    Definition::new(&crd.clone(), Box::new(move || crd.clone())).stored()
+    Definition::new(&crd.clone(), Box::new(move || crd.clone()), Default::default()).stored()
 }
 
 fn widget(spec: &str) -> Value {
@@ -113,7 +113,7 @@ fn faulty_definitions_are_refused() {
         ),
     ] {
         assert_mentions(
-            &write(&definitions(), None, crd(schema)).faults,
+            &write(&definitions(Default::default()), None, crd(schema)).faults,
             &[expected],
         );
     }
@@ -123,7 +123,7 @@ fn faulty_definitions_are_refused() {
 fn a_faulty_pattern_is_reported_wherever_it_is() {
     let schema = "{type: string, pattern: '(', not: {pattern: '('}}";
     assert_mentions(
-        &write(&definitions(), None, crd(schema)).faults,
+        &write(&definitions(Default::default()), None, crd(schema)).faults,
         &["[spec].pattern: Invalid", "[spec].not.pattern: Invalid"],
     );
 }
@@ -226,7 +226,7 @@ fn unchanged_faults_are_forgiven_but_transitions_are_not() {
 
 #[test]
 fn the_stored_form_shares_what_versions_have_in_common() {
-    let (row, mut served) = (definitions(), crd("{type: string}"));
+    let (row, mut served) = (definitions(Default::default()), crd("{type: string}"));
     row.rules.default(&mut served);
     let stored = row
         .rules
@@ -250,7 +250,7 @@ fn the_stored_form_shares_what_versions_have_in_common() {
 
 #[test]
 fn a_taken_name_keeps_a_definition_from_being_established() {
-    let mut crd = write(&definitions(), None, crd("{type: string}")).object;
+    let mut crd = write(&definitions(Default::default()), None, crd("{type: string}")).object;
     crd.set(
         "status",
         settled_status(&crd, &[value!({"shortNames": ["widget"]})]),

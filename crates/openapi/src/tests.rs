@@ -28,9 +28,9 @@ fn document(format: Format) -> Vec<u8> {
         },
     });
     let mut document = Document::new(format, Default::default(), vec!["v1".into()]);
-    document.add_builtin(&pintle_crd::definitions());
+    document.add_builtin(&pintle_crd::definitions(Default::default()));
     document.add_custom(
-        &Definition::new(&crd, Box::new(Value::object)).stored(),
+        &Definition::new(&crd, Box::new(Value::object), Default::default()).stored(),
         &crd,
     );
     let mut bytes = Vec::new();

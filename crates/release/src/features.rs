@@ -148,6 +148,11 @@ impl Features {
         self.compatible_minor
     }
 
+    /// Whether the oldest compatible release is in a range such as `34..`.
+    pub fn compatible_meets(&self, range: &str) -> bool {
+        parse_range(range).is_some_and(|minors| minors.contains(&self.compatible_minor))
+    }
+
     /// Whether the range has the release whose storage versions are used: the one after the oldest compatible.
     pub(crate) fn stores_as_in(self, minors: &Range<u8>) -> bool {
         minors.contains(&(self.compatible_minor + 1))

@@ -40,12 +40,12 @@ impl<'a> Checker<'a> {
             }
             ("filter", [_, _]) => (LoopKind::Filter, 1),
             ("map", [_, _] | [_, _, _]) => (LoopKind::ToList, 1),
-            ("sortBy", [_, _]) if self.env.stored => (LoopKind::SortBy, 1),
+            ("sortBy", [_, _]) if self.env.has_what_came_in(34) => (LoopKind::SortBy, 1),
             ("transformList", [_, _, _] | [_, _, _, _]) => (LoopKind::ToList, 2),
             ("transformMap", [_, _, _] | [_, _, _, _]) => (LoopKind::ToMap, 2),
             ("transformMapEntry", [_, _, _] | [_, _, _, _]) => (LoopKind::ToEntries, 2),
-            _ => return None,
-        };
+            _ => return None, };
+if names == 2 && !self.env.has_what_came_in(32) { return None; }
         let (body, leading) = args.split_last()?;
         let (names, filter) = leading.split_at(names);
         Some(self.comprehension(kind, target, names, filter.first(), body))

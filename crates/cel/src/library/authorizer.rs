@@ -94,11 +94,11 @@ pub(super) static FUNCTIONS: &[Function] = &[
     }),
     function("fieldSelector", REFINEMENT, |args, _| {
         refine(args, |check| &mut check.field_selector)
-    })
+    }).since(31)
     .costs(Price::Reads(1)),
     function("labelSelector", REFINEMENT, |args, _| {
         refine(args, |check| &mut check.label_selector)
-    })
+    }).since(31)
     .costs(Price::Reads(1)),
     function(
         "check",

@@ -163,7 +163,7 @@ pub(super) static FUNCTIONS: &[Function] = &[
         on!(_ =>
             [Str(text)] => Val::text(quote(text)),
         ),
-    )
+    ).since(29)
     .costs(Price::Rewrites(2)),
 ];
 

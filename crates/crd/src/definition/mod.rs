@@ -7,14 +7,15 @@ mod stored_form;
 mod validation;
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use pintle_api::{Type, apiextensions_v1, apiextensions_v1beta1};
 use pintle_kinds::storage_version_hash;
+use pintle_release::Features;
 use pintle_request::Notes;
 use pintle_resource::meta::validate_metadata;
 use pintle_resource::{
-    ColumnDefinition, Dependents, Encoding, Resource, Rules, Storage, Subresource, Write,
+    ColumnDefinition, Dependents, Encoding, Resource, Rules, Storage, Subresource, Withheld, Write,
 };
 use pintle_schema::Schema;
 use pintle_value::{FieldErrors, Status, Value, names, value};
@@ -22,12 +23,12 @@ use pintle_value::{FieldErrors, Status, Value, names, value};
 use self::conditions::{CLEANUP_FINALIZER, set_condition};
 use self::stored_form::{V1, V1BETA1, to_v1, to_v1beta1};
 use crate::objects::{column, name_column};
-use crate::structural::is_known_format;
+use crate::structural::unknown_format;
 
 const KIND: &str = "CustomResourceDefinition";
 
 /// The row of `customresourcedefinitions.apiextensions.k8s.io`.
-pub fn definitions() -> Resource {
+pub fn definitions(features: Features) -> Resource {
     Resource {
         group: "apiextensions.k8s.io".into(),
         version: "v1".into(),
@@ -51,22 +52,27 @@ pub fn definitions() -> Resource {
             api_version: V1BETA1.into(),
             encoding: Encoding::TypedJson(apiextensions_v1beta1::CustomResourceDefinition::SCHEMA),
             expires: false,
-            version_hash: storage_version_hash("apiextensions.k8s.io", "v1beta1", KIND),
+            version_hash: storage_version_hash("apiextensions.k8s.io", "v1beta1", KIND, features),
         }),
         creates_on_update: false,
         updates_unconditionally: false,
         returns_deleted_object: false,
         dependents: Dependents::Deleted,
         deprecation: None,
-        rules: Arc::new(DefinitionRules),
+        rules: Arc::new(DefinitionRules { features, unreleased: OnceLock::new(), withheld: OnceLock::new() }),
     }
 }
 
-struct DefinitionRules;
+struct DefinitionRules { features: Features, unreleased: OnceLock<Withheld>, withheld: OnceLock<Withheld> }
+
+const SCHEMA: &Schema = apiextensions_v1::CustomResourceDefinition::SCHEMA;
 
 impl Rules for DefinitionRules {
     fn schema(&self) -> &Schema {
-        apiextensions_v1::CustomResourceDefinition::SCHEMA
+        SCHEMA }
+
+    fn drop_unreleased(&self, crd: &mut Value, old: &Value) -> Vec<String> {
+        self.unreleased.get_or_init(|| Withheld::unreleased(SCHEMA, self.features)).remove(crd, old)
     }
 
     fn default(&self, crd: &mut Value) {
@@ -95,7 +101,9 @@ impl Rules for DefinitionRules {
     }
 
     fn prepare(&self, write: Write<'_>, crd: &mut Value) {
-        match write.old {
+        let withheld = self.withheld.get_or_init(|| Withheld::all(SCHEMA, self.features));
+withheld.remove(crd, write.old.unwrap_or(&pintle_value::NULL));
+match write.old {
             Some(old) if write.subresource == "status" => return crd.copy_field("spec", old),
             Some(old) => {
                 crd.copy_field("status", old);
@@ -118,8 +126,7 @@ impl Rules for DefinitionRules {
         }
         validation::validate(
             &to_v1beta1(crd.clone()),
-            write.old.cloned().map(to_v1beta1).as_ref(),
-            errors,
+            write.old.cloned().map(to_v1beta1).as_ref(), self.features, errors,
         );
     }
 
@@ -127,7 +134,8 @@ impl Rules for DefinitionRules {
         if write.old.is_some_and(|old| old["spec"] == crd["spec"]) {
             return;
         }
-        for format in
+        let unknown_formats = |crd| unknown_formats(crd, self.features);
+for format in
             unknown_formats(crd).difference(&write.old.map(unknown_formats).unwrap_or_default())
         {
             notes.warn(format!("unrecognized format {format:?}"));
@@ -196,7 +204,7 @@ fn note_storage_version(crd: &mut Value) {
     }
 }
 
-fn unknown_formats(crd: &Value) -> BTreeSet<&str> {
+fn unknown_formats(crd: &Value, features: Features) -> BTreeSet<&str> {
     let mut pending: Vec<_> = crd["spec"]["versions"]
         .items()
         .iter()
@@ -206,9 +214,7 @@ fn unknown_formats(crd: &Value) -> BTreeSet<&str> {
     while let Some(schema) = pending.pop() {
         for (keyword, value) in schema.fields().iter() {
             match keyword {
-                "format" if schema["type"] == "string" && !is_known_format(value.text()) => {
-                    unknown.extend(value.as_str())
-                }
+                "format" => unknown.extend(unknown_format(schema, features)),
                 "properties" => pending.extend(value.fields().values()),
                 "allOf" | "anyOf" | "oneOf" => pending.extend(value.items()),
                 "items" | "additionalProperties" | "not" => pending.push(value),

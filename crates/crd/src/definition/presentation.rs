@@ -62,7 +62,7 @@ pub(super) fn validate_presentation(
     if let fields @ [_, ..] = holder["selectableFields"].items() {
         validate_selectable_fields(
             fields,
-            &Node::root(schema),
+            &Node::root(schema, Default::default()),
             at.field("selectableFields"),
             errors,
         );

@@ -2,11 +2,12 @@
 
 use std::collections::HashSet;
 
-use base64::Engine;
-use base64::prelude::BASE64_STANDARD;
+
+
+use pintle_release::Features;
 use pintle_value::{FieldErrors, Value, names};
 
-use super::conditions::{APPROVAL_ANNOTATION, Approval, approval, is_established};
+use super::conditions::{is_broken_bundle, APPROVAL_ANNOTATION, Approval, approval, is_established};
 use super::presentation::validate_presentation;
 use super::schema_validation::validate_schema;
 use crate::structural::Place;
@@ -14,7 +15,7 @@ use crate::structural::Place;
 const SPEC: Place<'static> = Place::Field(&Place::Root, "spec");
 const STATUS: Place<'static> = Place::Field(&Place::Root, "status");
 
-pub(super) fn validate(crd: &Value, old: Option<&Value>, errors: &mut FieldErrors) {
+pub(super) fn validate(crd: &Value, old: Option<&Value>, features: Features, errors: &mut FieldErrors) {
     let spec = &crd["spec"];
     let expected = format!(
         "{}.{}",
@@ -55,7 +56,7 @@ pub(super) fn validate(crd: &Value, old: Option<&Value>, errors: &mut FieldError
         errors.required(SPEC.field("names").field(required), "");
     }
     validate_names(&spec["names"], SPEC.field("names"), errors);
-    validate_versions(spec, old.map(|old| &old["spec"]), errors);
+    validate_versions(spec, old.map(|old| &old["spec"]), features, errors);
     validate_conversion(spec, old, errors);
     validate_status(crd, errors);
     validate_stored_versions(crd, errors);
@@ -156,7 +157,7 @@ fn has_status(spec: &Value, version: &Value) -> bool {
         .is_some()
 }
 
-fn validate_versions(spec: &Value, old: Option<&Value>, errors: &mut FieldErrors) {
+fn validate_versions(spec: &Value, old: Option<&Value>, features: Features, errors: &mut FieldErrors) {
     let (versions, list) = (spec["versions"].items(), SPEC.field("versions"));
     // What is stored already was accepted once, perhaps under other limits, and is not judged again.
     let is_stored = |version: &Value| {
@@ -179,7 +180,7 @@ fn validate_versions(spec: &Value, old: Option<&Value>, errors: &mut FieldErrors
             validate_schema(
                 schema_of(spec, version),
                 has_status(spec, version),
-                old,
+                old, features,
                 at.field("schema").field("openAPIV3Schema"),
                 errors,
             );
@@ -194,7 +195,7 @@ fn validate_versions(spec: &Value, old: Option<&Value>, errors: &mut FieldErrors
         validate_schema(
             schema,
             has_status,
-            old,
+            old, features,
             SPEC.field("validation").field("openAPIV3Schema"),
             errors,
         );
@@ -309,12 +310,9 @@ fn validate_conversion(spec: &Value, old: Option<&Value>, errors: &mut FieldErro
     }
 }
 
-fn has_broken_bundle(spec: &Value) -> bool {
-    let bundle = BASE64_STANDARD
-        .decode(spec["conversion"]["webhookClientConfig"]["caBundle"].text())
-        .unwrap_or_default();
-    !bundle.is_empty() && pintle_kinds::check_certificates(&bundle).is_err()
-}
+fn has_broken_bundle(spec: &Value) -> bool { is_broken_bundle(&spec["conversion"]["webhookClientConfig"]["caBundle"]) }
+
+
 
 fn validate_stored_versions(crd: &Value, errors: &mut FieldErrors) {
     let stored = &crd["status"]["storedVersions"];

@@ -7,6 +7,7 @@ use std::cmp::Ordering;
 use std::sync::{Arc, OnceLock};
 
 use pintle_kinds::storage_version_hash;
+use pintle_release::Features;
 use pintle_resource::{Dependents, Encoding, Resource, Storage, Subresource};
 use pintle_schema::{DecodeError, Link, Schema};
 use pintle_value::{Str, Value, format_str, value};
@@ -22,7 +23,8 @@ pub type Source = Box<dyn Fn() -> Value + Send + Sync>;
 pub struct Definition {
     outline: Value,
     source: Source,
-    /// In the order of `spec.versions`.
+features: Features,
+/// In the order of `spec.versions`.
     compiled: Box<[OnceLock<Compiled>]>,
 }
 
@@ -33,7 +35,7 @@ struct Compiled {
 
 impl Definition {
     /// Takes a stored CRD in v1.
-    pub fn new(crd: &Value, source: Source) -> Arc<Self> {
+    pub fn new(crd: &Value, source: Source, features: Features) -> Arc<Self> {
         let mut outline = crd.clone();
         let versions = outline.at("spec").at("versions").items_mut();
         versions
@@ -47,9 +49,7 @@ impl Definition {
             .at("annotations")
             .remove("kubectl.kubernetes.io/last-applied-configuration");
         Arc::new(Self {
-            outline,
-            source,
-            compiled,
+            outline, source, features, compiled,
         })
     }
 
@@ -153,8 +153,7 @@ impl Definition {
                 version_hash: storage_version_hash(
                     spec["group"].text(),
                     stored["name"].text(),
-                    &name("kind"),
-                ),
+                    &name("kind"), self.features),
                 api_version: self.api_version(stored),
                 encoding: Encoding::CustomJson,
                 expires: false,
@@ -197,10 +196,9 @@ impl Definition {
             let root = Node::root(
                 crd["spec"]["versions"][index]["schema"]
                     .get("openAPIV3Schema")
-                    .unwrap_or(&anything),
-            );
+                    .unwrap_or(&anything), self.features);
             let schema = if self.keeps_everything() {
-                Node::root(&anything).merge_schema(true)
+                Node::root(&anything, self.features).merge_schema(true)
             } else {
                 root.merge_schema(false)
             };

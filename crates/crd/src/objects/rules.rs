@@ -2,6 +2,7 @@
 
 use std::sync::{Arc, OnceLock};
 
+use pintle_release::Gate;
 use pintle_request::Notes;
 use pintle_resource::meta::{finalizer_domain, validate_metadata};
 use pintle_resource::{ColumnDefinition, Rules, Write};
@@ -11,6 +12,17 @@ use pintle_value::{ErrorKind, FieldErrors, Path, Status, Str, Value, format_str,
 use super::Definition;
 use super::table::Table;
 use crate::structural::{Node, Pass, Place};
+
+/// Managed fields repeat an object's content five levels further down, and a client must be able to send both back.
+const MAX_DEPTH: usize = pintle_value::json::MAX_DEPTH - 6;
+
+fn is_too_deep(object: &Value) -> bool {
+    fn exceeds(value: &Value, room: usize) -> bool {
+        let mut members = value.items().iter().chain(value.fields().values());
+        room == 0 || members.any(|member| matches!(member, Value::Array(_) | Value::Object(_)) && exceeds(member, room - 1))
+    }
+    object.fields().iter().any(|(name, content)| name != "metadata" && exceeds(content, MAX_DEPTH - 1))
+}
 
 /// The rules of one version of a custom resource.
 pub(super) struct CustomRules {
@@ -200,13 +212,16 @@ impl Rules for CustomRules {
             names::dns_subdomain,
             errors,
         );
+        if is_too_deep(object) && !write.old.is_some_and(is_too_deep) {
+            return errors.invalid(Path::root(), Value::Null, format_args!("an object may nest at most {MAX_DEPTH} levels deep"));
+        }
+        let forgiven = write.old.filter(|_| self.definition.features.has(Gate::CRDValidationRatcheting));
         if !status_only {
-            root.validate(object, write.old, Place::Root, errors);
+            root.validate(object, forgiven, Place::Root, errors);
         } else if let Some((schema, status)) = root.property("status").zip(object.get("status")) {
             schema.validate(
                 status,
-                write.old.and_then(|old| old.get("status")),
-                Place::Root.field("status"),
+                forgiven.and_then(|old| old.get("status")), Place::Apart("status"),
                 errors,
             );
         }
@@ -216,7 +231,7 @@ impl Rules for CustomRules {
             errors.invalid(
                 Path::root(),
                 Value::Null,
-                "some validation rules were not checked because the object was invalid",
+                "some validation rules were not checked because the object was invalid; correct the existing errors to complete validation",
             );
         } else {
             root.run_rules(object, write.old, Pass::Binding, Place::Root, errors);
@@ -243,15 +258,16 @@ impl Rules for CustomRules {
         let is_bare = |name: &&str| finalizer_domain(name).is_err();
         for name in object.finalizers().filter(is_bare).filter(is_new) {
             notes.warn(format!(
-                "metadata.finalizers: {name:?}: prefer a domain-qualified finalizer name, such as \
-                 example.com/name, to avoid conflicts"
+                "metadata.finalizers: {name:?}: prefer a domain-qualified finalizer name including a path (/) \
+                 to avoid accidental conflicts with other finalizer writers"
             ));
         }
     }
 
     fn reset_fields(&self, subresource: &str) -> &[&'static str] {
         match subresource {
-            "status" => &["metadata", "spec"],
+            
+"status" => &["metadata", "spec"],
             _ if self.has_status() => &["status"],
             _ => &[],
         }

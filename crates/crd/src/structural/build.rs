@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
 
 use pintle_cel::{Identity, Shape};
+use pintle_release::Features;
 use pintle_value::{Str, Value};
 
 use super::{
@@ -32,13 +33,13 @@ const CHECKS: &[&str] = &[
 
 impl Node {
     /// Compiles the schema of a whole object.
-    pub fn root(schema: &Value) -> Node {
-        Builder::default().node(schema, true, false).0
+    pub fn root(schema: &Value, features: Features) -> Node {
+        Node { features: Some(Box::new(features)), ..Builder { features, patterns: HashMap::new() }.node(schema, true, false).0 }
     }
 }
 
-#[derive(Default)]
 struct Builder {
+features: Features,
     patterns: HashMap<Str, Arc<Pattern>>,
 }
 
@@ -154,7 +155,8 @@ impl Builder {
                 .iter()
                 .map(|value| value.expanded().into_owned())
                 .collect(),
-            format: formats::named(schema["format"].text()),
+            format: formats::named(schema["format"].text(), self.features),
+width: formats::width(schema, self.features),
             pattern: schema["pattern"].as_str().map(|text| self.pattern(text)),
             minimum: bound("minimum", "exclusiveMinimum"),
             maximum: bound("maximum", "exclusiveMaximum"),

@@ -1,7 +1,8 @@
 //! The string formats that Kubernetes enforces.
 
 use pintle_cel::{Url, formats};
-use pintle_value::ip;
+use pintle_release::{Features, Gate};
+use pintle_value::{Value, ip, names};
 
 pub(crate) struct Format {
     pub name: &'static str,
@@ -36,7 +37,8 @@ static FORMATS: &[Format] = &[
     format("isbn", |text| is_isbn10(text) || is_isbn13(text)),
     format("isbn10", is_isbn10),
     format("isbn13", is_isbn13),
-    format("mac", is_mac),
+    format("k8s-long-name", |text| names::dns_subdomain(text).is_ok()), format("k8s-short-name", |text| names::dns_label(text).is_ok()),
+format("mac", is_mac),
     format("password", |_| true),
     format("rgbcolor", is_rgb_color),
     format("ssn", is_social_security_number),
@@ -48,15 +50,43 @@ static FORMATS: &[Format] = &[
 ];
 
 /// Hyphens in a format's name do not count.
-pub(super) fn named(name: &str) -> Option<&'static Format> {
+pub(super) fn named(name: &str, features: Features) -> Option<&'static Format> {
     let letters = |name| str::bytes(name).filter(|byte| *byte != b'-');
     FORMATS
         .iter()
         .find(|format| letters(format.name).eq(letters(name)))
+.filter(|format| !format.name.starts_with("k8s") || features.compatible_meets("34.."))
 }
 
-pub(crate) fn is_known_format(name: &str) -> bool {
-    named(name).is_some()
+/// The narrower kind of number that a format asks for.
+#[derive(Clone, Copy)]
+pub(crate) enum Width {
+    Int32,
+    Float,
+}
+
+pub(super) fn width(schema: &Value, features: Features) -> Option<Width> {
+    match (schema["type"].text(), schema["format"].text()) {
+        _ if !features.has(Gate::NumberFormats) => None,
+        ("integer", "int32") => Some(Width::Int32),
+        ("number", "float") => Some(Width::Float),
+        _ => None,
+    }
+}
+
+/// The node's format, if it means nothing and the release warns of that.
+pub(crate) fn unknown_format(schema: &Value, features: Features) -> Option<&str> {
+    let format = schema["format"].as_str()?;
+    let is_known = match schema["type"].text() {
+        _ if !features.has(Gate::UnknownFormatWarnings) => true,
+        "string" => named(format, features).is_some(),
+        _ if !features.has(Gate::NumberFormats) => true,
+        "" => named(format, features).is_some(),
+        "integer" => matches!(format, "int32" | "int64"),
+        "number" => matches!(format, "float" | "double"),
+        _ => false,
+    };
+    (!is_known).then_some(format)
 }
 
 fn is_hex(text: &str, length: usize) -> bool {

@@ -15,13 +15,15 @@ use pintle_cel::Identity;
 use pintle_value::go_regex::{self, Regex, RegexError};
 use pintle_value::{Str, Value};
 
-pub(crate) use formats::is_known_format;
+pub(crate) use formats::unknown_format;
 pub(crate) use place::Place;
 pub(crate) use rules::{Pass, Rule, RuleSet};
 
 /// One node of a schema.
 #[derive(Default)]
 pub(crate) struct Node {
+/// Those of the server, at the root of a schema.
+pub features: Option<Box<pintle_release::Features>>,
     pub ty: Type,
     pub nullable: bool,
     pub preserves_unknown: bool,
@@ -78,7 +80,8 @@ pub(crate) struct Checks {
     pub required: Box<[Str]>,
     pub enumeration: Box<[Value]>,
     pub format: Option<&'static formats::Format>,
-    pub pattern: Option<Arc<Pattern>>,
+    pub width: Option<formats::Width>,
+pub pattern: Option<Arc<Pattern>>,
     pub minimum: Option<Bound>,
     pub maximum: Option<Bound>,
     pub multiple_of: Option<f64>,

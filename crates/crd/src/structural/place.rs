@@ -5,6 +5,8 @@ use pintle_value::Path;
 #[derive(Clone, Copy)]
 pub(crate) enum Place<'a> {
     Root,
+/// A field of the root that is validated by itself, as `status` is.
+Apart(&'a str),
     Field(&'a Place<'a>, &'a str),
     Key(&'a Place<'a>, &'a str),
     Index(&'a Place<'a>, usize),
@@ -23,9 +25,24 @@ impl<'a> Place<'a> {
         Self::Index(self, index)
     }
 
+    /// Where validation started, and the path from there.
+    pub fn split(&self) -> (Path, Path) {
+        let below = |parent: &Place<'_>, step: &dyn Fn(Path) -> Path| {
+            let (start, rest) = parent.split();
+            (start, step(rest))
+        };
+        match self {
+            Self::Root | Self::Apart(_) => (self.path(), Path::root()),
+            Self::Field(parent, name) => below(parent, &|path| path.child(name)),
+            Self::Key(parent, key) => below(parent, &|path| path.key(key)),
+            Self::Index(parent, index) => below(parent, &|path| path.index(*index)),
+        }
+    }
+
     pub fn path(&self) -> Path {
         match self {
             Self::Root => Path::root(),
+Self::Apart(name) => Path::root().child(name),
             Self::Field(parent, name) => parent.path().child(name),
             Self::Key(parent, key) => parent.path().key(key),
             Self::Index(parent, index) => parent.path().index(*index),

@@ -6,6 +6,7 @@ use std::sync::{Arc, OnceLock};
 use pintle_cel::{
     CompileError, Env, EvalError, Evaluation, Expect, Program, RUNTIME_BUDGET, Shape,
 };
+use pintle_release::Gate;
 use pintle_value::{ErrorKind, FieldErrors, Value};
 
 use super::{Node, Place};
@@ -56,7 +57,7 @@ impl Rule {
         &self,
         field: &str,
         shape: &Arc<Shape>,
-        stored: bool,
+        newest: Option<u8>,
     ) -> Result<Program, CompileError> {
         let declare_old = if self.has_optional_old_self() {
             Env::with_optional_input
@@ -65,7 +66,7 @@ impl Rule {
         };
         let env = declare_old(
             Env::default()
-                .stored(stored)
+                .as_of(newest)
                 .with_input("self", shape.clone()),
             "oldSelf",
             shape.clone(),
@@ -97,6 +98,8 @@ pub(crate) enum Pass {
 }
 
 struct Run<'a, 'e> {
+shows_values: bool,
+ratchets: bool,
     pass: Pass,
     evaluation: Evaluation<'a>,
     errors: &'e mut FieldErrors,
@@ -112,8 +115,8 @@ impl Node {
         at: Place<'_>,
         errors: &mut FieldErrors,
     ) {
-        let _ = Run {
-            pass,
+        let has = |gate| self.features.as_ref().is_none_or(|features| features.has(gate));
+let _ = Run { pass, shows_values: has(Gate::FailedRulesShowValues), ratchets: has(Gate::CRDValidationRatcheting),
             evaluation: Evaluation::new(RUNTIME_BUDGET),
             errors,
         }
@@ -189,11 +192,11 @@ impl<'a> Run<'a, '_> {
         };
         let condition = rule
             .condition
-            .get_or_init(|| rule.compile("rule", shape, true));
+            .get_or_init(|| rule.compile("rule", shape, None));
         let is_transition = condition
             .as_ref()
             .is_ok_and(|program| program.reads("oldSelf"));
-        let pass = if unchanged && !is_transition {
+        let pass = if unchanged && self.ratchets && !is_transition {
             Pass::Forgiven
         } else {
             Pass::Binding
@@ -207,7 +210,8 @@ impl<'a> Run<'a, '_> {
             .and_then(|program| self.evaluation.test(program));
         match outcome {
             Ok(true) => {}
-            Ok(false) => self.refuse(rule, shape, shown, at),
+            Ok(false) if !self.shows_values => self.refuse(rule, shape, Some(shown.into()), at),
+            Ok(false) => self.refuse(rule, shape, (!matches!(shown, "object" | "array")).then(|| value.clone()), at),
             Err(error) => {
                 self.errors.invalid(
                     at,
@@ -222,10 +226,10 @@ impl<'a> Run<'a, '_> {
         ControlFlow::Continue(())
     }
 
-    fn refuse(&mut self, rule: &'a Rule, shape: &Arc<Shape>, shown: &str, at: Place<'_>) {
+    fn refuse(&mut self, rule: &'a Rule, shape: &Arc<Shape>, shown: Option<Value>, at: Place<'_>) {
         let program = rule
             .message
-            .get_or_init(|| rule.compile("messageExpression", shape, true).ok());
+            .get_or_init(|| rule.compile("messageExpression", shape, None).ok());
         let computed = program
             .as_ref()
             .and_then(|program| self.evaluation.value(program).ok())
@@ -244,8 +248,8 @@ impl<'a> Run<'a, '_> {
         let (kind, value) = match rule.source["reason"].text() {
             "FieldValueForbidden" => (ErrorKind::Forbidden, None),
             "FieldValueRequired" => (ErrorKind::Required, None),
-            "FieldValueDuplicate" => (ErrorKind::Duplicate, Some(shown.into())),
-            _ => (ErrorKind::Invalid, Some(shown.into())),
+            "FieldValueDuplicate" => (ErrorKind::Duplicate, shown),
+            _ => (ErrorKind::Invalid, shown),
         };
         self.errors
             .add(kind, path.trim_start_matches('.'), value, message);

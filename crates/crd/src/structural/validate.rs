@@ -5,6 +5,7 @@ use std::fmt::Display;
 
 use pintle_value::{ErrorKind, FieldErrors, Map, Path, Value, names};
 
+use super::formats::Width;
 use super::{Additional, Bound, Checks, Node, Place, Range, Type};
 
 /// Beyond this, a float no longer tells neighbouring integers apart.
@@ -151,7 +152,7 @@ fn report(
         kind,
         at,
         Some(value.into()),
-        format_args!("{} in body {problem}", at.path().as_str()),
+        format_args!("{} in body {problem}", at.split().1.as_str()),
     );
 }
 
@@ -254,6 +255,16 @@ impl Checks {
                 );
             }
         }
+        let number = value.as_f64().unwrap_or_default();
+        let too_wide = match self.width {
+            Some(Width::Int32) if number.fract() != 0.0 || i32::try_from(number as i64).is_err() => Some("integer with format int32"),
+            Some(Width::Float) if (number as f32).is_infinite() => Some("number with format float"),
+            _ => None,
+        };
+        if let Some(wanted) = too_wide {
+            let (start, rest) = at.split();
+            errors.invalid(start, "", format_args!("Checked value must be of type {wanted} in {}", rest.as_str()));
+        }
         if let Some(factor) = self
             .multiple_of
             .filter(|factor| !is_multiple(value, *factor))
@@ -270,12 +281,9 @@ impl Checks {
 
     /// Kubernetes blames a failed combination on no field, and adds the faults of the branch that says the most about the value.
     fn validate_branches(&self, value: &Value, at: Place<'_>, errors: &mut FieldErrors) {
-        let mut refuse = |problem: &str, faults: Option<FieldErrors>| {
-            errors.invalid(
-                Path::root(),
-                "",
-                format_args!("{:?} must {problem}", at.path().as_str()),
-            );
+        let refuse = |errors: &mut FieldErrors, problem: &str, faults: Option<FieldErrors>| {
+            let (start, rest) = at.split();
+            errors.invalid(start, "", format_args!("{:?} must {problem}", rest.as_str()));
             errors.extend(faults.into_iter().flatten());
         };
         let holds = |branch: &&Node| branch.faults(value, at).is_empty();
@@ -296,16 +304,14 @@ impl Checks {
             (valid, nearest.map(|(_, faults)| faults))
         };
         if let (_, faults @ Some(_)) = try_all(&self.any_of) {
-            refuse("validate at least one schema (anyOf)", faults);
+            refuse(errors, "validate at least one schema (anyOf)", faults);
         }
         match try_all(&self.one_of) {
             (0 | 1, None) => {}
-            (0, faults) => refuse(
-                "validate one and only one schema (oneOf). Found none valid",
+            (0, faults) => refuse(errors, "validate one and only one schema (oneOf). Found none valid",
                 faults,
             ),
-            (several, _) => refuse(
-                &format!(
+            (several, _) => refuse(errors, &format!(
                     "validate one and only one schema (oneOf). Found {several} valid alternatives"
                 ),
                 None,
@@ -317,10 +323,11 @@ impl Checks {
             .map(|branch| branch.faults(value, at))
             .filter(|faults| !faults.is_empty())
         {
-            refuse("validate all the schemas (allOf)", Some(faults));
+            errors.extend(faults);
+refuse(errors, "validate all the schemas (allOf)", None);
         }
         if self.not.as_deref().filter(holds).is_some() {
-            refuse("not validate the schema (not)", None);
+            refuse(errors, "not validate the schema (not)", None);
         }
     }
 }

@@ -214,12 +214,7 @@ impl Row {
                 Encoding::Protobuf(stored.schema)
             },
             expires: listing.expires,
-            version_hash: if features.has(Gate::StorageVersionHash) {
-                let (group, version) = split(stored.api_version);
-                storage_version_hash(group, version, kind)
-            } else {
-                Str::default()
-            },
+            version_hash: { let (group, version) = split(stored.api_version); storage_version_hash(group, version, kind, features) },
         });
         Resource {
             group: group.into(),

@@ -6,6 +6,7 @@ mod rules;
 
 use std::collections::HashMap;
 
+use pintle_release::Features;
 use pintle_value::go_regex::{self, RegexError};
 use pintle_value::{FieldErrors, Value, value};
 
@@ -58,7 +59,7 @@ const PRESERVE: &str = "x-kubernetes-preserve-unknown-fields";
 pub(super) fn validate_schema(
     schema: &Value,
     has_status: bool,
-    old_spec: Option<&Value>,
+    old_spec: Option<&Value>, features: Features,
     at: Place<'_>,
     errors: &mut FieldErrors,
 ) {
@@ -85,8 +86,8 @@ pub(super) fn validate_schema(
     }
     .node(schema, Level::Root, at);
     if errors.len() == before {
-        let root = Node::root(schema);
-        validate_rules(&root, old_spec, at, errors);
+        let root = Node::root(schema, features);
+        validate_rules(&root, old_spec, features, at, errors);
         validate_defaults(schema, &root, false, at, errors);
     }
 }

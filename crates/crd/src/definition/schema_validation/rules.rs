@@ -20,12 +20,12 @@ const REASONS: &[&str] = &[
 
 pub(super) fn validate_rules(
     root: &Node,
-    old_spec: Option<&Value>,
+    old_spec: Option<&Value>, features: pintle_release::Features,
     at: Place<'_>,
     errors: &mut FieldErrors,
 ) {
     let mut walk = Walk {
-        old_spec,
+        old_spec, compatible_minor: features.compatible_minor(),
         costs: Vec::new(),
         errors,
     };
@@ -87,6 +87,7 @@ struct Scope {
 
 struct Walk<'a> {
     old_spec: Option<&'a Value>,
+compatible_minor: u8,
     /// Each expression's estimate, and where it is.
     costs: Vec<(u64, Path)>,
     errors: &'a mut FieldErrors,
@@ -220,9 +221,9 @@ impl Walk<'_> {
             return None;
         }
         let compiled = rule
-            .compile(field, shape, false)
+            .compile(field, shape, Some(self.compatible_minor))
             .or_else(|error| match self.old_spec {
-                Some(old) if mentions(old, text) => rule.compile(field, shape, true),
+                Some(old) if mentions(old, text) => rule.compile(field, shape, None),
                 _ => Err(error),
             });
         let program = compiled
