@@ -8,6 +8,7 @@ use pintle_net::ConfigError;
 use pintle_registry::Registry;
 use pintle_release::Features;
 use pintle_request::{Access, User};
+use pintle_resource::Resource;
 use pintle_value::{Status, Value};
 
 use crate::catalog::{ByDefault, Make, PLUGINS, Parts};
@@ -26,6 +27,23 @@ pub struct Context {
     pub authorization: Arc<Authorization>,
     /// The release and its gates.
     pub features: Features,
+    /// The resources that are served.
+    pub rows: Arc<dyn ServedRows>,
+}
+
+/// Finds resources by their kind.
+pub trait ServedRows: Send + Sync {
+    /// The row that serves a kind in exactly this version.
+    fn row_of(&self, api_version: &str, kind: &str) -> Option<Arc<Resource>>;
+}
+
+impl ServedRows for pintle_kinds::Catalog {
+    fn row_of(&self, api_version: &str, kind: &str) -> Option<Arc<Resource>> {
+        self.resources()
+            .iter()
+            .find(|row| row.api_version == api_version && row.kind == kind)
+            .cloned()
+    }
 }
 
 impl Context {

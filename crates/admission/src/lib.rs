@@ -14,6 +14,6 @@ mod tests;
 mod timer;
 
 pub use attributes::{Attributes, Operation};
-pub use chain::{Chain, Context};
+pub use chain::{Chain, Context, ServedRows};
 pub use config::AdmissionOptions;
 pub use plugin::{Plugin, Round};

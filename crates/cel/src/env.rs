@@ -19,7 +19,7 @@ pub struct Env {
     /// Whether `cel.bind` exists.
     pub(crate) bindings: bool,
     /// The minor version of the newest release whose functions exist; all do if there is none.
-newest: Option<u8>,
+    newest: Option<u8>,
 }
 
 #[derive(Debug, Clone)]

@@ -121,9 +121,7 @@ impl Env {
 
     /// For a JWT authenticator's claim rules and mappings: `claims`.
     pub fn claims() -> Self {
-        Self::default()
-            .with_input("claims", Shape::map(Shape::any(), None))
-            
+        Self::default().with_input("claims", Shape::map(Shape::any(), None))
     }
 
     /// For a JWT authenticator's user rules: `user`, a UserInfo.

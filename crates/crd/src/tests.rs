@@ -59,7 +59,12 @@ fn widgets(spec_schema: &str) -> Resource {
     } = write(&definitions(Default::default()), None, crd(spec_schema));
     assert_eq!(faults, [""; 0]);
     crd.set("status", settled_status(&crd, &[]));
-    Definition::new(&crd.clone(), Box::new(move || crd.clone()), Default::default()).stored()
+    Definition::new(
+        &crd.clone(),
+        Box::new(move || crd.clone()),
+        Default::default(),
+    )
+    .stored()
 }
 
 fn widget(spec: &str) -> Value {
@@ -250,7 +255,12 @@ fn the_stored_form_shares_what_versions_have_in_common() {
 
 #[test]
 fn a_taken_name_keeps_a_definition_from_being_established() {
-    let mut crd = write(&definitions(Default::default()), None, crd("{type: string}")).object;
+    let mut crd = write(
+        &definitions(Default::default()),
+        None,
+        crd("{type: string}"),
+    )
+    .object;
     crd.set(
         "status",
         settled_status(&crd, &[value!({"shortNames": ["widget"]})]),

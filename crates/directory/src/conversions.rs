@@ -24,6 +24,13 @@ pub trait Converter: Send + Sync {
         objects: Vec<Value>,
         api_version: &'a str,
     ) -> BoxFuture<'a, Result<Vec<Value>, Status>>;
+
+    /// Converts one object that is in another version, and neither defaults nor prunes it.
+    fn convert_as_it_is<'a>(
+        &'a self,
+        object: Value,
+        api_version: &'a str,
+    ) -> BoxFuture<'a, Result<Value, Status>>;
 }
 
 /// Whether a read may be served from earlier conversions.
@@ -40,7 +47,7 @@ type Slot = Arc<tokio::sync::Mutex<Option<Bytes>>>;
 
 /// A converter, and what it has made.
 pub struct Conversions {
-    converter: Box<dyn Converter>,
+    pub(crate) converter: Box<dyn Converter>,
     kept: Mutex<Kept>,
 }
 

@@ -193,7 +193,16 @@ impl Versions for Served {
             if object.api_version().is_empty() {
                 return Ok(Some((version.schema().zero(), version.schema())));
             }
-            object = self.to_version(object, api_version).await?;
+            object = match &self.conversions {
+                _ if object.api_version() == api_version => object,
+                Some(conversions) => {
+                    conversions
+                        .converter
+                        .convert_as_it_is(object, api_version)
+                        .await?
+                }
+                None => self.resource.rules.convert_as_it_is(object, api_version)?,
+            };
             Ok(Some((object, version.schema())))
         })
     }

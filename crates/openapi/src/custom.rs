@@ -84,7 +84,12 @@ impl Document {
         let Some(keywords) = schema.as_object_mut() else {
             return;
         };
-        if !self.features.has(pintle_release::Gate::SchemaExamplesPublished) { keywords.retain(|keyword, _| !matches!(keyword, "example" | "externalDocs")); }
+        if !self
+            .features
+            .has(pintle_release::Gate::SchemaExamplesPublished)
+        {
+            keywords.retain(|keyword, _| !matches!(keyword, "example" | "externalDocs"));
+        }
         if self.is_v3() {
             spell_out_int_or_string(schema);
         } else {

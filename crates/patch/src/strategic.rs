@@ -262,12 +262,12 @@ impl ListField<'_> {
             ))
         };
         let listed = order.as_array().ok_or_else(malformed)?;
-let order = self.positions(listed)?;
+        let order = self.positions(listed)?;
         let patch = patch
             .map(|patch| patch.as_array().ok_or_else(malformed))
             .transpose()?;
         // Each item needs an entry of its own, even where keys repeat.
-let mut entries = listed.iter().map(|entry| self.identity(entry).ok());
+        let mut entries = listed.iter().map(|entry| self.identity(entry).ok());
         for item in patch
             .unwrap_or(&[])
             .iter()
@@ -275,7 +275,9 @@ let mut entries = listed.iter().map(|entry| self.identity(entry).ok());
         {
             let identity = Some(self.identity(item)?);
             if !entries.any(|entry| entry == identity) {
-                return Err(senseless(format_args!("{name} is not in the order of {ORDER_PREFIX}{name}")));
+                return Err(senseless(format_args!(
+                    "{name} is not in the order of {ORDER_PREFIX}{name}"
+                )));
             }
         }
         let old = target.get(name).cloned().unwrap_or_default();

@@ -6,7 +6,7 @@ use pintle_resource::{PatchType, Resource};
 use pintle_tasks::offload;
 use pintle_value::{FieldErrors, Status, Value};
 
-use crate::draft::{Draft, whole_numbers};
+use crate::draft::{Draft, unknown_fields, whole_numbers};
 use crate::options::FieldValidation;
 use crate::submission::Submission;
 
@@ -63,9 +63,16 @@ impl Change<'_> {
         old: Option<&Value>,
     ) -> Result<Value, Status> {
         let mut object = old.cloned().unwrap_or_default();
+        let stored = old.unwrap_or(&pintle_value::NULL);
         let problems = match self {
             Change::Replace(replacement) => {
                 object = replacement.clone();
+                let unknown = unknown_fields(&row.rules.drop_unreleased(&mut object, stored));
+                submission
+                    .options
+                    .field_validation
+                    .judge(unknown, submission.notes)
+                    .map_err(Status::bad_request)?;
                 None
             }
             Change::Edit(edit) | Change::Step(edit) => edit(&mut object).map(|()| Some(&[][..]))?,
@@ -99,7 +106,7 @@ impl Change<'_> {
                 problems: problems.to_vec(),
             };
             draft
-                .conform(row)
+                .conform(row, stored)
                 .and_then(|()| {
                     submission
                         .options
@@ -130,6 +137,20 @@ async fn apply(
             row.kind
         )));
     }
+    let stored = old.unwrap_or(&pintle_value::NULL);
+    if let Some(path) = row
+        .rules
+        .drop_unreleased(&mut config.clone(), stored)
+        .first()
+    {
+        return Err(Status::new(
+            500,
+            "",
+            format_args!(
+                "failed to create typed patch object: .{path}: field not declared in schema"
+            ),
+        ));
+    }
     let mut draft = Draft::from(manager.apply(old, config, submission.options.force).await?);
     // An apply that changes only owners adds no defaults, which an object from another version may lack.
     let is_content = |(name, _): &(&str, &Value)| *name != "metadata";
@@ -141,7 +162,7 @@ async fn apply(
                 .iter()
                 .filter(is_content))
     });
-    draft.conform(row).map_err(|problem| {
+    draft.conform(row, stored).map_err(|problem| {
         Status::new(
             500,
             "",

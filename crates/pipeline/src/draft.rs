@@ -72,7 +72,7 @@ impl Draft {
     }
 
     /// Brings the tree into the row's normal form, and fills in its type and defaults.
-    pub(crate) fn conform(&mut self, row: &Resource) -> Result<(), String> {
+    pub(crate) fn conform(&mut self, row: &Resource, old: &Value) -> Result<(), String> {
         let object = &mut self.tree;
         if !matches!(object, Value::Object(_) | Value::Null) {
             return Err(format!("expected an object, found {}", object.type_name()));
@@ -101,12 +101,12 @@ impl Draft {
         {
             object.metadata_mut().set("managedFields", value!([{}]));
         }
-        let unknown = row
+        let mut unknown = row
             .rules
             .coerce(object)
             .map_err(|error| error.to_string())?;
-        self.problems
-            .extend(unknown.iter().map(|path| format!("unknown field {path:?}")));
+        unknown.extend(row.rules.drop_unreleased(object, old));
+        self.problems.extend(unknown_fields(&unknown));
         row.rules.default(object);
         row.rules
             .coerce(object)
@@ -140,13 +140,23 @@ pub fn decode(
     body: &[u8],
     validation: FieldValidation,
     notes: &Notes,
+    is_replacement: bool,
 ) -> Result<Value, Status> {
     let parsed = match media {
         Media::Json if !row.dialect.has_go_types => Draft::from_json(None, body),
         _ => Draft::parse(media, row.schema(), body),
     };
     let decoded = parsed.and_then(|mut draft| {
-        draft.conform(row)?;
+        // Whether a replacement may have fields that the release lacks depends on the stored object, and is judged with that.
+        let old = if is_replacement {
+            draft.tree.clone()
+        } else {
+            Value::Null
+        };
+        draft.conform(row, &old)?;
+        if draft.problems.len() > 1 && media == Media::Json && row.dialect.has_go_types {
+            sort_as_written(&mut draft.problems, body);
+        }
         row.rules.drop_nulls(&mut draft.tree);
         validation.judge(draft.problems, notes).map(|()| draft.tree)
     });
@@ -158,4 +168,33 @@ pub fn decode(
                 "{kind} in version {version:?} cannot be handled as a {kind}: {problem}"
             ))
         })
+}
+
+pub(crate) fn unknown_fields(paths: &[String]) -> Vec<String> {
+    paths
+        .iter()
+        .map(|path| format!("unknown field {path:?}"))
+        .collect()
+}
+
+/// Puts the problems in the order in which a reader of the text meets them. A field that is unknown is no duplicate too.
+fn sort_as_written(problems: &mut Vec<String>, body: &[u8]) {
+    let mut pending: std::collections::BTreeSet<String> = problems.drain(..).collect();
+    let mut seen = std::collections::HashSet::new();
+    for path in json::key_paths(body) {
+        let (unknown, duplicate) = (
+            format!("unknown field {path:?}"),
+            format!("duplicate field {path:?}"),
+        );
+        if let Some(unknown) = pending.take(&unknown) {
+            pending.remove(&duplicate);
+            problems.push(unknown);
+        } else if pending.contains(&duplicate) && !seen.insert(path) {
+            problems.extend(pending.take(&duplicate));
+        }
+        if pending.is_empty() {
+            break;
+        }
+    }
+    problems.extend(pending);
 }

@@ -154,7 +154,9 @@ impl Writer {
     /// Creates an object, which need not have its type or defaults.
     pub async fn create(&self, table: &Table, object: Value) -> Result<Item, Status> {
         let mut draft = Draft::from(object);
-        draft.conform(table.resource()).map_err(Status::internal)?;
+        draft
+            .conform(table.resource(), &Value::Null)
+            .map_err(Status::internal)?;
         let aim = Aim::at(&Method::POST, table, draft.tree.metadata());
         self.submit(aim, &draft.tree, Deed::Create).await
     }
@@ -241,7 +243,9 @@ impl Writer {
         let served = self.shared.directory.serving(table);
         let (resource, rules) = (&served.resource, &served.resource.rules);
         let mut draft = Draft::from(object);
-        draft.conform(resource).map_err(Status::internal)?;
+        draft
+            .conform(resource, &Value::Null)
+            .map_err(Status::internal)?;
         let mut object = draft.tree;
         let manager = FieldManager {
             name: &self.identity.options.field_manager,

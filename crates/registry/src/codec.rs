@@ -121,7 +121,7 @@ impl Codec {
         let data = object.data();
         match self.encoding {
             Encoding::Protobuf(schema) => {
-                let message = Envelope::open(data).ok()?.message;
+                let message = self.own_envelope(data)?.message;
                 if !self.has_defaults(object) && object.is_complete().get().is_none() {
                     self.fill_defaults(object, &mut self.parse(object).ok()?)
                         .ok()?;
@@ -138,7 +138,7 @@ impl Codec {
 
     pub fn field(&self, object: &Object, path: &[&str]) -> Result<Value, Status> {
         if let (None, Encoding::Protobuf(schema)) = (object.decoded().get(), self.encoding)
-            && let Ok(envelope) = Envelope::open(object.data())
+            && let Some(envelope) = self.own_envelope(object.data())
         {
             return protobuf::decode_field(schema, envelope.message, path)
                 .map_err(|error| self.unreadable(object, error));
@@ -148,6 +148,38 @@ impl Codec {
             .iter()
             .fold(&decoded, |value, name| &value[*name])
             .clone())
+    }
+
+    fn stored_version(&self) -> &str {
+        self.resource
+            .storage
+            .as_ref()
+            .map_or("", |storage| &storage.api_version)
+    }
+
+    /// The envelope, unless another release stored the object in another version.
+    fn own_envelope<'a>(&self, data: &'a [u8]) -> Option<Envelope<'a>> {
+        Envelope::open(data)
+            .ok()
+            .filter(|envelope| envelope.api_version == self.stored_version())
+    }
+
+    /// Decodes protobuf by the schema of the version that it names, and converts it to the present storage version.
+    fn parse_protobuf(&self, schema: &Schema, data: &[u8]) -> Result<Value, String> {
+        let written = Envelope::open(data)
+            .map_err(|error| error.to_string())?
+            .api_version;
+        if written == self.stored_version() {
+            return protobuf::decode_object(schema, data, Source::Store)
+                .map_err(|error| error.to_string());
+        }
+        let schema = pintle_api::schema_of(written, &self.resource.kind).unwrap_or(schema);
+        let object = protobuf::decode_object(schema, data, Source::Store)
+            .map_err(|error| error.to_string())?;
+        self.resource
+            .rules
+            .convert(object, self.stored_version())
+            .map_err(|status| status.message.to_string())
     }
 
     /// Rules default only their own version; for the others that is left to conversion.
@@ -176,8 +208,7 @@ impl Codec {
             }
             Encoding::CustomJson => json::parse(data).map_err(|error| error.to_string()),
             Encoding::Protobuf(schema) | Encoding::TypedJson(schema) if data.starts_with(MAGIC) => {
-                protobuf::decode_object(schema, data, Source::Store)
-                    .map_err(|error| error.to_string())
+                self.parse_protobuf(schema, data)
             }
             // kube-apiserver can be told to store anything as JSON.
             Encoding::Protobuf(schema) | Encoding::TypedJson(schema) => {

@@ -48,6 +48,14 @@ impl Table {
                 "metadata.namespace" if version.rules.selects_namespace() => Field::Namespace,
                 name => match version.rules.field_position(name) {
                     Some(position) => Field::At(position),
+                    None if version.dialect.has_go_types
+                        && version.rules.selectable_fields().is_empty()
+                        && version.rules.selects_namespace() =>
+                    {
+                        return Err(Status::bad_request(format_args!(
+                            r#"{name:?} is not a known field selector: only "metadata.name", "metadata.namespace""#
+                        )));
+                    }
                     None => {
                         return Err(Status::bad_request(format_args!(
                             "field label not supported: {name}"

@@ -14,10 +14,16 @@ pub fn parse(schema: &Schema, bytes: &[u8]) -> Result<Parsed, json::Error> {
 pub fn decode_leniently(schema: &Schema, text: &str) -> Result<Value, DecodeError> {
     fn respelt(schema: &Schema, value: &Value) -> Value {
         match (&schema.shape, value) {
-            (Shape::List(list), Value::Array(items)) => items.iter().map(|item| respelt(&list.items, item)).collect(),
+            (Shape::List(list), Value::Array(items)) => items
+                .iter()
+                .map(|item| respelt(&list.items, item))
+                .collect(),
             (Shape::Struct(declared), Value::Object(map)) => {
                 let known = map.iter().filter_map(|(key, inner)| {
-                    let field = declared.fields.iter().find(|field| field.name.eq_ignore_ascii_case(key))?;
+                    let field = declared
+                        .fields
+                        .iter()
+                        .find(|field| field.name.eq_ignore_ascii_case(key))?;
                     Some((field.name.clone(), respelt(&field.schema, inner)))
                 });
                 Value::Object(known.collect())
@@ -25,7 +31,10 @@ pub fn decode_leniently(schema: &Schema, text: &str) -> Result<Value, DecodeErro
             _ => value.clone(),
         }
     }
-    let mut value = respelt(schema, &json::parse(text.as_bytes()).map_err(DecodeError::new)?);
+    let mut value = respelt(
+        schema,
+        &json::parse(text.as_bytes()).map_err(DecodeError::new)?,
+    );
     normalize(schema, &mut value).map(|_| value)
 }
 

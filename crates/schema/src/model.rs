@@ -251,7 +251,11 @@ impl Schema {
 
     /// A list of a built-in type.
     pub const fn list_of(items: &'static Schema) -> Schema {
-        Schema::new(Shape::List(List { items: Link::Static(items), list_type: None, is_wrapped: false }))
+        Schema::new(Shape::List(List {
+            items: Link::Static(items),
+            list_type: None,
+            is_wrapped: false,
+        }))
     }
 
     /// The struct, if this is one.

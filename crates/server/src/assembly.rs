@@ -205,6 +205,7 @@ impl Foundation {
             registry: registry.clone(),
             authorization: authorizer.clone(),
             features,
+            rows: directory.clone(),
         };
         let admission = Chain::new(&options.admission, context, metrics, |name, settings| {
             plugins.plugin(name, settings)
@@ -305,7 +306,7 @@ fn open_builtin(catalog: &Catalog, registry: &Registry) -> Directory {
         .resources()
         .iter()
         .cloned()
-        .chain([pintle_crd::definitions().into()])
+        .chain([pintle_crd::definitions(catalog.features()).into()])
         .collect();
     let share_storage = |left: &Resource, right: &Resource| {
         left.storage

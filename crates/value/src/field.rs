@@ -244,7 +244,10 @@ impl FieldErrors {
             ErrorKind::TooMany,
             at,
             Some(count.into()),
-            format_args!("must have at most {limit} item{}", if limit == 1 { "" } else { "s" }),
+            format_args!(
+                "must have at most {limit} item{}",
+                if limit == 1 { "" } else { "s" }
+            ),
         );
     }
 

@@ -15,7 +15,7 @@ pub(crate) struct Subject {
     pub row: Arc<Resource>,
     /// The AdmissionRequest, without its uid and objects.
     pub request: Value,
-as_requested: Value,
+    as_requested: Value,
     pub object: Value,
     pub old: Value,
 }
@@ -84,7 +84,8 @@ impl Subject {
             as_requested.set("resource", request["requestResource"].clone());
         }
         Ok(Self {
-            row: row.clone(), as_requested,
+            row: row.clone(),
+            as_requested,
             request,
             object,
             old,
@@ -94,7 +95,9 @@ impl Subject {
     /// An evaluation of match conditions, which see the resource that was asked for, and no namespace.
     pub fn for_conditions(&self) -> Evaluation<'_> {
         let evaluation = self.evaluation(MATCH_CONDITIONS_BUDGET);
-        evaluation.with("request", &self.as_requested).with("namespaceObject", &pintle_value::NULL)
+        evaluation
+            .with("request", &self.as_requested)
+            .with("namespaceObject", &pintle_value::NULL)
     }
 
     /// An evaluation with `object`, `oldObject` and `request` bound.

@@ -43,8 +43,13 @@ impl Check for AlwaysPullImages {
             return Ok(());
         }
         let spec = Pod::new(object).spec();
-        let volumes = spec.volumes().iter().filter_map(|volume| volume.image().present());
-        let lax = containers(spec).map(|container| container.image_pull_policy()).chain(volumes.map(|image| image.pull_policy()))
+        let volumes = spec
+            .volumes()
+            .iter()
+            .filter_map(|volume| volume.image().present());
+        let lax = containers(spec)
+            .map(|container| container.image_pull_policy())
+            .chain(volumes.map(|image| image.pull_policy()))
             .find(|policy| *policy != "Always");
         request.refuse_if(
             object,

@@ -31,7 +31,6 @@ pub(crate) use namespaces::{NamespaceExists, NamespaceLifecycle};
 pub(crate) use network::{DefaultIngressClass, DenyExternalIps};
 pub(crate) use node_restriction::NodeRestriction;
 pub(crate) use nodes::{DeclaredFeatures, FeasibleResize, TopologyLabels};
-pub(crate) use trust_bundles::BundleAttestation;
 pub(crate) use owner_references::OwnerReferences;
 pub(crate) use placement::{HardAntiAffinity, PodNodeSelector, TaintNewNodes};
 pub(crate) use pod_security::PodSecurity;
@@ -44,6 +43,7 @@ pub(crate) use storage::{ClaimResize, DefaultStorageClass, StorageProtection};
 pub(crate) use tolerations::{
     DefaultTolerations, ExtendedResourceTolerations, TolerationRestriction,
 };
+pub(crate) use trust_bundles::BundleAttestation;
 
 /// What nearly every plugin uses.
 mod prelude {

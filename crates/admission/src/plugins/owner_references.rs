@@ -75,14 +75,7 @@ impl OwnerReferences {
             .get()
             .split_once('/')
             .unwrap_or(("", owner.api_version().get()));
-        let mut rows = self
-            .0
-            .registry
-            .tables()
-            .into_iter()
-            .map(|table| table.resource().clone());
-        let Some(row) = rows.find(|row| row.group == group && row.kind == owner.kind().get())
-        else {
+        let Some(row) = self.0.rows.row_of(&owner.api_version(), &owner.kind()) else {
             return false;
         };
         let namespace = if row.is_namespaced {

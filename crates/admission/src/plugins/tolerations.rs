@@ -93,16 +93,23 @@ impl TolerationRestriction {
         check_fields(
             settings,
             "",
-            &["apiVersion", "kind", "default[{}]", "whitelist[{}]"])?;
+            &["apiVersion", "kind", "default[{}]", "whitelist[{}]"],
+        )?;
         let mut settings = settings.clone();
         for field in ["default", "whitelist"] {
             let mut list = settings[field].clone();
-            let unknown = pintle_schema::normalize(TOLERATIONS, &mut list).map_err(|problem| format!("{field}{problem}"))?;
+            let unknown = pintle_schema::normalize(TOLERATIONS, &mut list)
+                .map_err(|problem| format!("{field}{problem}"))?;
             let mut faults = FieldErrors::new();
             for toleration in pintle_api::List::new(&list) {
                 validate_toleration(toleration, &mut faults);
             }
-            if let Some(fault) = unknown.iter().map(|path| format!("{path}: unknown field")).chain(faults.iter().map(ToString::to_string)).next() {
+            if let Some(fault) = unknown
+                .iter()
+                .map(|path| format!("{path}: unknown field"))
+                .chain(faults.iter().map(ToString::to_string))
+                .next()
+            {
                 return Err(format!("{field}{fault}"));
             }
             settings.set_or_remove(field, list);

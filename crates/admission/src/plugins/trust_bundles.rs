@@ -13,32 +13,59 @@ pub(crate) struct BundleAttestation(pub Context);
 impl BundleAttestation {
     async fn check(&self, request: &Attributes<'_>, object: &Value) -> Verdict {
         let signer = ClusterTrustBundle::new(object).spec().signer_name().get();
-        if signer.is_empty() || request.old.is_some_and(|old| apart_from_collection(old) == apart_from_collection(object)) {
+        if signer.is_empty()
+            || request
+                .old
+                .is_some_and(|old| apart_from_collection(old) == apart_from_collection(object))
+        {
             return Ok(());
         }
-        for name in [signer, &format!("{}/*", signer.split('/').next().unwrap_or_default())] {
-            let access = Access { verb: "attest", group: GROUP, version: "*", resource: "signers", name, ..Access::default() };
+        for name in [
+            signer,
+            &format!("{}/*", signer.split('/').next().unwrap_or_default()),
+        ] {
+            let access = Access {
+                verb: "attest",
+                group: GROUP,
+                version: "*",
+                resource: "signers",
+                name,
+                ..Access::default()
+            };
             if self.0.allows(request.user, access).await {
                 return Ok(());
             }
         }
-        Err(request.forbidden(object, format_args!("user not permitted to attest for signerName {signer:?}")))
+        Err(request.forbidden(
+            object,
+            format_args!("user not permitted to attest for signerName {signer:?}"),
+        ))
     }
 }
 
 /// An object without what the garbage collector changes.
 fn apart_from_collection(object: &Value) -> Value {
     let mut object = object.clone();
-    object.metadata_mut().fields_mut().retain(|field, _| !matches!(field, "ownerReferences" | "finalizers" | "managedFields"));
+    object
+        .metadata_mut()
+        .fields_mut()
+        .retain(|field, _| !matches!(field, "ownerReferences" | "finalizers" | "managedFields"));
     object
 }
 
 impl Plugin for BundleAttestation {
     fn handles(&self, request: &Attributes<'_>) -> bool {
-        matches!(request.target(), (Create | Update, GROUP, "clustertrustbundles", _))
+        matches!(
+            request.target(),
+            (Create | Update, GROUP, "clustertrustbundles", _)
+        )
     }
 
-    fn validate<'a>(&'a self, request: &'a Attributes<'a>, object: &'a Value) -> BoxFuture<'a, Verdict> {
+    fn validate<'a>(
+        &'a self,
+        request: &'a Attributes<'a>,
+        object: &'a Value,
+    ) -> BoxFuture<'a, Verdict> {
         Box::pin(self.check(request, object))
     }
 }

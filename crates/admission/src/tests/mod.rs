@@ -54,6 +54,7 @@ impl Cluster {
             registry: registry.clone(),
             authorization,
             features: Features::default(),
+            rows: std::sync::Arc::new(Catalog::new(&Default::default()).unwrap()),
         };
         let chain = Chain::new(&options, context, &Metrics::default(), |_, _| Ok(None))
             .map_err(|error| error.0)?;

@@ -44,8 +44,11 @@ impl<'a> Checker<'a> {
             ("transformList", [_, _, _] | [_, _, _, _]) => (LoopKind::ToList, 2),
             ("transformMap", [_, _, _] | [_, _, _, _]) => (LoopKind::ToMap, 2),
             ("transformMapEntry", [_, _, _] | [_, _, _, _]) => (LoopKind::ToEntries, 2),
-            _ => return None, };
-if names == 2 && !self.env.has_what_came_in(32) { return None; }
+            _ => return None,
+        };
+        if names == 2 && !self.env.has_what_came_in(32) {
+            return None;
+        }
         let (body, leading) = args.split_last()?;
         let (names, filter) = leading.split_at(names);
         Some(self.comprehension(kind, target, names, filter.first(), body))

@@ -41,8 +41,10 @@ impl<'a> Evaluation<'a> {
             Op::Pattern(regex, length) => Ok(Val::Pattern(regex, *length)),
             Op::TypeName(name) => Ok(Val::Type(name)),
             Op::Input(input) => self.input(input),
-            Op::Authorizer { .. } if !self.has_authorizer => Err(failure("no such attribute(s): authorizer")),
-Op::Authorizer { request_resource } => Ok(self.authorizer(*request_resource)),
+            Op::Authorizer { .. } if !self.has_authorizer => {
+                Err(failure("no such attribute(s): authorizer"))
+            }
+            Op::Authorizer { request_resource } => Ok(self.authorizer(*request_resource)),
             Op::Variable(variable) => self.variable(variable),
             Op::Local(slot) => self.context.charge(1).map(|()| self.locals[*slot].clone()),
             Op::Select {

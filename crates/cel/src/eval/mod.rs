@@ -65,7 +65,7 @@ pub struct Evaluation<'a> {
     inputs: Vec<(&'static str, &'a Value)>,
     locals: Vec<Val<'a>>,
     variables: Vec<Option<Outcome<'a>>>,
-has_authorizer: bool,
+    has_authorizer: bool,
 }
 
 impl<'a> Evaluation<'a> {
@@ -75,7 +75,8 @@ impl<'a> Evaluation<'a> {
             context: Context::new(budget),
             inputs: Vec::new(),
             locals: Vec::new(),
-            variables: Vec::new(), has_authorizer: true,
+            variables: Vec::new(),
+            has_authorizer: true,
         }
     }
 

@@ -8,9 +8,9 @@ use std::rc::Rc;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use pintle_value::Value;
+use pintle_value::go_regex::Regex;
 use pintle_value::ip::IpNet;
 use pintle_value::time::Time;
-use pintle_value::go_regex::Regex;
 
 use super::{Context, EvalError, List, Map, Outcome, failure};
 use crate::formats;

@@ -94,11 +94,13 @@ pub(super) static FUNCTIONS: &[Function] = &[
     }),
     function("fieldSelector", REFINEMENT, |args, _| {
         refine(args, |check| &mut check.field_selector)
-    }).since(31)
+    })
+    .since(31)
     .costs(Price::Reads(1)),
     function("labelSelector", REFINEMENT, |args, _| {
         refine(args, |check| &mut check.label_selector)
-    }).since(31)
+    })
+    .since(31)
     .costs(Price::Reads(1)),
     function(
         "check",
@@ -137,7 +139,9 @@ fn as_account<'a>(namespace: &str, name: &str) -> Outcome<'a> {
     names::dns_label(namespace).map_err(|_| failure("Invalid service account namespace"))?;
     let check = AccessCheck {
         service_account: Some((namespace.into(), name.into())),
-        ..AccessCheck::default() }; Ok(Check(check.into()))
+        ..AccessCheck::default()
+    };
+    Ok(Check(check.into()))
 }
 
 fn required<'s, 'a>(args: &'s [Val<'a>], what: &str) -> Result<&'s [Val<'a>], EvalError> {

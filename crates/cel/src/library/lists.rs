@@ -92,7 +92,8 @@ pub(super) static FUNCTIONS: &[Function] = &[
         on!(context =>
             [List(a), List(b)] => Bool(!has_one(b, a, false, context)?),
         ),
-    ).since(29)
+    )
+    .since(29)
     .costs(Price::Pairs(1)),
     function(
         "sets.intersects",
@@ -100,7 +101,8 @@ pub(super) static FUNCTIONS: &[Function] = &[
         on!(context =>
             [List(a), List(b)] => Bool(has_one(a, b, true, context)?),
         ),
-    ).since(29)
+    )
+    .since(29)
     .costs(Price::Pairs(1)),
     function(
         "sets.equivalent",
@@ -110,7 +112,8 @@ pub(super) static FUNCTIONS: &[Function] = &[
                 Bool(!has_one(a, b, false, context)? && !has_one(b, a, false, context)?)
             },
         ),
-    ).since(29)
+    )
+    .since(29)
     .costs(Price::Pairs(2)),
     function(
         "lists.range",

@@ -43,7 +43,7 @@ pub(crate) struct Function {
     signatures: &'static str,
     pub price: Price,
     /// The minor version of the release that added it, if that came after its library.
-since: u8,
+    since: u8,
     pub call: Implementation,
 }
 
@@ -63,15 +63,16 @@ impl Function {
         self
     }
 
-    const fn since(mut self, minor: u8) -> Self { self.since = minor;
+    const fn since(mut self, minor: u8) -> Self {
+        self.since = minor;
         self
     }
 }
 
 /// One signature of a function. A method's receiver is its first parameter.
 pub(crate) struct Overload {
-/// The minor version of the release that added it.
-pub since: u8,
+    /// The minor version of the release that added it.
+    pub since: u8,
     pub function: &'static Function,
     pub method: bool,
     pub parameters: Vec<Type>,
@@ -80,17 +81,34 @@ pub since: u8,
 
 /// Each library, with the minor version of the release that added it.
 static LIBRARIES: [(u8, &[Function]); 13] = [
-(0, operators::FUNCTIONS),(0, conversions::FUNCTIONS),(0, optionals::FUNCTIONS),(0, strings::FUNCTIONS),(29, format_string::FUNCTIONS),(0, lists::FUNCTIONS),(0, time::FUNCTIONS),(0, url::FUNCTIONS),(30, network::FUNCTIONS),(28, quantity::FUNCTIONS),(33, semver::FUNCTIONS),(31, named_formats::FUNCTIONS),(27, authorizer::FUNCTIONS),];
+    (0, operators::FUNCTIONS),
+    (0, conversions::FUNCTIONS),
+    (0, optionals::FUNCTIONS),
+    (0, strings::FUNCTIONS),
+    (29, format_string::FUNCTIONS),
+    (0, lists::FUNCTIONS),
+    (0, time::FUNCTIONS),
+    (0, url::FUNCTIONS),
+    (30, network::FUNCTIONS),
+    (28, quantity::FUNCTIONS),
+    (33, semver::FUNCTIONS),
+    (31, named_formats::FUNCTIONS),
+    (27, authorizer::FUNCTIONS),
+];
 
 pub(crate) fn overloads(name: &str) -> &'static [Overload] {
     static BY_NAME: LazyLock<HashMap<&str, Vec<Overload>>> = LazyLock::new(|| {
         let mut by_name = HashMap::<_, Vec<_>>::new();
-        for (since, function) in LIBRARIES.iter().flat_map(|(since, functions)| functions.iter().map(|function| (*since, function))) {
+        for (since, function) in LIBRARIES
+            .iter()
+            .flat_map(|(since, functions)| functions.iter().map(|function| (*since, function)))
+        {
             for signature in function.signatures.split(';') {
                 let (signature, choices) = signature.split_once('|').unwrap_or((signature, "dyn"));
-                let overloads = choices
-                    .split_whitespace()
-                    .map(|choice| Overload { since: since.max(function.since), ..overload(function, signature, choice) });
+                let overloads = choices.split_whitespace().map(|choice| Overload {
+                    since: since.max(function.since),
+                    ..overload(function, signature, choice)
+                });
                 by_name.entry(function.name).or_default().extend(overloads);
             }
         }
@@ -111,7 +129,7 @@ fn overload(
     let mut parameters: Vec<_> = std::iter::from_fn(|| read_type(&mut words)).collect();
     let result = parameters.pop().unwrap_or(Type::Dyn);
     Overload {
-since: 0,
+        since: 0,
         function,
         method: signature.contains(".("),
         parameters,

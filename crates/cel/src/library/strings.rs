@@ -163,7 +163,8 @@ pub(super) static FUNCTIONS: &[Function] = &[
         on!(_ =>
             [Str(text)] => Val::text(quote(text)),
         ),
-    ).since(29)
+    )
+    .since(29)
     .costs(Price::Rewrites(2)),
 ];
 

@@ -66,8 +66,11 @@ pub(super) static FUNCTIONS: &[Function] = &[
 ];
 
 fn url<'a>(text: &str) -> Outcome<'a> {
-    let url =
-        Url::parse_request(text).map_err(|why| failure(format_args!("URL parse error during conversion from string: parse {text:?}: {why}")))?;
+    let url = Url::parse_request(text).map_err(|why| {
+        failure(format_args!(
+            "URL parse error during conversion from string: parse {text:?}: {why}"
+        ))
+    })?;
     Ok(Val::Url(url.into()))
 }
 
@@ -173,11 +176,24 @@ impl Url {
             return Err("its port is invalid");
         }
         let ascii: String = name.chars().filter(char::is_ascii).collect();
-        let (address, zone) = name.split_once("%25").filter(|_| name.starts_with('[')).unwrap_or((name, ""));
-        let is_address = || address[1..].trim_end_matches(']').parse::<std::net::Ipv6Addr>().is_ok() && zone != "]";
+        let (address, zone) = name
+            .split_once("%25")
+            .filter(|_| name.starts_with('['))
+            .unwrap_or((name, ""));
+        let is_address = || {
+            address[1..]
+                .trim_end_matches(']')
+                .parse::<std::net::Ipv6Addr>()
+                .is_ok()
+                && zone != "]"
+        };
         // In a host only what is not ASCII may be escaped, and a percent sign.
-        let escapes_ascii = address.split('%').skip(1).any(|after| after.starts_with(|digit| ('0'..'8').contains(&digit)) && !after.starts_with("25"));
-        if escapes_ascii || (name.contains('[') && !(name.starts_with('[') && is_address())) || name.starts_with('[') != name.ends_with(']')
+        let escapes_ascii = address.split('%').skip(1).any(|after| {
+            after.starts_with(|digit| ('0'..'8').contains(&digit)) && !after.starts_with("25")
+        });
+        if escapes_ascii
+            || (name.contains('[') && !(name.starts_with('[') && is_address()))
+            || name.starts_with('[') != name.ends_with(']')
             || !is_made_of(&ascii, "-._~!$&'()*+,;=:[]<>\"%")
         {
             return Err("its host is invalid");

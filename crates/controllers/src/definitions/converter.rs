@@ -46,4 +46,15 @@ impl Converter for WebhookConverter {
             Ok(objects)
         })
     }
+
+    fn convert_as_it_is<'a>(
+        &'a self,
+        object: Value,
+        api_version: &'a str,
+    ) -> BoxFuture<'a, Result<Value, Status>> {
+        Box::pin(async move {
+            let converted = self.webhook.convert(&[object], api_version).await?.pop();
+            converted.ok_or_else(|| Status::internal("a conversion gave no object"))
+        })
+    }
 }

@@ -198,6 +198,7 @@ impl InForce {
         let definition = Definition::new(
             crd,
             Box::new(move || load(&table, &source).unwrap_or_default()),
+            self.catalog.features(),
         );
         let outline = definition.outline().clone();
         let (group, plural) = (

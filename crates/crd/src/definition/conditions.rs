@@ -1,8 +1,8 @@
 //! What a CRD's status should say: which names it gets, and whether it is served.
 
-use pintle_cel::Url;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
+use pintle_cel::Url;
 use pintle_value::{Value, value};
 
 /// Keeps a deleted CRD until its objects are gone.
@@ -85,8 +85,17 @@ pub fn settled_status(crd: &Value, taken: &[Value]) -> Value {
             "NotAccepted",
             "not all names are accepted",
         ),
-        None if is_broken_bundle(&crd["spec"]["conversion"]["webhook"]["clientConfig"]["caBundle"]) => {
-            set_condition(&mut status, "Established", false, "InvalidCABundle", "The conversion webhook CABundle is invalid")
+        None if is_broken_bundle(
+            &crd["spec"]["conversion"]["webhook"]["clientConfig"]["caBundle"],
+        ) =>
+        {
+            set_condition(
+                &mut status,
+                "Established",
+                false,
+                "InvalidCABundle",
+                "The conversion webhook CABundle is invalid",
+            )
         }
         None => set_condition(
             &mut status,
@@ -160,7 +169,7 @@ fn accept_names<'a>(
     conflict
 }
 
-pub(super) fn is_broken_bundle(bundle: &Value) -> bool { let bundle = BASE64_STANDARD.decode(bundle.text())
-        .unwrap_or_default();
+pub(super) fn is_broken_bundle(bundle: &Value) -> bool {
+    let bundle = BASE64_STANDARD.decode(bundle.text()).unwrap_or_default();
     !bundle.is_empty() && pintle_kinds::check_certificates(&bundle).is_err()
 }

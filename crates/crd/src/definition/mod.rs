@@ -59,20 +59,31 @@ pub fn definitions(features: Features) -> Resource {
         returns_deleted_object: false,
         dependents: Dependents::Deleted,
         deprecation: None,
-        rules: Arc::new(DefinitionRules { features, unreleased: OnceLock::new(), withheld: OnceLock::new() }),
+        rules: Arc::new(DefinitionRules {
+            features,
+            unreleased: OnceLock::new(),
+            withheld: OnceLock::new(),
+        }),
     }
 }
 
-struct DefinitionRules { features: Features, unreleased: OnceLock<Withheld>, withheld: OnceLock<Withheld> }
+struct DefinitionRules {
+    features: Features,
+    unreleased: OnceLock<Withheld>,
+    withheld: OnceLock<Withheld>,
+}
 
 const SCHEMA: &Schema = apiextensions_v1::CustomResourceDefinition::SCHEMA;
 
 impl Rules for DefinitionRules {
     fn schema(&self) -> &Schema {
-        SCHEMA }
+        SCHEMA
+    }
 
     fn drop_unreleased(&self, crd: &mut Value, old: &Value) -> Vec<String> {
-        self.unreleased.get_or_init(|| Withheld::unreleased(SCHEMA, self.features)).remove(crd, old)
+        self.unreleased
+            .get_or_init(|| Withheld::unreleased(SCHEMA, self.features))
+            .remove(crd, old)
     }
 
     fn default(&self, crd: &mut Value) {
@@ -101,9 +112,11 @@ impl Rules for DefinitionRules {
     }
 
     fn prepare(&self, write: Write<'_>, crd: &mut Value) {
-        let withheld = self.withheld.get_or_init(|| Withheld::all(SCHEMA, self.features));
-withheld.remove(crd, write.old.unwrap_or(&pintle_value::NULL));
-match write.old {
+        let withheld = self
+            .withheld
+            .get_or_init(|| Withheld::all(SCHEMA, self.features));
+        withheld.remove(crd, write.old.unwrap_or(&pintle_value::NULL));
+        match write.old {
             Some(old) if write.subresource == "status" => return crd.copy_field("spec", old),
             Some(old) => {
                 crd.copy_field("status", old);
@@ -126,7 +139,9 @@ match write.old {
         }
         validation::validate(
             &to_v1beta1(crd.clone()),
-            write.old.cloned().map(to_v1beta1).as_ref(), self.features, errors,
+            write.old.cloned().map(to_v1beta1).as_ref(),
+            self.features,
+            errors,
         );
     }
 
@@ -135,7 +150,7 @@ match write.old {
             return;
         }
         let unknown_formats = |crd| unknown_formats(crd, self.features);
-for format in
+        for format in
             unknown_formats(crd).difference(&write.old.map(unknown_formats).unwrap_or_default())
         {
             notes.warn(format!("unrecognized format {format:?}"));

@@ -2,12 +2,12 @@
 
 use std::collections::HashSet;
 
-
-
 use pintle_release::Features;
 use pintle_value::{FieldErrors, Value, names};
 
-use super::conditions::{is_broken_bundle, APPROVAL_ANNOTATION, Approval, approval, is_established};
+use super::conditions::{
+    APPROVAL_ANNOTATION, Approval, approval, is_broken_bundle, is_established,
+};
 use super::presentation::validate_presentation;
 use super::schema_validation::validate_schema;
 use crate::structural::Place;
@@ -15,7 +15,12 @@ use crate::structural::Place;
 const SPEC: Place<'static> = Place::Field(&Place::Root, "spec");
 const STATUS: Place<'static> = Place::Field(&Place::Root, "status");
 
-pub(super) fn validate(crd: &Value, old: Option<&Value>, features: Features, errors: &mut FieldErrors) {
+pub(super) fn validate(
+    crd: &Value,
+    old: Option<&Value>,
+    features: Features,
+    errors: &mut FieldErrors,
+) {
     let spec = &crd["spec"];
     let expected = format!(
         "{}.{}",
@@ -157,7 +162,12 @@ fn has_status(spec: &Value, version: &Value) -> bool {
         .is_some()
 }
 
-fn validate_versions(spec: &Value, old: Option<&Value>, features: Features, errors: &mut FieldErrors) {
+fn validate_versions(
+    spec: &Value,
+    old: Option<&Value>,
+    features: Features,
+    errors: &mut FieldErrors,
+) {
     let (versions, list) = (spec["versions"].items(), SPEC.field("versions"));
     // What is stored already was accepted once, perhaps under other limits, and is not judged again.
     let is_stored = |version: &Value| {
@@ -180,7 +190,8 @@ fn validate_versions(spec: &Value, old: Option<&Value>, features: Features, erro
             validate_schema(
                 schema_of(spec, version),
                 has_status(spec, version),
-                old, features,
+                old,
+                features,
                 at.field("schema").field("openAPIV3Schema"),
                 errors,
             );
@@ -195,7 +206,8 @@ fn validate_versions(spec: &Value, old: Option<&Value>, features: Features, erro
         validate_schema(
             schema,
             has_status,
-            old, features,
+            old,
+            features,
             SPEC.field("validation").field("openAPIV3Schema"),
             errors,
         );
@@ -310,9 +322,9 @@ fn validate_conversion(spec: &Value, old: Option<&Value>, errors: &mut FieldErro
     }
 }
 
-fn has_broken_bundle(spec: &Value) -> bool { is_broken_bundle(&spec["conversion"]["webhookClientConfig"]["caBundle"]) }
-
-
+fn has_broken_bundle(spec: &Value) -> bool {
+    is_broken_bundle(&spec["conversion"]["webhookClientConfig"]["caBundle"])
+}
 
 fn validate_stored_versions(crd: &Value, errors: &mut FieldErrors) {
     let stored = &crd["status"]["storedVersions"];

@@ -23,8 +23,8 @@ pub type Source = Box<dyn Fn() -> Value + Send + Sync>;
 pub struct Definition {
     outline: Value,
     source: Source,
-features: Features,
-/// In the order of `spec.versions`.
+    features: Features,
+    /// In the order of `spec.versions`.
     compiled: Box<[OnceLock<Compiled>]>,
 }
 
@@ -49,7 +49,10 @@ impl Definition {
             .at("annotations")
             .remove("kubectl.kubernetes.io/last-applied-configuration");
         Arc::new(Self {
-            outline, source, features, compiled,
+            outline,
+            source,
+            features,
+            compiled,
         })
     }
 
@@ -153,7 +156,9 @@ impl Definition {
                 version_hash: storage_version_hash(
                     spec["group"].text(),
                     stored["name"].text(),
-                    &name("kind"), self.features),
+                    &name("kind"),
+                    self.features,
+                ),
                 api_version: self.api_version(stored),
                 encoding: Encoding::CustomJson,
                 expires: false,
@@ -196,7 +201,9 @@ impl Definition {
             let root = Node::root(
                 crd["spec"]["versions"][index]["schema"]
                     .get("openAPIV3Schema")
-                    .unwrap_or(&anything), self.features);
+                    .unwrap_or(&anything),
+                self.features,
+            );
             let schema = if self.keeps_everything() {
                 Node::root(&anything, self.features).merge_schema(true)
             } else {

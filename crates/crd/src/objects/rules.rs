@@ -19,9 +19,15 @@ const MAX_DEPTH: usize = pintle_value::json::MAX_DEPTH - 6;
 fn is_too_deep(object: &Value) -> bool {
     fn exceeds(value: &Value, room: usize) -> bool {
         let mut members = value.items().iter().chain(value.fields().values());
-        room == 0 || members.any(|member| matches!(member, Value::Array(_) | Value::Object(_)) && exceeds(member, room - 1))
+        room == 0
+            || members.any(|member| {
+                matches!(member, Value::Array(_) | Value::Object(_)) && exceeds(member, room - 1)
+            })
     }
-    object.fields().iter().any(|(name, content)| name != "metadata" && exceeds(content, MAX_DEPTH - 1))
+    object
+        .fields()
+        .iter()
+        .any(|(name, content)| name != "metadata" && exceeds(content, MAX_DEPTH - 1))
 }
 
 /// The rules of one version of a custom resource.
@@ -213,15 +219,22 @@ impl Rules for CustomRules {
             errors,
         );
         if is_too_deep(object) && !write.old.is_some_and(is_too_deep) {
-            return errors.invalid(Path::root(), Value::Null, format_args!("an object may nest at most {MAX_DEPTH} levels deep"));
+            return errors.invalid(
+                Path::root(),
+                Value::Null,
+                format_args!("an object may nest at most {MAX_DEPTH} levels deep"),
+            );
         }
-        let forgiven = write.old.filter(|_| self.definition.features.has(Gate::CRDValidationRatcheting));
+        let forgiven = write
+            .old
+            .filter(|_| self.definition.features.has(Gate::CRDValidationRatcheting));
         if !status_only {
             root.validate(object, forgiven, Place::Root, errors);
         } else if let Some((schema, status)) = root.property("status").zip(object.get("status")) {
             schema.validate(
                 status,
-                forgiven.and_then(|old| old.get("status")), Place::Apart("status"),
+                forgiven.and_then(|old| old.get("status")),
+                Place::Apart("status"),
                 errors,
             );
         }
@@ -266,8 +279,7 @@ impl Rules for CustomRules {
 
     fn reset_fields(&self, subresource: &str) -> &[&'static str] {
         match subresource {
-            
-"status" => &["metadata", "spec"],
+            "status" => &["metadata", "spec"],
             _ if self.has_status() => &["status"],
             _ => &[],
         }

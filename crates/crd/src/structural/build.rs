@@ -34,12 +34,20 @@ const CHECKS: &[&str] = &[
 impl Node {
     /// Compiles the schema of a whole object.
     pub fn root(schema: &Value, features: Features) -> Node {
-        Node { features: Some(Box::new(features)), ..Builder { features, patterns: HashMap::new() }.node(schema, true, false).0 }
+        Node {
+            features: Some(Box::new(features)),
+            ..Builder {
+                features,
+                patterns: HashMap::new(),
+            }
+            .node(schema, true, false)
+            .0
+        }
     }
 }
 
 struct Builder {
-features: Features,
+    features: Features,
     patterns: HashMap<Str, Arc<Pattern>>,
 }
 
@@ -156,7 +164,7 @@ impl Builder {
                 .map(|value| value.expanded().into_owned())
                 .collect(),
             format: formats::named(schema["format"].text(), self.features),
-width: formats::width(schema, self.features),
+            width: formats::width(schema, self.features),
             pattern: schema["pattern"].as_str().map(|text| self.pattern(text)),
             minimum: bound("minimum", "exclusiveMinimum"),
             maximum: bound("maximum", "exclusiveMaximum"),

@@ -37,8 +37,9 @@ static FORMATS: &[Format] = &[
     format("isbn", |text| is_isbn10(text) || is_isbn13(text)),
     format("isbn10", is_isbn10),
     format("isbn13", is_isbn13),
-    format("k8s-long-name", |text| names::dns_subdomain(text).is_ok()), format("k8s-short-name", |text| names::dns_label(text).is_ok()),
-format("mac", is_mac),
+    format("k8s-long-name", |text| names::dns_subdomain(text).is_ok()),
+    format("k8s-short-name", |text| names::dns_label(text).is_ok()),
+    format("mac", is_mac),
     format("password", |_| true),
     format("rgbcolor", is_rgb_color),
     format("ssn", is_social_security_number),
@@ -55,7 +56,7 @@ pub(super) fn named(name: &str, features: Features) -> Option<&'static Format> {
     FORMATS
         .iter()
         .find(|format| letters(format.name).eq(letters(name)))
-.filter(|format| !format.name.starts_with("k8s") || features.compatible_meets("34.."))
+        .filter(|format| !format.name.starts_with("k8s") || features.compatible_meets("34.."))
 }
 
 /// The narrower kind of number that a format asks for.

@@ -22,8 +22,8 @@ pub(crate) use rules::{Pass, Rule, RuleSet};
 /// One node of a schema.
 #[derive(Default)]
 pub(crate) struct Node {
-/// Those of the server, at the root of a schema.
-pub features: Option<Box<pintle_release::Features>>,
+    /// Those of the server, at the root of a schema.
+    pub features: Option<Box<pintle_release::Features>>,
     pub ty: Type,
     pub nullable: bool,
     pub preserves_unknown: bool,
@@ -81,7 +81,7 @@ pub(crate) struct Checks {
     pub enumeration: Box<[Value]>,
     pub format: Option<&'static formats::Format>,
     pub width: Option<formats::Width>,
-pub pattern: Option<Arc<Pattern>>,
+    pub pattern: Option<Arc<Pattern>>,
     pub minimum: Option<Bound>,
     pub maximum: Option<Bound>,
     pub multiple_of: Option<f64>,

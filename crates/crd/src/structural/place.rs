@@ -5,8 +5,8 @@ use pintle_value::Path;
 #[derive(Clone, Copy)]
 pub(crate) enum Place<'a> {
     Root,
-/// A field of the root that is validated by itself, as `status` is.
-Apart(&'a str),
+    /// A field of the root that is validated by itself, as `status` is.
+    Apart(&'a str),
     Field(&'a Place<'a>, &'a str),
     Key(&'a Place<'a>, &'a str),
     Index(&'a Place<'a>, usize),
@@ -42,7 +42,7 @@ impl<'a> Place<'a> {
     pub fn path(&self) -> Path {
         match self {
             Self::Root => Path::root(),
-Self::Apart(name) => Path::root().child(name),
+            Self::Apart(name) => Path::root().child(name),
             Self::Field(parent, name) => parent.path().child(name),
             Self::Key(parent, key) => parent.path().key(key),
             Self::Index(parent, index) => parent.path().index(*index),

@@ -98,8 +98,8 @@ pub(crate) enum Pass {
 }
 
 struct Run<'a, 'e> {
-shows_values: bool,
-ratchets: bool,
+    shows_values: bool,
+    ratchets: bool,
     pass: Pass,
     evaluation: Evaluation<'a>,
     errors: &'e mut FieldErrors,
@@ -115,8 +115,15 @@ impl Node {
         at: Place<'_>,
         errors: &mut FieldErrors,
     ) {
-        let has = |gate| self.features.as_ref().is_none_or(|features| features.has(gate));
-let _ = Run { pass, shows_values: has(Gate::FailedRulesShowValues), ratchets: has(Gate::CRDValidationRatcheting),
+        let has = |gate| {
+            self.features
+                .as_ref()
+                .is_none_or(|features| features.has(gate))
+        };
+        let _ = Run {
+            pass,
+            shows_values: has(Gate::FailedRulesShowValues),
+            ratchets: has(Gate::CRDValidationRatcheting),
             evaluation: Evaluation::new(RUNTIME_BUDGET),
             errors,
         }
@@ -211,7 +218,12 @@ impl<'a> Run<'a, '_> {
         match outcome {
             Ok(true) => {}
             Ok(false) if !self.shows_values => self.refuse(rule, shape, Some(shown.into()), at),
-            Ok(false) => self.refuse(rule, shape, (!matches!(shown, "object" | "array")).then(|| value.clone()), at),
+            Ok(false) => self.refuse(
+                rule,
+                shape,
+                (!matches!(shown, "object" | "array")).then(|| value.clone()),
+                at,
+            ),
             Err(error) => {
                 self.errors.invalid(
                     at,

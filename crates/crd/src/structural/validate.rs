@@ -257,13 +257,24 @@ impl Checks {
         }
         let number = value.as_f64().unwrap_or_default();
         let too_wide = match self.width {
-            Some(Width::Int32) if number.fract() != 0.0 || i32::try_from(number as i64).is_err() => Some("integer with format int32"),
+            Some(Width::Int32)
+                if number.fract() != 0.0 || i32::try_from(number as i64).is_err() =>
+            {
+                Some("integer with format int32")
+            }
             Some(Width::Float) if (number as f32).is_infinite() => Some("number with format float"),
             _ => None,
         };
         if let Some(wanted) = too_wide {
             let (start, rest) = at.split();
-            errors.invalid(start, "", format_args!("Checked value must be of type {wanted} in {}", rest.as_str()));
+            errors.invalid(
+                start,
+                "",
+                format_args!(
+                    "Checked value must be of type {wanted} in {}",
+                    rest.as_str()
+                ),
+            );
         }
         if let Some(factor) = self
             .multiple_of
@@ -283,7 +294,11 @@ impl Checks {
     fn validate_branches(&self, value: &Value, at: Place<'_>, errors: &mut FieldErrors) {
         let refuse = |errors: &mut FieldErrors, problem: &str, faults: Option<FieldErrors>| {
             let (start, rest) = at.split();
-            errors.invalid(start, "", format_args!("{:?} must {problem}", rest.as_str()));
+            errors.invalid(
+                start,
+                "",
+                format_args!("{:?} must {problem}", rest.as_str()),
+            );
             errors.extend(faults.into_iter().flatten());
         };
         let holds = |branch: &&Node| branch.faults(value, at).is_empty();
@@ -308,10 +323,14 @@ impl Checks {
         }
         match try_all(&self.one_of) {
             (0 | 1, None) => {}
-            (0, faults) => refuse(errors, "validate one and only one schema (oneOf). Found none valid",
+            (0, faults) => refuse(
+                errors,
+                "validate one and only one schema (oneOf). Found none valid",
                 faults,
             ),
-            (several, _) => refuse(errors, &format!(
+            (several, _) => refuse(
+                errors,
+                &format!(
                     "validate one and only one schema (oneOf). Found {several} valid alternatives"
                 ),
                 None,
@@ -324,7 +343,7 @@ impl Checks {
             .filter(|faults| !faults.is_empty())
         {
             errors.extend(faults);
-refuse(errors, "validate all the schemas (allOf)", None);
+            refuse(errors, "validate all the schemas (allOf)", None);
         }
         if self.not.as_deref().filter(holds).is_some() {
             refuse(errors, "not validate the schema (not)", None);

@@ -54,7 +54,8 @@ pub(super) fn validate_scheduling(spec: PodSpec<'_>, errors: &mut FieldErrors) {
 }
 
 /// The schema of a list of tolerations, as annotations and settings hold one.
-pub static TOLERATIONS: &pintle_schema::Schema = &pintle_schema::Schema::list_of(<Toleration<'static> as pintle_api::Type>::SCHEMA);
+pub static TOLERATIONS: &pintle_schema::Schema =
+    &pintle_schema::Schema::list_of(<Toleration<'static> as pintle_api::Type>::SCHEMA);
 
 /// Checks one toleration.
 pub fn validate_toleration(toleration: Toleration<'_>, errors: &mut FieldErrors) {

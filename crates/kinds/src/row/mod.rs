@@ -214,7 +214,10 @@ impl Row {
                 Encoding::Protobuf(stored.schema)
             },
             expires: listing.expires,
-            version_hash: { let (group, version) = split(stored.api_version); storage_version_hash(group, version, kind, features) },
+            version_hash: {
+                let (group, version) = split(stored.api_version);
+                storage_version_hash(group, version, kind, features)
+            },
         });
         Resource {
             group: group.into(),

@@ -1,7 +1,5 @@
 //! Server-side apply.
 
-
-
 use pintle_value::{Status, Value, json};
 
 use super::compare::Difference;
@@ -37,7 +35,7 @@ impl FieldManager<'_> {
             .await?;
         }
         self.reconcile(&mut entries).await?;
-let live = live.map_or_else(|| self.schema.zero(), without_managers);
+        let live = live.map_or_else(|| self.schema.zero(), without_managers);
         let mut merged = merge(Place::of(self.schema), &live, config);
 
         let mut entry = Entry::new(self.name, true, self.api_version, self.subresource);

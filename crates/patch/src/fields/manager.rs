@@ -101,7 +101,7 @@ impl FieldManager<'_> {
     ) -> Result<(), Status> {
         let live = live.map_or_else(|| self.schema.zero(), without_managers);
         self.reconcile(entries).await?;
-let (mut changed, _) = self
+        let (mut changed, _) = self
             .take_from_others(entries, &live, &without_managers(object), false)
             .await?;
         strip_unmanaged(&mut changed);
@@ -146,7 +146,7 @@ let (mut changed, _) = self
                 *entry.fields_mut() = FieldSet::default();
                 continue;
             };
-            
+
             let fields = if reports {
                 entry.fields().intersection(&difference.changed)
             } else {
@@ -174,7 +174,10 @@ let (mut changed, _) = self
             let schema = if api_version == self.api_version {
                 Some(self.schema)
             } else {
-                self.versions.convert(Value::Null, &api_version).await?.map(|(_, schema)| schema)
+                self.versions
+                    .convert(Value::Null, &api_version)
+                    .await?
+                    .map(|(_, schema)| schema)
             };
             if let Some(schema) = schema {
                 Place::of(schema).collapse_atomic(entry.fields_mut());

@@ -82,4 +82,3 @@ fn merge_items(identity: Identity<'_>, live: &[Value], config: &[Value]) -> Vec<
     );
     merged
 }
-

@@ -14,7 +14,13 @@ use super::set::{FieldSet, field_step};
 
 impl FieldManager<'_> {
     /// Removes from `merged` what this manager applied last time, unless it or another still manages it.
-    pub(super) async fn drop_unstated(&self, merged: Value, previous: &Entry, stated: &FieldSet, others: &Entries) -> Result<Value, Status> {
+    pub(super) async fn drop_unstated(
+        &self,
+        merged: Value,
+        previous: &Entry,
+        stated: &FieldSet,
+        others: &Entries,
+    ) -> Result<Value, Status> {
         let Some((whole, schema)) = self.in_version(&merged, &previous.api_version).await? else {
             return Ok(merged);
         };
@@ -22,7 +28,10 @@ impl FieldManager<'_> {
         let last = with_holders(place, previous.fields().clone());
         let mut owned = BTreeMap::from([(self.api_version, stated.clone())]);
         for entry in &others.0 {
-            owned.entry(&entry.api_version).or_default().add(entry.fields());
+            owned
+                .entry(&entry.api_version)
+                .or_default()
+                .add(entry.fields());
         }
 
         // First all that was applied goes. Then each version's managers get back what is theirs.
@@ -43,11 +52,22 @@ impl FieldManager<'_> {
         let Some(rest) = self.part_in_version(lessened, &whole).await? else {
             return Ok(merged);
         };
-        let pruned = without(place, &whole, &missing(place, &whole, &rest).intersection(&last));
-        Ok(self.part_in_version(pruned, &merged).await?.unwrap_or(merged))
+        let pruned = without(
+            place,
+            &whole,
+            &missing(place, &whole, &rest).intersection(&last),
+        );
+        Ok(self
+            .part_in_version(pruned, &merged)
+            .await?
+            .unwrap_or(merged))
     }
 
-    async fn in_version<'a>(&'a self, object: &Value, api_version: &'a str) -> Result<Option<(Value, &'a Schema)>, Status> {
+    async fn in_version<'a>(
+        &'a self,
+        object: &Value,
+        api_version: &'a str,
+    ) -> Result<Option<(Value, &'a Schema)>, Status> {
         if api_version == self.api_version && object.api_version() == api_version {
             return Ok(Some((object.clone(), self.schema)));
         }
@@ -55,14 +75,20 @@ impl FieldManager<'_> {
     }
 
     /// A part of an object in the version of `whole`.
-    async fn part_in_version(&self, mut part: Value, whole: &Value) -> Result<Option<Value>, Status> {
+    async fn part_in_version(
+        &self,
+        mut part: Value,
+        whole: &Value,
+    ) -> Result<Option<Value>, Status> {
         if part.api_version() == whole.api_version() {
             return Ok(Some(part));
         }
         // A conversion webhook needs an object with a name.
         let is_nameless = self.is_custom() && part.name().is_empty();
-        let own = is_nameless.then(|| std::mem::replace(part.at("metadata"), whole.metadata().clone()));
-        let Some((mut part, schema)) = self.versions.convert(part, whole.api_version()).await? else {
+        let own =
+            is_nameless.then(|| std::mem::replace(part.at("metadata"), whole.metadata().clone()));
+        let Some((mut part, schema)) = self.versions.convert(part, whole.api_version()).await?
+        else {
             return Ok(None);
         };
         match own {
@@ -90,17 +116,27 @@ fn paths_of(place: Place<'_>, value: &Value) -> FieldSet {
             for (key, field) in map.iter() {
                 let inner = place.child(key);
                 let mut child = paths_of(inner, field);
-                child.is_member |= inner.field.is_none() || field.as_object().is_some_and(|map| map.is_empty());
+                child.is_member |=
+                    inner.field.is_none() || field.as_object().is_some_and(|map| map.is_empty());
                 set.push(|| field_step(key), child);
             }
         }
         (Layout::Items(identity), Value::Array(items)) => {
             let mut by_step = BTreeMap::new();
-            for (step, item) in items.iter().filter_map(|item| Some((identity.step(item).ok()?, item))) {
-                let entry = by_step.entry(step).and_modify(|shared| *shared = FieldSet::leaf());
-                entry.or_insert_with(|| paths_of(identity.items, item)).is_member = true;
+            for (step, item) in items
+                .iter()
+                .filter_map(|item| Some((identity.step(item).ok()?, item)))
+            {
+                let entry = by_step
+                    .entry(step)
+                    .and_modify(|shared| *shared = FieldSet::leaf());
+                entry
+                    .or_insert_with(|| paths_of(identity.items, item))
+                    .is_member = true;
             }
-            by_step.into_iter().for_each(|(step, child)| set.push(|| step, child));
+            by_step
+                .into_iter()
+                .for_each(|(step, child)| set.push(|| step, child));
             set.sort();
         }
         _ => set.is_member = true,
@@ -130,12 +166,23 @@ fn without(place: Place<'_>, value: &Value, set: &FieldSet) -> Value {
     };
     let rest: Value = match (place.layout(), value) {
         _ if !set.has_children() => return value.clone(),
-        (Layout::Fields, Value::Object(map)) => {
-            Value::Object(map.iter().filter_map(|(key, field)| Some((key, kept(place.child(key), &field_step(key), field)?))).collect())
-        }
-        (Layout::Items(identity), Value::Array(items)) => {
-            items.iter().filter_map(|item| kept(identity.items, &identity.step(item).unwrap_or_default(), item)).collect()
-        }
+        (Layout::Fields, Value::Object(map)) => Value::Object(
+            map.iter()
+                .filter_map(|(key, field)| {
+                    Some((key, kept(place.child(key), &field_step(key), field)?))
+                })
+                .collect(),
+        ),
+        (Layout::Items(identity), Value::Array(items)) => items
+            .iter()
+            .filter_map(|item| {
+                kept(
+                    identity.items,
+                    &identity.step(item).unwrap_or_default(),
+                    item,
+                )
+            })
+            .collect(),
         _ => return value.clone(),
     };
     if rest.is_zero() { Value::Null } else { rest }

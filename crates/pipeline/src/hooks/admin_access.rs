@@ -25,7 +25,12 @@ impl WriteHook for AdminAccess {
         Box::pin(async move {
             // A spec cannot change, and neither can an allocation that is there.
             let field = match old {
-                None => requested(object),
+                None => requested(
+                    &writing
+                        .resource
+                        .rules
+                        .convert(object.clone(), "resource.k8s.io/v1")?,
+                ),
                 Some(old) if writing.subresource == "status" && allocated(old).is_none() => {
                     allocated(object)
                 }

@@ -84,7 +84,17 @@ fn is_costly(body: &[u8], is_yaml: bool) -> bool {
 async fn object(call: &Call, row: &Resource, options: &WriteOptions) -> Result<Value, Status> {
     let body = call.body().await?;
     let media = media_of(call, row.dialect.media)?;
-    let read = |row: &Resource| decode(row, media, &body, options.field_validation, &call.notes);
+    let is_replacement = call.head.method == http::Method::PUT;
+    let read = |row: &Resource| {
+        decode(
+            row,
+            media,
+            &body,
+            options.field_validation,
+            &call.notes,
+            is_replacement,
+        )
+    };
     let decoded = offload_if(is_costly(&body, media == Media::Yaml), || read(row)).await?;
     match decoded {
         // Older clients send the same object as `policy/v1beta1`.

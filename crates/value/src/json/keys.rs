@@ -17,7 +17,8 @@ pub fn key_paths(text: &[u8]) -> Vec<String> {
                 }
                 at += 1;
                 if std::mem::take(&mut expects_key) {
-                    let key = super::read::parse(text.get(start..at).unwrap_or_default()).unwrap_or_default();
+                    let key = super::read::parse(text.get(start..at).unwrap_or_default())
+                        .unwrap_or_default();
                     path.extend([if path.is_empty() { "" } else { "." }, key.text()]);
                     paths.push(path.clone());
                 }

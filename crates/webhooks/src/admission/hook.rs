@@ -47,8 +47,7 @@ impl Hook {
         let env = Env::admission(AdmissionInputs {
             authorizer: true,
             ..AdmissionInputs::default()
-        })
-        ;
+        });
         let timeout =
             Duration::from_secs(spec["timeoutSeconds"].as_i64().unwrap_or(10).unsigned_abs());
         Self {
@@ -95,11 +94,8 @@ impl Hook {
         };
         let subject = Subject::new(plugins, request, object, &matched).await?;
         let attempt = |decisions: &[_]| {
-            self.conditions.hold(
-                subject
-                    .for_conditions()
-                    .with_decisions(decisions),
-            )
+            self.conditions
+                .hold(subject.for_conditions().with_decisions(decisions))
         };
         match with_decisions(&*plugins.authorizer, request.user, attempt).await {
             Err(problem) if !self.fails_open() => Err(request.forbidden(

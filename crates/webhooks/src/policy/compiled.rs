@@ -1,9 +1,6 @@
 //! One policy's expressions, and what they say about one request.
 
-use pintle_cel::{
-    AccessCheck, AdmissionInputs, Decision, Env, Evaluation, Expect, 
-    RUNTIME_BUDGET,
-};
+use pintle_cel::{AccessCheck, AdmissionInputs, Decision, Env, Evaluation, Expect, RUNTIME_BUDGET};
 use pintle_value::{Str, Value};
 
 use crate::conditions::{Conditions, Expression, Question};
@@ -66,8 +63,7 @@ impl Policy {
             params: true,
             authorizer: true,
             variables: true,
-        })
-        ;
+        });
         for variable in spec["variables"].items() {
             // One that does not compile fails the expressions that use it.
             let _ = env.add_variable(variable["name"].text(), variable["expression"].text());
@@ -107,11 +103,21 @@ impl Policy {
         inputs: &Inputs<'a>,
         decisions: &'a [(AccessCheck, Decision)],
     ) -> Result<Verdict, Question> {
-        let bound = |evaluation: Evaluation<'a>| evaluation.with("params", inputs.params).with_decisions(decisions);
-        let start = || bound(inputs.subject.evaluation(RUNTIME_BUDGET)).with("namespaceObject", inputs.namespace);
+        let bound = |evaluation: Evaluation<'a>| {
+            evaluation
+                .with("params", inputs.params)
+                .with_decisions(decisions)
+        };
+        let start = || {
+            bound(inputs.subject.evaluation(RUNTIME_BUDGET))
+                .with("namespaceObject", inputs.namespace)
+        };
         let error = |problem| (!self.fails_open()).then(|| Failure::error(problem));
         let mut verdict = Verdict::default();
-        match self.conditions.hold(bound(inputs.subject.for_conditions()))? {
+        match self
+            .conditions
+            .hold(bound(inputs.subject.for_conditions()))?
+        {
             Ok(true) => {}
             outcome => {
                 return Ok(Verdict {
@@ -132,7 +138,7 @@ impl Policy {
                 .extend(failure.map(|failure| Failure { index, ..failure }));
         }
         let mut evaluation = start().without_authorizer();
-for (key, expression) in &self.annotations {
+        for (key, expression) in &self.annotations {
             match expression.evaluate(&mut evaluation)? {
                 Ok(value) => {
                     let text = value.text().trim();

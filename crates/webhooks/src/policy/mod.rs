@@ -51,7 +51,8 @@ impl Policies {
         for bound in all.as_deref().map_err(Status::clone)? {
             if let Some(problem) = self.misconfiguration(&bound.policy, request, object) {
                 let failure = Failure::error(format!("failed to configure policy: {problem}"));
-                first_denial.get_or_insert_with(|| refusal(&bound.policy, None, &failure, request, object));
+                first_denial
+                    .get_or_insert_with(|| refusal(&bound.policy, None, &failure, request, object));
                 continue;
             }
             let mut annotations = BTreeMap::new();
@@ -68,7 +69,9 @@ impl Policies {
                     ))),
                 };
                 first_denial = first_denial.or_else(|| {
-                    denial.map(|failure| refusal(&bound.policy, Some(binding), &failure, request, object))
+                    denial.map(|failure| {
+                        refusal(&bound.policy, Some(binding), &failure, request, object)
+                    })
                 });
             }
             for (key, values) in annotations {
@@ -82,11 +85,31 @@ impl Policies {
     }
 
     /// Why a policy that fails closed refuses all that it matches, whatever its bindings match.
-    fn misconfiguration(&self, policy: &Policy, request: &Attributes<'_>, object: &Value) -> Option<String> {
-        let kind = policy.object["spec"].get("paramKind").filter(|_| !policy.fails_open())?;
-        let is_broken = self.plugins.directory.find_kind(kind.api_version(), kind.kind()).is_none()
-            && !matches!(policy.criteria.matches(&self.plugins, request, object), Ok(None));
-        is_broken.then(|| format!("failed to find resource referenced by paramKind: '{}, Kind={}'", kind.api_version(), kind.kind()))
+    fn misconfiguration(
+        &self,
+        policy: &Policy,
+        request: &Attributes<'_>,
+        object: &Value,
+    ) -> Option<String> {
+        let kind = policy.object["spec"]
+            .get("paramKind")
+            .filter(|_| !policy.fails_open())?;
+        let is_broken = self
+            .plugins
+            .directory
+            .find_kind(kind.api_version(), kind.kind())
+            .is_none()
+            && !matches!(
+                policy.criteria.matches(&self.plugins, request, object),
+                Ok(None)
+            );
+        is_broken.then(|| {
+            format!(
+                "failed to find resource referenced by paramKind: '{}, Kind={}'",
+                kind.api_version(),
+                kind.kind()
+            )
+        })
     }
 
     /// Acts on one binding, and returns the failure for which it denies the request.
@@ -204,13 +227,19 @@ fn report(policy: &Policy, binding: &Binding, failure: &Failure, request: &Attri
     }
 }
 
-fn refusal(policy: &Policy, binding: Option<&Binding>,
+fn refusal(
+    policy: &Policy,
+    binding: Option<&Binding>,
     failure: &Failure,
     request: &Attributes<'_>,
     object: &Value,
 ) -> Status {
-    let binding = binding.map_or_else(String::new, |binding| format!(" with binding '{}'", binding.object.name()));
-    let message = format!("ValidatingAdmissionPolicy '{}'{binding} denied request: {}", policy.object.name(),
+    let binding = binding.map_or_else(String::new, |binding| {
+        format!(" with binding '{}'", binding.object.name())
+    });
+    let message = format!(
+        "ValidatingAdmissionPolicy '{}'{binding} denied request: {}",
+        policy.object.name(),
         failure.message
     );
     let mut status = request

@@ -36,5 +36,4 @@ impl Case<'_> {
         )
         .map(|()| pod)
     }
-
 }

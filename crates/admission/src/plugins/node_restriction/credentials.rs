@@ -74,14 +74,29 @@ impl Case<'_> {
     fn is_audience_of(self, pod: &Value, audience: &str) -> Result<bool, Status> {
         let mut outcome = Ok(false);
         for volume in Pod::new(pod).spec().volumes() {
-            let mut tokens = volume.projected().sources().iter().filter_map(|source| source.service_account_token().present());
+            let mut tokens = volume
+                .projected()
+                .sources()
+                .iter()
+                .filter_map(|source| source.service_account_token().present());
             let driver = self.driver_of(pod, volume);
-            let mut requests = CSIDriver::new(driver.as_ref().unwrap_or(&pintle_value::NULL)).spec().token_requests().iter();
-            if tokens.any(|token| token.audience() == audience) || requests.any(|token| token.audience() == audience) {
+            let mut requests = CSIDriver::new(driver.as_ref().unwrap_or(&pintle_value::NULL))
+                .spec()
+                .token_requests()
+                .iter();
+            if tokens.any(|token| token.audience() == audience)
+                || requests.any(|token| token.audience() == audience)
+            {
                 return Ok(true);
             }
             if let Err(missing) = driver {
-                outcome = Err(self.request.forbidden(self.object, format_args!("error validating audience {audience:?}: {}", missing.message)));
+                outcome = Err(self.request.forbidden(
+                    self.object,
+                    format_args!(
+                        "error validating audience {audience:?}: {}",
+                        missing.message
+                    ),
+                ));
             }
         }
         outcome
@@ -91,41 +106,84 @@ impl Case<'_> {
     fn driver_of(self, pod: &Value, volume: Volume<'_>) -> Result<Value, Status> {
         let get = |group, plural, namespace, name: &str| {
             let table = self.context.registry.table(group, plural)?;
-            table.get(namespace, name)?.ok_or_else(|| Status::not_found(table.resource().group_resource(), name))
+            table
+                .get(namespace, name)?
+                .ok_or_else(|| Status::not_found(table.resource().group_resource(), name))
         };
         let claim = match volume.persistent_volume_claim().claim_name().opt() {
-            None if volume.ephemeral().is_set() => Some(format!("{}-{}", pod.name(), volume.name())),
+            None if volume.ephemeral().is_set() => {
+                Some(format!("{}-{}", pod.name(), volume.name()))
+            }
             name => name.map(String::from),
         };
         let source = match claim {
             Some(claim) => {
                 let claim = get("", "persistentvolumeclaims", pod.namespace(), &claim)?;
-                let bound = get("", "persistentvolumes", "", &PersistentVolumeClaim::new(&claim).spec().volume_name())?;
+                let bound = get(
+                    "",
+                    "persistentvolumes",
+                    "",
+                    &PersistentVolumeClaim::new(&claim).spec().volume_name(),
+                )?;
                 Value::from(PersistentVolume::new(&bound).spec())
             }
             None => volume.into(),
         };
-        let migrated = MIGRATED.iter().find(|(field, _)| source.get(field).is_some()).map(|(_, driver)| *driver);
-        source["csi"]["driver"].as_str().or(migrated).map_or(Ok(Value::Null), |driver| get("storage.k8s.io", "csidrivers", "", driver))
+        let migrated = MIGRATED
+            .iter()
+            .find(|(field, _)| source.get(field).is_some())
+            .map(|(_, driver)| *driver);
+        source["csi"]["driver"]
+            .as_str()
+            .or(migrated)
+            .map_or(Ok(Value::Null), |driver| {
+                get("storage.k8s.io", "csidrivers", "", driver)
+            })
     }
 
     pub(super) async fn pod_certificate(self) -> Verdict {
-        let (spec, namespace) = (PodCertificateRequest::new(self.object).spec(), self.request.namespace);
+        let (spec, namespace) = (
+            PodCertificateRequest::new(self.object).spec(),
+            self.request.namespace,
+        );
         let is_create = self.request.operation == Create && self.request.subresource.is_empty();
-        self.require(is_create && spec.node_name() == self.node, "only create PodCertificateRequests, in its own name")?;
+        self.require(
+            is_create && spec.node_name() == self.node,
+            "only create PodCertificateRequests, in its own name",
+        )?;
         // What is not there yet is no refusal, so that the kubelet asks again.
-        let named = async |plural, namespace, name: &str, uid: &str| match self.find(plural, namespace, name).await {
+        let named = async |plural, namespace, name: &str, uid: &str| match self
+            .find(plural, namespace, name)
+            .await
+        {
             Ok(object) if object.uid() == uid => Ok(object),
-            _ => Err(Status::new(500, "", format_args!("{plural} has no {name:?} with the uid {uid:?}"))),
+            _ => Err(Status::new(
+                500,
+                "",
+                format_args!("{plural} has no {name:?} with the uid {uid:?}"),
+            )),
         };
         named("nodes", "", self.node, spec.node_uid().get()).await?;
-        let pod = named("pods", namespace, spec.pod_name().get(), spec.pod_uid().get()).await?;
+        let pod = named(
+            "pods",
+            namespace,
+            spec.pod_name().get(),
+            spec.pod_uid().get(),
+        )
+        .await?;
         let own = Pod::new(&pod).spec();
         self.require(
             own.node_name() == self.node && pod.annotation(MIRROR_ANNOTATION).is_none() && own.service_account_name() == spec.service_account_name(),
             "request certificates only for the service accounts of its own pods, and not for mirror pods",
         )?;
-        named("serviceaccounts", namespace, spec.service_account_name().get(), spec.service_account_uid().get()).await.map(drop)
+        named(
+            "serviceaccounts",
+            namespace,
+            spec.service_account_name().get(),
+            spec.service_account_uid().get(),
+        )
+        .await
+        .map(drop)
     }
 
     pub(super) fn certificate_request(self) -> Verdict {
@@ -147,4 +205,3 @@ impl Case<'_> {
         )
     }
 }
-

@@ -3,12 +3,11 @@
 mod case;
 mod credentials;
 
-use pintle_api::core_v1::{Node,  Pod, Volume};
+use pintle_api::core_v1::{Node, Pod, Volume};
 use pintle_api::meta_v1::ObjectMeta;
 
 use pintle_auth::pod_references;
 use pintle_kinds::pod::MIRROR_ANNOTATION;
-
 
 use self::case::Case;
 use super::prelude::*;
@@ -114,7 +113,7 @@ impl Case<'_> {
                 self.certificate_request()
             }
             (_, "certificates.k8s.io", "podcertificaterequests", _) => self.pod_certificate().await,
-_ => Ok(()),
+            _ => Ok(()),
         }
     }
 
@@ -163,7 +162,9 @@ _ => Ok(()),
             "not change a pod's labels",
         )?;
         self.require(
-            new.status().resource_claim_statuses() == old.status().resource_claim_statuses() && new.status().extended_resource_claim_status() == old.status().extended_resource_claim_status(),
+            new.status().resource_claim_statuses() == old.status().resource_claim_statuses()
+                && new.status().extended_resource_claim_status()
+                    == old.status().extended_resource_claim_status(),
             "not change a pod's resource claims",
         )
     }
@@ -197,7 +198,6 @@ _ => Ok(()),
             self.require(false, &format!("not set the label {key}"))
         })
     }
-
 }
 
 fn needs_the_api(volume: Volume<'_>) -> bool {

@@ -58,12 +58,26 @@ struct Control {
     detail: fn(Subject<'_>) -> Option<String>,
 }
 
-const fn control(level: Level, since: u32, name: &'static str, detail: fn(Subject<'_>) -> Option<String>) -> Control {
-    Control { level, since, replaced: u32::MAX, name, detail }
+const fn control(
+    level: Level,
+    since: u32,
+    name: &'static str,
+    detail: fn(Subject<'_>) -> Option<String>,
+) -> Control {
+    Control {
+        level,
+        since,
+        replaced: u32::MAX,
+        name,
+        detail,
+    }
 }
 
 const fn replaced(version: u32, control: Control) -> Control {
-    Control { replaced: version, ..control }
+    Control {
+        replaced: version,
+        ..control
+    }
 }
 
 #[rustfmt::skip]
@@ -133,13 +147,26 @@ pub(super) struct Violation {
 
 /// `pod` may be a pod too, which has the same two fields.
 pub(super) fn violations(pod: PodTemplateSpec<'_>, standard: Standard) -> Vec<Violation> {
-    let subject = Subject { pod, spec: pod.spec(), minor: standard.minor };
+    let subject = Subject {
+        pod,
+        spec: pod.spec(),
+        minor: standard.minor,
+    };
     let applies = |control: &&Control| {
         let is_replaced = standard.level == Restricted && control.replaced <= standard.minor;
         control.level <= standard.level && control.since <= standard.minor && !is_replaced
     };
-    let violation = |control: &Control| Some(Violation { name: control.name, detail: (control.detail)(subject)? });
-    CONTROLS.iter().filter(applies).filter_map(violation).collect()
+    let violation = |control: &Control| {
+        Some(Violation {
+            name: control.name,
+            detail: (control.detail)(subject)?,
+        })
+    };
+    CONTROLS
+        .iter()
+        .filter(applies)
+        .filter_map(violation)
+        .collect()
 }
 
 #[derive(Clone, Copy)]
@@ -163,8 +190,13 @@ impl<'a> Subject<'a> {
     /// The containers that lack a setting, which the pod could make for all of them.
     fn unset(self, is_set: fn(SecurityContext<'a>) -> bool, setting: &str) -> Option<String> {
         let is_inherited = is_set(self.spec.security_context().cast());
-        let found = Offenders::containers(self.spec, |each| when(!is_inherited && !is_set(each.security_context())));
-        Some(format!("pod or {}", found.must(&format!("set securityContext.{setting}"))?))
+        let found = Offenders::containers(self.spec, |each| {
+            when(!is_inherited && !is_set(each.security_context()))
+        });
+        Some(format!(
+            "pod or {}",
+            found.must(&format!("set securityContext.{setting}"))?
+        ))
     }
 
     /// The annotations under some prefixes whose profile is neither a default nor a local one.
@@ -172,14 +204,17 @@ impl<'a> Subject<'a> {
         let annotations = self.pod.metadata().annotations().iter();
         let unconfined: Vec<String> = annotations
             .filter(|(key, _)| prefixes.iter().any(|prefix| key.starts_with(prefix)))
-            .filter(|(_, profile)| !defaults.contains(&profile.get()) && !profile.starts_with("localhost/"))
+            .filter(|(_, profile)| {
+                !defaults.contains(&profile.get()) && !profile.starts_with("localhost/")
+            })
             .map(|(key, profile)| format!("{key}={:?}", profile.get()))
             .collect();
         joined(unconfined.iter().map(String::as_str), ", ")
     }
 
     fn allows(self, list: &[(&str, u32)], name: &str) -> bool {
-        list.iter().any(|&(listed, since)| listed == name && since <= self.minor)
+        list.iter()
+            .any(|&(listed, since)| listed == name && since <= self.minor)
     }
 }
 
@@ -197,19 +232,44 @@ fn unconfined(profile_type: Option<&str>) -> Option<&str> {
 }
 
 fn added_capabilities(pod: Subject<'_>, allowed: &[&str]) -> Option<String> {
-    let found = Offenders::containers(pod.spec, |each| each.security_context().capabilities().add().texts().filter(|name| !allowed.contains(name)));
-    found.who(|found| format!("must not include {} in securityContext.capabilities.add", quoted(found.values())))
+    let found = Offenders::containers(pod.spec, |each| {
+        each.security_context()
+            .capabilities()
+            .add()
+            .texts()
+            .filter(|name| !allowed.contains(name))
+    });
+    found.who(|found| {
+        format!(
+            "must not include {} in securityContext.capabilities.add",
+            quoted(found.values())
+        )
+    })
 }
 
 fn unmasked_proc(pod: Subject<'_>) -> Option<String> {
-    let found = Offenders::containers(pod.spec, |each| each.security_context().proc_mount().opt().filter(|mount| *mount != "Default"));
+    let found = Offenders::containers(pod.spec, |each| {
+        each.security_context()
+            .proc_mount()
+            .opt()
+            .filter(|mount| *mount != "Default")
+    });
     found.must_not_set("securityContext.procMount")
 }
 
 fn app_armor(pod: Subject<'_>) -> Option<String> {
-    let fields = Offenders::contexts(pod.spec, |context| unconfined(context.app_armor_profile().r#type().opt()));
-    let annotations = pod.annotations(&["container.apparmor.security.beta.kubernetes.io/"], &["", "runtime/default"]);
-    let details = [fields.must_not_set("AppArmor profile type"), annotations.map(|found| format!("annotation must not set AppArmor profile type to {found}"))];
+    let fields = Offenders::contexts(pod.spec, |context| {
+        unconfined(context.app_armor_profile().r#type().opt())
+    });
+    let annotations = pod.annotations(
+        &["container.apparmor.security.beta.kubernetes.io/"],
+        &["", "runtime/default"],
+    );
+    let details = [
+        fields.must_not_set("AppArmor profile type"),
+        annotations
+            .map(|found| format!("annotation must not set AppArmor profile type to {found}")),
+    ];
     joined(details.iter().flatten().map(String::as_str), "; ")
 }
 
@@ -217,34 +277,75 @@ fn se_linux(pod: Subject<'_>) -> Option<String> {
     let found = Offenders::contexts(pod.spec, |context| {
         let options = context.se_linux_options();
         let kind = Some(options.r#type().get()).filter(|kind| !pod.allows(&SELINUX_TYPES, kind));
-        let named = [("user", options.user()), ("role", options.role())].into_iter().filter(|(_, value)| !value.is_empty());
-        kind.map(|kind| format!("type {kind:?}")).into_iter().chain(named.map(|(name, _)| format!("{name} may not be set")))
+        let named = [("user", options.user()), ("role", options.role())]
+            .into_iter()
+            .filter(|(_, value)| !value.is_empty());
+        kind.map(|kind| format!("type {kind:?}"))
+            .into_iter()
+            .chain(named.map(|(name, _)| format!("{name} may not be set")))
     });
-    found.who(|found| format!("set forbidden securityContext.seLinuxOptions: {}", joined(found.values(), "; ").unwrap_or_default()))
+    found.who(|found| {
+        format!(
+            "set forbidden securityContext.seLinuxOptions: {}",
+            joined(found.values(), "; ").unwrap_or_default()
+        )
+    })
 }
 
 fn unconfined_seccomp(pod: Subject<'_>) -> Option<String> {
     if pod.minor >= 19 {
-        let found = Offenders::contexts(pod.spec, |context| unconfined(context.seccomp_profile().r#type().opt()));
+        let found = Offenders::contexts(pod.spec, |context| {
+            unconfined(context.seccomp_profile().r#type().opt())
+        });
         return found.must_not_set("securityContext.seccompProfile.type");
     }
-    let prefixes = ["seccomp.security.alpha.kubernetes.io/pod", "container.seccomp.security.alpha.kubernetes.io/"];
-    Some(format!("forbidden annotation {}", pod.annotations(&prefixes, &["runtime/default", "docker/default"])?))
+    let prefixes = [
+        "seccomp.security.alpha.kubernetes.io/pod",
+        "container.seccomp.security.alpha.kubernetes.io/",
+    ];
+    Some(format!(
+        "forbidden annotation {}",
+        pod.annotations(&prefixes, &["runtime/default", "docker/default"])?
+    ))
 }
 
 fn restricted_volumes(pod: Subject<'_>) -> Option<String> {
     let sources = pod.spec.volumes().iter().filter_map(|volume| {
-        let source = volume.tree().fields().keys().find(|key| *key != "name" && !RESTRICTED_VOLUMES.contains(key));
+        let source = volume
+            .tree()
+            .fields()
+            .keys()
+            .find(|key| *key != "name" && !RESTRICTED_VOLUMES.contains(key));
         Some((volume.name().get(), source?))
     });
     let (names, kinds): (Vec<&str>, std::collections::BTreeSet<&str>) = sources.unzip();
     let uses = if names.len() == 1 { "uses" } else { "use" };
-    (!names.is_empty()).then(|| format!("{} {uses} {}", listed("volume", names), listed("restricted volume type", kinds)))
+    (!names.is_empty()).then(|| {
+        format!(
+            "{} {uses} {}",
+            listed("volume", names),
+            listed("restricted volume type", kinds)
+        )
+    })
 }
 
 fn hosts(container: Container<'_>) -> impl Iterator<Item = &str> {
-    let probes = [container.liveness_probe(), container.readiness_probe(), container.startup_probe()];
-    let hooks = [container.lifecycle().post_start(), container.lifecycle().pre_stop()];
+    let probes = [
+        container.liveness_probe(),
+        container.readiness_probe(),
+        container.startup_probe(),
+    ];
+    let hooks = [
+        container.lifecycle().post_start(),
+        container.lifecycle().pre_stop(),
+    ];
     let handlers = probes.map(View::cast).into_iter().chain(hooks);
-    handlers.flat_map(|handler| [handler.http_get().host().get(), handler.tcp_socket().host().get()]).filter(|host| !host.is_empty())
+    handlers
+        .flat_map(|handler| {
+            [
+                handler.http_get().host().get(),
+                handler.tcp_socket().host().get(),
+            ]
+        })
+        .filter(|host| !host.is_empty())
 }

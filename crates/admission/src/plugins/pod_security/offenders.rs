@@ -9,11 +9,19 @@ use pintle_kinds::pod::containers;
 /// `container "a"`, or `containers "a", "b"`.
 pub(super) fn listed<'a>(noun: &str, names: impl IntoIterator<Item = &'a str>) -> String {
     let names: Vec<&str> = names.into_iter().collect();
-    format!("{noun}{} {}", if names.len() == 1 { "" } else { "s" }, quoted(names))
+    format!(
+        "{noun}{} {}",
+        if names.len() == 1 { "" } else { "s" },
+        quoted(names)
+    )
 }
 
 pub(super) fn quoted<'a>(texts: impl IntoIterator<Item = &'a str>) -> String {
-    texts.into_iter().map(|text| format!("{text:?}")).collect::<Vec<_>>().join(", ")
+    texts
+        .into_iter()
+        .map(|text| format!("{text:?}"))
+        .collect::<Vec<_>>()
+        .join(", ")
 }
 
 #[derive(Default)]
@@ -25,7 +33,10 @@ pub(super) struct Offenders<'a> {
 
 impl<'a> Offenders<'a> {
     /// The containers in which `find` finds a forbidden value.
-    pub fn containers<I: IntoIterator<Item: ToString>>(spec: PodSpec<'a>, find: impl Fn(Container<'a>) -> I) -> Self {
+    pub fn containers<I: IntoIterator<Item: ToString>>(
+        spec: PodSpec<'a>,
+        find: impl Fn(Container<'a>) -> I,
+    ) -> Self {
         let mut offenders = Self::default();
         for container in containers(spec) {
             if offenders.note(find(container)) {
@@ -36,14 +47,21 @@ impl<'a> Offenders<'a> {
     }
 
     /// The same for security contexts, the pod's own among them.
-    pub fn contexts<I: IntoIterator<Item: ToString>>(spec: PodSpec<'a>, find: impl Fn(SecurityContext<'a>) -> I) -> Self {
+    pub fn contexts<I: IntoIterator<Item: ToString>>(
+        spec: PodSpec<'a>,
+        find: impl Fn(SecurityContext<'a>) -> I,
+    ) -> Self {
         let mut offenders = Self::containers(spec, |container| find(container.security_context()));
         offenders.has_pod = offenders.note(find(spec.security_context().cast()));
         offenders
     }
 
     fn note(&mut self, values: impl IntoIterator<Item: ToString>) -> bool {
-        values.into_iter().map(|value| self.values.insert(value.to_string())).count() > 0
+        values
+            .into_iter()
+            .map(|value| self.values.insert(value.to_string()))
+            .count()
+            > 0
     }
 
     pub fn values(&self) -> impl Iterator<Item = &str> {
@@ -52,13 +70,23 @@ impl<'a> Offenders<'a> {
 
     /// `uses` or `use`, to follow their names.
     pub fn uses(&self) -> &'static str {
-        if self.containers.len() == 1 { "uses" } else { "use" }
+        if self.containers.len() == 1 {
+            "uses"
+        } else {
+            "use"
+        }
     }
 
     /// Their names and then `rest`, if there are any.
     pub fn who(&self, rest: impl FnOnce(&Self) -> String) -> Option<String> {
-        let containers = (!self.containers.is_empty()).then(|| listed("container", self.containers.iter().copied()));
-        let names: Vec<String> = self.has_pod.then(|| "pod".into()).into_iter().chain(containers).collect();
+        let containers = (!self.containers.is_empty())
+            .then(|| listed("container", self.containers.iter().copied()));
+        let names: Vec<String> = self
+            .has_pod
+            .then(|| "pod".into())
+            .into_iter()
+            .chain(containers)
+            .collect();
         (!names.is_empty()).then(|| format!("{} {}", names.join(" and "), rest(self)))
     }
 

@@ -24,7 +24,7 @@ const MAX_ATTEMPTS: usize = 16;
 
 pub(crate) struct Quota {
     context: Context,
-quotas: Table,
+    quotas: Table,
     /// The resources that may be used only where a quota covers them.
     limited: Value,
     /// Requests in one namespace take turns, which spares them conflicts with each other.
@@ -51,7 +51,9 @@ impl Quota {
             .registry
             .table("", "resourcequotas")
             .map_err(|status| status.to_string())?;
-        Ok(Self { context: context.clone(), quotas,
+        Ok(Self {
+            context: context.clone(),
+            quotas,
             limited,
             turns: std::array::from_fn(|_| Mutex::new(())),
             hasher: RandomState::new(),
@@ -71,7 +73,10 @@ impl Quota {
     async fn charge(&self, request: &Attributes<'_>, object: &Value) -> Verdict {
         let mut bill = Bill::new(request, object);
         if bill.resource == GroupResource::new("resource.k8s.io", "resourceclaims") {
-            let claim = request.resource.rules.convert(object.clone(), "resource.k8s.io/v1")?;
+            let claim = request
+                .resource
+                .rules
+                .convert(object.clone(), "resource.k8s.io/v1")?;
             bill.total.extend(devices::usage_of(&self.context, &claim)?);
             bill.increase = bill.total.clone();
         }
@@ -118,7 +123,8 @@ impl Plugin for Quota {
                 request.resource.is_namespaced && request.resource.storage.is_some()
             }
             (Update, "", "pods", "" | "resize")
-            | (Update, "", "services" | "persistentvolumeclaims", "") | (Update, "", "persistentvolumeclaims", "status") => true,
+            | (Update, "", "services" | "persistentvolumeclaims", "")
+            | (Update, "", "persistentvolumeclaims", "status") => true,
             _ => false,
         };
         can_use_more && (!self.limited.is_null() || self.has_quota(request.namespace))
@@ -217,7 +223,10 @@ impl<'a> Bill<'a> {
         }
         let limits: Vec<_> = hard
             .keys()
-            .filter(|limit| is_measured(self.resource, limit) || (self.resource.group == "resource.k8s.io" && usage.contains_key(*limit)))
+            .filter(|limit| {
+                is_measured(self.resource, limit)
+                    || (self.resource.group == "resource.k8s.io" && usage.contains_key(*limit))
+            })
             .collect();
         let unspecified = limits.iter().filter(|_| is_pod).map(|limit| {
             (
@@ -292,7 +301,10 @@ impl<'a> Bill<'a> {
                 .flat_map(|quota| scopes(*quota))
                 .any(|own| own["scopeName"] == scope["scopeName"] && matches(&own))
         };
-        limited.items().iter().filter(|_| !self.increase.is_empty())
+        limited
+            .items()
+            .iter()
+            .filter(|_| !self.increase.is_empty())
             .find_map(|entry| {
                 let needs_quota = |name: &&Str| {
                     entry["matchContains"]

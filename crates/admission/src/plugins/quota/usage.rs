@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use pintle_api::View;
 use pintle_api::core_v1::{
-    PersistentVolumeClaim, Pod, PodAffinity, PodSpec, ResourceRequirementsMut, ScopedResourceSelectorRequirement, Service,
+    PersistentVolumeClaim, Pod, PodAffinity, PodSpec, ResourceRequirementsMut,
+    ScopedResourceSelectorRequirement, Service,
 };
 
 use pintle_kinds::pod::{
@@ -34,7 +35,6 @@ const STORAGE_CLASS_INFIX: &str = ".storageclass.storage.k8s.io/";
 pub(super) const DEVICE_CLASS_PREFIX: &str = "deviceclass.resource.kubernetes.io/";
 pub(super) const DEVICE_CLASS_SUFFIX: &str = ".deviceclass.resource.k8s.io/devices";
 
-
 pub(super) fn count(number: i64) -> Quantity {
     Quantity::new(number, Format::DecimalSi)
 }
@@ -52,7 +52,9 @@ pub(super) fn is_measured(resource: GroupResource<'_>, limit: &str) -> bool {
             ("", "pods") => {
                 COMPUTE.contains(&requested.or(limit.strip_prefix("limits.")).unwrap_or(limit))
                     || is_huge_pages(requested.unwrap_or(limit))
-                    || requested.is_some_and(|name| is_extended(name) || name.starts_with(DEVICE_CLASS_PREFIX))
+                    || requested.is_some_and(|name| {
+                        is_extended(name) || name.starts_with(DEVICE_CLASS_PREFIX)
+                    })
             }
             ("", "services") => matches!(limit, "services.nodeports" | "services.loadbalancers"),
             ("", "persistentvolumeclaims") => {
@@ -77,7 +79,7 @@ pub(super) fn usage_of(resource: GroupResource<'_>, object: &Value) -> Usage {
         ("", "pods") => add_pod(Pod::new(object), &mut usage),
         ("", "services") => add_service(Service::new(object), &mut usage),
         ("", "persistentvolumeclaims") => add_claim(PersistentVolumeClaim::new(object), &mut usage),
-        
+
         _ => {}
     }
     usage
@@ -103,18 +105,32 @@ fn add_pod(pod: Pod<'_>, usage: &mut Usage) {
 /// The pod with what each container still holds on its node, if a resize has asked for less.
 fn as_held(pod: Pod<'_>) -> Value {
     let status = pod.status();
-    let is_infeasible = status.conditions().iter().any(|condition| condition.r#type() == "PodResizePending" && condition.reason() == "Infeasible");
+    let is_infeasible = status.conditions().iter().any(|condition| {
+        condition.r#type() == "PodResizePending" && condition.reason() == "Infeasible"
+    });
     let mut held = Value::from(pod);
-    for (list, statuses) in [("containers", status.container_statuses()), ("initContainers", status.init_container_statuses())] {
+    for (list, statuses) in [
+        ("containers", status.container_statuses()),
+        ("initContainers", status.init_container_statuses()),
+    ] {
         for status in statuses.iter().filter(|status| status.resources().is_set()) {
             let mut containers = held.at("spec").at(list).items_mut().iter_mut();
-            let Some(container) = containers.find(|container| container["name"] == status.name().get()) else { continue };
+            let Some(container) =
+                containers.find(|container| container["name"] == status.name().get())
+            else {
+                continue;
+            };
             let mut resources = ResourceRequirementsMut::new(container.at("resources"));
             if is_infeasible {
                 resources.requests().clear();
                 resources.limits().clear();
             }
-            for (name, amount) in status.resources().requests().iter().chain(status.allocated_resources().iter()) {
+            for (name, amount) in status
+                .resources()
+                .requests()
+                .iter()
+                .chain(status.allocated_resources().iter())
+            {
                 let most = resources.view().requests().at(name).get().max(amount.get());
                 resources.requests().at(name).set(most.to_string());
             }
@@ -164,8 +180,6 @@ fn add_claim(claim: PersistentVolumeClaim<'_>, usage: &mut Usage) {
         );
     }
 }
-
-
 
 /// The containers that leave out a CPU or memory amount that a quota limits under this name.
 pub(super) fn containers_without<'a>(spec: PodSpec<'a>, limit: &str) -> Vec<&'a str> {

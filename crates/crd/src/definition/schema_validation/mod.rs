@@ -59,7 +59,8 @@ const PRESERVE: &str = "x-kubernetes-preserve-unknown-fields";
 pub(super) fn validate_schema(
     schema: &Value,
     has_status: bool,
-    old_spec: Option<&Value>, features: Features,
+    old_spec: Option<&Value>,
+    features: Features,
     at: Place<'_>,
     errors: &mut FieldErrors,
 ) {

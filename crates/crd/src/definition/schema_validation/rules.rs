@@ -20,12 +20,14 @@ const REASONS: &[&str] = &[
 
 pub(super) fn validate_rules(
     root: &Node,
-    old_spec: Option<&Value>, features: pintle_release::Features,
+    old_spec: Option<&Value>,
+    features: pintle_release::Features,
     at: Place<'_>,
     errors: &mut FieldErrors,
 ) {
     let mut walk = Walk {
-        old_spec, compatible_minor: features.compatible_minor(),
+        old_spec,
+        compatible_minor: features.compatible_minor(),
         costs: Vec::new(),
         errors,
     };
@@ -87,7 +89,7 @@ struct Scope {
 
 struct Walk<'a> {
     old_spec: Option<&'a Value>,
-compatible_minor: u8,
+    compatible_minor: u8,
     /// Each expression's estimate, and where it is.
     costs: Vec<(u64, Path)>,
     errors: &'a mut FieldErrors,

@@ -24,7 +24,9 @@ pub struct Regex {
 /// Compiles a pattern written in Go's syntax.
 pub fn compile(pattern: &str) -> Result<Regex, RegexError> {
     let translated = translate(pattern)?;
-    let mut parser = regex_syntax::ParserBuilder::new().nest_limit(5 * MAX_NESTING as u32).build();
+    let mut parser = regex_syntax::ParserBuilder::new()
+        .nest_limit(5 * MAX_NESTING as u32)
+        .build();
     // The translation is well formed, so only the name of a Unicode class can be at fault.
     let mut hir = parser.parse(&translated).map_err(|_| BAD_RANGE)?;
     let has_large_classes = translated.contains(r"\p") || translated.contains(r"\P");
@@ -33,7 +35,10 @@ pub fn compile(pattern: &str) -> Result<Regex, RegexError> {
         hir = alphabet.respell(&hir);
     }
     let config = meta::Config::new().nfa_size_limit(Some(MAX_PROGRAM_BYTES));
-    let engine = meta::Builder::new().configure(config).build_from_hir(&hir).map_err(|_| TOO_LARGE)?;
+    let engine = meta::Builder::new()
+        .configure(config)
+        .build_from_hir(&hir)
+        .map_err(|_| TOO_LARGE)?;
     Ok(Regex { engine, alphabet })
 }
 
@@ -58,7 +63,8 @@ impl Regex {
         let (mut from, mut last_end) = (0, None);
         std::iter::from_fn(move || {
             loop {
-                let input = regex_automata::Input::new(&*respelt).range(Some(from).filter(|from| *from <= respelt.len())?..);
+                let input = regex_automata::Input::new(&*respelt)
+                    .range(Some(from).filter(|from| *from <= respelt.len())?..);
                 let found = self.engine.find(input)?;
                 from = found.end() + usize::from(found.is_empty());
                 // As in Go, an empty match right after another does not count.
@@ -66,8 +72,14 @@ impl Regex {
                     continue;
                 }
                 let [start, end] = [found.start(), found.end()].map(|position| {
-                    let characters = respelt[std::mem::replace(&mut passed, position)..position].chars().count();
-                    own += text[own..].chars().take(characters).map(char::len_utf8).sum::<usize>();
+                    let characters = respelt[std::mem::replace(&mut passed, position)..position]
+                        .chars()
+                        .count();
+                    own += text[own..]
+                        .chars()
+                        .take(characters)
+                        .map(char::len_utf8)
+                        .sum::<usize>();
                     own
                 });
                 return Some(&text[start..end]);
@@ -96,9 +108,9 @@ mod tests {
             (r"^\p{^Greek}\PL$", "a1", "α1"),
             (r"^[[:alpha:]\D]$", "-", "1"),
             (r"a\b", "aé", "ab"),
-(r"^[\p{L}\p{Z}\p{N}_.:/=+\-@]{0,256}$", "Größe ٣", "a€"),
-(r"(?i)^(é\p{Lu}|.€){1,1000}$", "Éω\u{80}€", "éé€"),
-(r"^[^\x{d800}-\x{dfff}]\x{d800}?\P{Cs}$", "é😀", "é"),
+            (r"^[\p{L}\p{Z}\p{N}_.:/=+\-@]{0,256}$", "Größe ٣", "a€"),
+            (r"(?i)^(é\p{Lu}|.€){1,1000}$", "Éω\u{80}€", "éé€"),
+            (r"^[^\x{d800}-\x{dfff}]\x{d800}?\P{Cs}$", "é😀", "é"),
         ] {
             let regex = compile(pattern).unwrap();
             assert!(
@@ -110,7 +122,12 @@ mod tests {
 
     #[test]
     fn matches_are_parts_of_the_text_itself() {
-        let found = |pattern, text| compile(pattern).unwrap().matches(text).collect::<Vec<&str>>();
+        let found = |pattern, text| {
+            compile(pattern)
+                .unwrap()
+                .matches(text)
+                .collect::<Vec<&str>>()
+        };
         assert_eq!(found(r"\pL+", "日本 €é1😀ж"), ["日本", "é", "ж"]);
         assert_eq!(found("a*", "baaé"), ["", "aa", ""]);
     }

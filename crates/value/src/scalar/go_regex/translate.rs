@@ -5,7 +5,6 @@
 
 use std::fmt::Write;
 
-
 /// A class without members.
 const NOTHING: &str = r"[^\x00-\x{10ffff}]";
 const MAX_PATTERN_BYTES: usize = 64 << 10;
@@ -62,8 +61,8 @@ enum Last {
 
 enum Escape {
     /// A code point, which in Go may be a surrogate that no text has.
-Char(u32),
-Class(String),
+    Char(u32),
+    Class(String),
 }
 
 struct Translator<'a> {
@@ -260,7 +259,10 @@ impl<'a> Translator<'a> {
             return Ok(());
         }
         match self.escape()? {
-            Escape::Char(code) => match char::from_u32(code) { Some(char) => self.literal(char), None => self.emit(NOTHING, Last::Atom(1)) },
+            Escape::Char(code) => match char::from_u32(code) {
+                Some(char) => self.literal(char),
+                None => self.emit(NOTHING, Last::Atom(1)),
+            },
             Escape::Class(class) => self.emit(&class, Last::Atom(1)),
         }
         Ok(())
@@ -302,10 +304,10 @@ impl<'a> Translator<'a> {
                     .then_some(())
                     .ok_or(BAD_RANGE)?;
                 match (kind, name) {
-('p', "Cs") => class(NOTHING),
-(_, "Cs") => class(r"\x00-\x{10ffff}"),
-_ => class(&format!("\\{kind}{{{name}}}")),
-}
+                    ('p', "Cs") => class(NOTHING),
+                    (_, "Cs") => class(r"\x00-\x{10ffff}"),
+                    _ => class(&format!("\\{kind}{{{name}}}")),
+                }
             }
             'x' => code_point(self.argument(2).ok_or(BAD_ESCAPE)?, 16)?,
             'a' => Escape::Char('\x07'.into()),
@@ -314,7 +316,9 @@ _ => class(&format!("\\{kind}{{{name}}}")),
             'r' => Escape::Char('\r'.into()),
             't' => Escape::Char('\t'.into()),
             'v' => Escape::Char('\x0b'.into()),
-            _ if letter.is_ascii() && !letter.is_ascii_alphanumeric() => Escape::Char(letter.into()),
+            _ if letter.is_ascii() && !letter.is_ascii_alphanumeric() => {
+                Escape::Char(letter.into())
+            }
             _ => return Err(BAD_ESCAPE),
         })
     }
@@ -366,7 +370,10 @@ _ => class(&format!("\\{kind}{{{name}}}")),
                     };
                 }
                 let past_surrogates = |code, bound| char::from_u32(code).unwrap_or(bound);
-                let (low, high) = (past_surrogates(low, '\u{e000}'), past_surrogates(high, '\u{d7ff}'));
+                let (low, high) = (
+                    past_surrogates(low, '\u{e000}'),
+                    past_surrogates(high, '\u{d7ff}'),
+                );
                 if low > high {
                     self.out.push_str(NOTHING);
                 } else {
@@ -395,4 +402,3 @@ fn code_point(digits: &str, radix: u32) -> Result<Escape> {
         .map(Escape::Char)
         .ok_or(BAD_ESCAPE)
 }
-

@@ -23,7 +23,9 @@ pub(super) fn is_blank(char: char) -> bool {
 
 /// Whether the text is empty or starts with white space.
 pub(super) fn starts_with_gap(text: &str) -> bool {
-    text.chars().next().is_none_or(|char| is_blank(char) || is_break(char))
+    text.chars()
+        .next()
+        .is_none_or(|char| is_blank(char) || is_break(char))
 }
 
 #[derive(Clone, Copy)]
@@ -41,11 +43,20 @@ pub(super) struct Cursor<'a> {
 
 impl<'a> Cursor<'a> {
     pub fn new(text: &'a str) -> Self {
-        Self { rest: text, line: 1, column: 0, is_fresh: true, in_flow: false }
+        Self {
+            rest: text,
+            line: 1,
+            column: 0,
+            is_fresh: true,
+            in_flow: false,
+        }
     }
 
     pub fn error(&self, problem: impl Into<String>) -> YamlError {
-        YamlError { line: self.line, problem: problem.into() }
+        YamlError {
+            line: self.line,
+            problem: problem.into(),
+        }
     }
 
     pub fn peek(&self) -> Option<char> {
@@ -61,7 +72,11 @@ impl<'a> Cursor<'a> {
     }
 
     pub fn take_while(&mut self, wanted: impl Fn(char) -> bool) -> &'a str {
-        self.take(self.rest.find(|char| !wanted(char)).unwrap_or(self.rest.len()))
+        self.take(
+            self.rest
+                .find(|char| !wanted(char))
+                .unwrap_or(self.rest.len()),
+        )
     }
 
     pub fn eat(&mut self, wanted: char) -> bool {
@@ -71,7 +86,10 @@ impl<'a> Cursor<'a> {
     /// Reads the end of a line, and gives the character that stands for it in a scalar.
     pub fn line_break(&mut self) -> Option<char> {
         let char = self.peek().filter(|char| is_break(*char))?;
-        self.rest = self.rest.strip_prefix("\r\n").unwrap_or(&self.rest[char.len_utf8()..]);
+        self.rest = self
+            .rest
+            .strip_prefix("\r\n")
+            .unwrap_or(&self.rest[char.len_utf8()..]);
         (self.line, self.column) = (self.line + 1, 0);
         Some(if char < '\u{2028}' { '\n' } else { char })
     }
@@ -99,7 +117,9 @@ impl<'a> Cursor<'a> {
 
     /// Whether `---` or `...` starts this line.
     pub fn at_marker(&self) -> bool {
-        self.column == 0 && (self.rest.starts_with("---") || self.rest.starts_with("...")) && starts_with_gap(&self.rest[3..])
+        self.column == 0
+            && (self.rest.starts_with("---") || self.rest.starts_with("..."))
+            && starts_with_gap(&self.rest[3..])
     }
 
     pub fn at_end_of_document(&self) -> bool {

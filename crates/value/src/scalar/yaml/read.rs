@@ -53,7 +53,10 @@ fn decode(bytes: &[u8]) -> Result<Cow<'_, str>> {
                 .map_err(|error| at(&rest[..error.valid_up_to()], "the text is not valid UTF-8"))?,
         ),
     };
-    let is_forbidden = |char: char| (char.is_control() && char != '\t' && !is_break(char)) || matches!(char, '\u{fffe}' | '\u{ffff}');
+    let is_forbidden = |char: char| {
+        (char.is_control() && char != '\t' && !is_break(char))
+            || matches!(char, '\u{fffe}' | '\u{ffff}')
+    };
     match text.find(is_forbidden) {
         Some(position) => Err(at(
             &text.as_bytes()[..position],
@@ -62,4 +65,3 @@ fn decode(bytes: &[u8]) -> Result<Cow<'_, str>> {
         None => Ok(text),
     }
 }
-

@@ -51,7 +51,15 @@ fn is_word(char: char) -> bool {
 impl<'a> Reader<'a> {
     pub fn new(text: &'a str) -> Self {
         let (anchors, tag_prefixes, duplicates) = Default::default();
-        Self { cursor: Cursor::new(text), indent: -1, depth: 0, anchors, tag_prefixes, has_read_root: false, duplicates }
+        Self {
+            cursor: Cursor::new(text),
+            indent: -1,
+            depth: 0,
+            anchors,
+            tag_prefixes,
+            has_read_root: false,
+            duplicates,
+        }
     }
 
     fn here<T>(&self, outcome: std::result::Result<T, String>) -> Result<T> {
@@ -85,11 +93,19 @@ impl<'a> Reader<'a> {
         let first_line = self.cursor.line;
         self.tag_prefixes = vec![("!", "!"), ("!!", CORE_TAGS)];
         while self.cursor.column == 0 && self.cursor.eat('%') {
-            let words = self.cursor.take_while(|char| !is_break(char)).split_whitespace();
-            match words.take_while(|word| !word.starts_with('#')).collect::<Vec<_>>()[..] {
+            let words = self
+                .cursor
+                .take_while(|char| !is_break(char))
+                .split_whitespace();
+            match words
+                .take_while(|word| !word.starts_with('#'))
+                .collect::<Vec<_>>()[..]
+            {
                 ["YAML", "1.1"] => {}
                 ["YAML", _] => return Err(self.cursor.error("found incompatible YAML document")),
-                ["TAG", handle, prefix] if self.tag_prefixes.len() < 100 => self.tag_prefixes.push((handle, prefix)),
+                ["TAG", handle, prefix] if self.tag_prefixes.len() < 100 => {
+                    self.tag_prefixes.push((handle, prefix))
+                }
                 _ => return Err(self.cursor.error("found unknown directive name")),
             }
             self.cursor.skip();
@@ -103,11 +119,15 @@ impl<'a> Reader<'a> {
             None => self.here(values::scalar("", true, tag))?,
             Some(Content::Plain(text)) => self.here(values::scalar(&text, true, tag))?,
             Some(Content::Text(text)) => self.here(values::scalar(&text, false, tag))?,
-            Some(Content::Alias(_)) if tag.or(node.anchor).is_some() => return Err(self.cursor.error("an alias can have no anchor or tag")),
+            Some(Content::Alias(_)) if tag.or(node.anchor).is_some() => {
+                return Err(self.cursor.error("an alias can have no anchor or tag"));
+            }
             Some(Content::Alias(value) | Content::Collection(value)) => value,
         };
         if let Some(name) = node.anchor {
-            self.anchors.define(name, &value).map_err(|problem| self.cursor.error(problem))?;
+            self.anchors
+                .define(name, &value)
+                .map_err(|problem| self.cursor.error(problem))?;
         }
         Ok(value)
     }
@@ -120,18 +140,31 @@ impl<'a> Reader<'a> {
         self.here(Key::of(value))
     }
 
-    fn insert(&mut self, entries: &mut BTreeMap<Str, Value>, key: Key, node: Node<'a>, line: usize) -> Result<()> {
+    fn insert(
+        &mut self,
+        entries: &mut BTreeMap<Str, Value>,
+        key: Key,
+        node: Node<'a>,
+        line: usize,
+    ) -> Result<()> {
         let value = self.value(node)?;
         let outcome = key.insert(entries, value, &mut |key| {
             if self.duplicates.len() < MAX_DUPLICATES_NOTED {
-                self.duplicates.push(YamlError { line, problem: format!("key {key:?} already set in map") });
+                self.duplicates.push(YamlError {
+                    line,
+                    problem: format!("key {key:?} already set in map"),
+                });
             }
         });
         self.here(outcome)
     }
 
     /// Reads a collection, one level down.
-    fn nested(&mut self, indent: isize, read: impl FnOnce(&mut Self) -> Result<Value>) -> Result<Option<Content<'a>>> {
+    fn nested(
+        &mut self,
+        indent: isize,
+        read: impl FnOnce(&mut Self) -> Result<Value>,
+    ) -> Result<Option<Content<'a>>> {
         self.depth += 1;
         self.here(values::check_depth(self.depth))?;
         let outer = std::mem::replace(&mut self.indent, indent);
@@ -143,25 +176,42 @@ impl<'a> Reader<'a> {
     /// Reads the name after `&` or `*`.
     fn name(&mut self) -> Result<&'a str> {
         let name = self.cursor.take_while(is_word);
-        let is_ended = starts_with_gap(self.cursor.rest) || self.cursor.rest.starts_with(['?', ':', ',', ']', '}', '%', '@', '`']);
+        let is_ended = starts_with_gap(self.cursor.rest)
+            || self
+                .cursor
+                .rest
+                .starts_with(['?', ':', ',', ']', '}', '%', '@', '`']);
         if name.is_empty() || !is_ended {
-            return Err(self.cursor.error("did not find expected alphabetic or numeric character"));
+            return Err(self
+                .cursor
+                .error("did not find expected alphabetic or numeric character"));
         }
         Ok(name)
     }
 
     fn tag(&mut self) -> Result<String> {
         let is_verbatim = self.cursor.rest.starts_with("!<") && !self.cursor.take(2).is_empty();
-        let text = self.cursor.take_while(|char| is_word(char) || ";/?:@&=+$,.!~*'()[]%".contains(char));
+        let text = self
+            .cursor
+            .take_while(|char| is_word(char) || ";/?:@&=+$,.!~*'()[]%".contains(char));
         let tag = if is_verbatim {
             (!text.is_empty() && self.cursor.eat('>')).then(|| text.to_owned())
         } else {
             let word = text[1..].trim_start_matches(is_word);
-            let (handle, suffix) = text.split_at(word.strip_prefix('!').map_or(1, |suffix| text.len() - suffix.len()));
-            let prefix = self.tag_prefixes.iter().rfind(|(known, _)| *known == handle);
-            prefix.filter(|_| text == "!" || !suffix.is_empty()).map(|(_, prefix)| format!("{prefix}{suffix}"))
+            let (handle, suffix) = text.split_at(
+                word.strip_prefix('!')
+                    .map_or(1, |suffix| text.len() - suffix.len()),
+            );
+            let prefix = self
+                .tag_prefixes
+                .iter()
+                .rfind(|(known, _)| *known == handle);
+            prefix
+                .filter(|_| text == "!" || !suffix.is_empty())
+                .map(|(_, prefix)| format!("{prefix}{suffix}"))
         };
-        tag.filter(|_| starts_with_gap(self.cursor.rest)).ok_or_else(|| self.cursor.error("found a malformed or undefined tag"))
+        tag.filter(|_| starts_with_gap(self.cursor.rest))
+            .ok_or_else(|| self.cursor.error("found a malformed or undefined tag"))
     }
 
     /// Reads a node that is no block collection. In a block, it stops after an anchor or tag that ends its line.
@@ -196,9 +246,17 @@ impl<'a> Reader<'a> {
             '[' => return self.nested(self.indent, Self::flow_sequence),
             '{' => return self.nested(self.indent, Self::flow_mapping),
             '"' | '\'' => Content::Text(text::quoted(&mut self.cursor, first)?),
-            '|' | '>' if !self.cursor.in_flow => Content::Text(text::block(&mut self.cursor, self.indent)?),
-            _ if text::starts_plain(&self.cursor) => Content::Plain(text::plain(&mut self.cursor, self.indent)?),
-            '\t' | '|' | '>' | '%' | '@' | '`' => return Err(self.cursor.error("found character that cannot start any token")),
+            '|' | '>' if !self.cursor.in_flow => {
+                Content::Text(text::block(&mut self.cursor, self.indent)?)
+            }
+            _ if text::starts_plain(&self.cursor) => {
+                Content::Plain(text::plain(&mut self.cursor, self.indent)?)
+            }
+            '\t' | '|' | '>' | '%' | '@' | '`' => {
+                return Err(self
+                    .cursor
+                    .error("found character that cannot start any token"));
+            }
             _ => return Ok(None),
         }))
     }
@@ -206,7 +264,8 @@ impl<'a> Reader<'a> {
     /// Whether what was read since `start` is a key, in which case its colon is read too.
     fn ends_key(&mut self, start: Cursor<'a>) -> bool {
         self.cursor.skip();
-        let is_near = self.cursor.line == start.line && (1..=MAX_KEY_WIDTH).contains(&(self.cursor.column - start.column));
+        let is_near = self.cursor.line == start.line
+            && (1..=MAX_KEY_WIDTH).contains(&(self.cursor.column - start.column));
         is_near && self.cursor.at(':') && self.cursor.eat(':')
     }
 
@@ -216,25 +275,39 @@ impl<'a> Reader<'a> {
         loop {
             self.cursor.skip();
             let start = self.cursor;
-            let may_be_level = start.rest.starts_with(['|', '>']) || (is_in_mapping && start.at('-'));
-            if start.at_end_of_document() || start.column < self.indent + isize::from(!may_be_level) {
+            let may_be_level =
+                start.rest.starts_with(['|', '>']) || (is_in_mapping && start.at('-'));
+            if start.at_end_of_document() || start.column < self.indent + isize::from(!may_be_level)
+            {
                 return Ok(node);
             }
             if start.is_fresh && start.at('-') {
                 let is_level = start.column == self.indent;
-                node.content = self.nested(start.column, |reader| reader.block_sequence(is_level))?;
+                node.content =
+                    self.nested(start.column, |reader| reader.block_sequence(is_level))?;
                 return Ok(node);
             }
-            let inline = if start.is_fresh && start.at('?') { None } else { Some(self.inline_node()?) };
+            let inline = if start.is_fresh && start.at('?') {
+                None
+            } else {
+                Some(self.inline_node()?)
+            };
             match inline {
                 Some(inline) if !(start.is_fresh && self.ends_key(start)) => {
-                    let is_repeated = node.anchor.and(inline.anchor).is_some() || (node.tag.is_some() && inline.tag.is_some());
+                    let is_repeated = node.anchor.and(inline.anchor).is_some()
+                        || (node.tag.is_some() && inline.tag.is_some());
                     if is_repeated || start.rest.len() == self.cursor.rest.len() {
                         return Err(self.misplaced("did not find expected node content"));
                     }
-                    node = Node { anchor: node.anchor.or(inline.anchor), tag: node.tag.or(inline.tag), content: inline.content };
+                    node = Node {
+                        anchor: node.anchor.or(inline.anchor),
+                        tag: node.tag.or(inline.tag),
+                        content: inline.content,
+                    };
                     self.cursor.skip();
-                    if !self.cursor.is_fresh && "-?:".chars().any(|indicator| self.cursor.at(indicator)) {
+                    if !self.cursor.is_fresh
+                        && "-?:".chars().any(|indicator| self.cursor.at(indicator))
+                    {
                         return Err(self.misplaced(""));
                     }
                     if node.content.is_some() || !self.cursor.is_fresh {
@@ -242,7 +315,8 @@ impl<'a> Reader<'a> {
                     }
                 }
                 first_key => {
-                    node.content = self.nested(start.column, |reader| reader.block_mapping(first_key))?;
+                    node.content =
+                        self.nested(start.column, |reader| reader.block_mapping(first_key))?;
                     return Ok(node);
                 }
             }
@@ -265,7 +339,9 @@ impl<'a> Reader<'a> {
     fn has_entry(&mut self, expected: &str) -> Result<bool> {
         self.cursor.skip();
         let cursor = &self.cursor;
-        if cursor.at_end_of_document() || (cursor.column < self.indent && !cursor.rest.starts_with('\t')) {
+        if cursor.at_end_of_document()
+            || (cursor.column < self.indent && !cursor.rest.starts_with('\t'))
+        {
             Ok(false)
         } else if cursor.column == self.indent && cursor.is_fresh {
             Ok(true)
@@ -309,19 +385,31 @@ impl<'a> Reader<'a> {
                 let key = self.inline_node()?;
                 if !self.ends_key(start) {
                     let is_empty = start.rest.len() == self.cursor.rest.len();
-                    return Err(start.error(if is_empty { EXPECTED } else { "could not find expected ':'" }));
+                    return Err(start.error(if is_empty {
+                        EXPECTED
+                    } else {
+                        "could not find expected ':'"
+                    }));
                 }
                 (key, true)
             };
             let (key, line) = (self.key(key)?, self.cursor.line);
-            let value = if has_value { self.block_node(true)? } else { Node::default() };
+            let value = if has_value {
+                self.block_node(true)?
+            } else {
+                Node::default()
+            };
             self.insert(&mut entries, key, value, line)?;
         }
         Ok(Value::Object(entries.into_iter().collect()))
     }
 
     /// Reads from an opening bracket to `closing`. `add` gets each entry's first node, and whether that is a key and has a value.
-    fn flow(&mut self, closing: char, mut add: impl FnMut(&mut Self, Node<'a>, Option<bool>) -> Result<()>) -> Result<()> {
+    fn flow(
+        &mut self,
+        closing: char,
+        mut add: impl FnMut(&mut Self, Node<'a>, Option<bool>) -> Result<()>,
+    ) -> Result<()> {
         let was_in_flow = std::mem::replace(&mut self.cursor.in_flow, true);
         self.cursor.take(1);
         self.cursor.skip();
@@ -334,11 +422,17 @@ impl<'a> Reader<'a> {
                 return Err(start.error("did not find expected node content"));
             }
             self.cursor.skip();
-            let has_value = if is_explicit { Some(self.cursor.eat(':')) } else { self.ends_key(start).then_some(true) };
+            let has_value = if is_explicit {
+                Some(self.cursor.eat(':'))
+            } else {
+                self.ends_key(start).then_some(true)
+            };
             add(self, node, has_value)?;
             self.cursor.skip();
             if !self.cursor.eat(',') && !self.cursor.rest.starts_with(closing) {
-                return Err(self.cursor.error(format!("did not find expected ',' or '{closing}'")));
+                return Err(self
+                    .cursor
+                    .error(format!("did not find expected ',' or '{closing}'")));
             }
             self.cursor.skip();
         }
@@ -346,11 +440,20 @@ impl<'a> Reader<'a> {
         Ok(())
     }
 
-    fn flow_entry(&mut self, entries: &mut BTreeMap<Str, Value>, key: Node<'a>, has_value: bool) -> Result<()> {
+    fn flow_entry(
+        &mut self,
+        entries: &mut BTreeMap<Str, Value>,
+        key: Node<'a>,
+        has_value: bool,
+    ) -> Result<()> {
         let key = self.key(key)?;
         self.cursor.skip();
         let line = self.cursor.line;
-        let value = if has_value { self.inline_node()? } else { Node::default() };
+        let value = if has_value {
+            self.inline_node()?
+        } else {
+            Node::default()
+        };
         self.insert(entries, key, value, line)
     }
 
@@ -372,7 +475,9 @@ impl<'a> Reader<'a> {
 
     fn flow_mapping(&mut self) -> Result<Value> {
         let mut entries = BTreeMap::new();
-        self.flow('}', |reader, key, has_value| reader.flow_entry(&mut entries, key, has_value == Some(true)))?;
+        self.flow('}', |reader, key, has_value| {
+            reader.flow_entry(&mut entries, key, has_value == Some(true))
+        })?;
         Ok(Value::Object(entries.into_iter().collect()))
     }
 }

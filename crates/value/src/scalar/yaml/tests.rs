@@ -23,11 +23,20 @@ fn documents_mean_what_they_mean_to_kubernetes() {
         ("\u{feff}a: |\r\n  b\r\n---\r\nc: d", r#"{"a":"b\n"}"#),
         ("# nothing", "null"),
         ("a: |\n  secret", r#"{"a":"secret"}"#),
-        ("a: >+\n  b\n  c\n\n   d\n\nb: |2-\n    e\n", r#"{"a":"b c\n\n d\n\n","b":"  e"}"#),
+        (
+            "a: >+\n  b\n  c\n\n   d\n\nb: |2-\n    e\n",
+            r#"{"a":"b c\n\n d\n\n","b":"  e"}"#,
+        ),
         ("a: {\nb: 1,\n\t\"c\":d\n}", r#"{"a":{"b":1,"c":"d"}}"#),
         ("a:\n  b: \"one\n  two\\'\"# c", r#"{"a":{"b":"one two'"}}"#),
-        ("a:\n- b\n  c\n-   d: 'e''\n\n   f'\n? g\n: [h: i, j:k]", r#"{"a":["b c",{"d":"e'\nf"}],"g":[{"h":"i"},"j:k"]}"#),
-        ("%YAML 1.1\n--- &a\n&b k: !!str\nl: *b\n...", r#"{"k":"","l":"k"}"#),
+        (
+            "a:\n- b\n  c\n-   d: 'e''\n\n   f'\n? g\n: [h: i, j:k]",
+            r#"{"a":["b c",{"d":"e'\nf"}],"g":[{"h":"i"},"j:k"]}"#,
+        ),
+        (
+            "%YAML 1.1\n--- &a\n&b k: !!str\nl: *b\n...",
+            r#"{"k":"","l":"k"}"#,
+        ),
     ] {
         assert_eq!(
             parse(text.as_bytes()).unwrap().to_string(),
@@ -42,7 +51,12 @@ fn documents_mean_what_they_mean_to_kubernetes() {
 fn mistakes_name_their_line() {
     for text in [
         "a: 1\nb: .inf",
-        "a: 1\nb: *c", "a: 1\nb: c: d", "a: 1\n\tb: 2", "a:\nb", "a: 1\nb: [c", "a: 1\nb: - c",
+        "a: 1\nb: *c",
+        "a: 1\nb: c: d",
+        "a: 1\n\tb: 2",
+        "a:\nb",
+        "a: 1\nb: [c",
+        "a: 1\nb: - c",
         "a: 1\nb: {{ c }}",
         "a: 1\na: 2",
         "a: 1\nb: \0",
@@ -121,13 +135,22 @@ fn a_key_that_looks_like_a_merge_reads_back() {
 
 #[test]
 fn no_text_makes_the_reader_panic() {
-    let pieces = ["a", "é", ": ", ":", "- ", "? ", "\n", "\n  ", "\t", "[", "]", "{", "}", ",", "\"", "'", "\\", "\\x", "|", ">+2", "&a ", "*a", "!", "!<", "#", "---", "%", "<<", "\u{2028}"];
+    let pieces = [
+        "a", "é", ": ", ":", "- ", "? ", "\n", "\n  ", "\t", "[", "]", "{", "}", ",", "\"", "'",
+        "\\", "\\x", "|", ">+2", "&a ", "*a", "!", "!<", "#", "---", "%", "<<", "\u{2028}",
+    ];
     let mut random = fastrand::Rng::with_seed(1);
     for _ in 0..20_000 {
-        let text: String = (0..random.usize(1..12)).map(|_| pieces[random.usize(..pieces.len())]).collect();
+        let text: String = (0..random.usize(1..12))
+            .map(|_| pieces[random.usize(..pieces.len())])
+            .collect();
         if let Ok(documents) = parse_all(text.as_bytes()) {
             for document in documents {
-                assert_eq!(parse(to_string(&document).as_bytes()).ok(), Some(document), "{text:?}");
+                assert_eq!(
+                    parse(to_string(&document).as_bytes()).ok(),
+                    Some(document),
+                    "{text:?}"
+                );
             }
         }
     }

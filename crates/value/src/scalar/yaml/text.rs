@@ -13,7 +13,11 @@ struct Gap<'a> {
 
 impl<'a> Gap<'a> {
     fn read(cursor: &mut Cursor<'a>, indent: isize) -> Self {
-        let mut gap = Gap { blanks: cursor.take_while(is_blank), breaks: String::new(), has_shallow_tab: false };
+        let mut gap = Gap {
+            blanks: cursor.take_while(is_blank),
+            breaks: String::new(),
+            has_shallow_tab: false,
+        };
         while let Some(line_break) = cursor.line_break() {
             gap.breaks.push(line_break);
             cursor.take_while(|char| char == ' ');
@@ -36,7 +40,9 @@ impl<'a> Gap<'a> {
 pub(super) fn starts_plain(cursor: &Cursor<'_>) -> bool {
     match cursor.peek() {
         Some(indicator @ ('-' | '?' | ':')) => !cursor.at(indicator),
-        first => first.is_some_and(|first| !"\t,[]{}#&*!|>'\"%@`".contains(first)) && !cursor.at_marker(),
+        first => {
+            first.is_some_and(|first| !"\t,[]{}#&*!|>'\"%@`".contains(first)) && !cursor.at_marker()
+        }
     }
 }
 
@@ -46,7 +52,11 @@ fn plain_word<'a>(cursor: &mut Cursor<'a>) -> &'a str {
         ',' | '?' | '[' | ']' | '{' | '}' => cursor.in_flow,
         _ => is_blank(char) || is_break(char),
     };
-    let length = cursor.rest.char_indices().find(ends).map_or(cursor.rest.len(), |(at, _)| at);
+    let length = cursor
+        .rest
+        .char_indices()
+        .find(ends)
+        .map_or(cursor.rest.len(), |(at, _)| at);
     cursor.take(length)
 }
 
@@ -58,7 +68,9 @@ pub(super) fn plain<'a>(cursor: &mut Cursor<'a>, indent: isize) -> Result<Cow<'a
             return Err(cursor.error("found a tab character that violates indentation"));
         }
         cursor.is_fresh = !gap.breaks.is_empty();
-        let is_over = cursor.rest.starts_with('#') || cursor.at_marker() || (!cursor.in_flow && cursor.column <= indent);
+        let is_over = cursor.rest.starts_with('#')
+            || cursor.at_marker()
+            || (!cursor.in_flow && cursor.column <= indent);
         match if is_over { "" } else { plain_word(cursor) } {
             "" => return Ok(text),
             word => text.to_mut().extend([gap.folded(), word]),
@@ -74,7 +86,9 @@ pub(super) fn quoted(cursor: &mut Cursor<'_>, quote: char) -> Result<String> {
         if cursor.at_marker() {
             return Err(cursor.error("found unexpected document indicator"));
         }
-        text += cursor.take_while(|char| char != quote && (char, quote) != ('\\', '"') && !is_blank(char) && !is_break(char));
+        text += cursor.take_while(|char| {
+            char != quote && (char, quote) != ('\\', '"') && !is_blank(char) && !is_break(char)
+        });
         if cursor.rest.is_empty() {
             return Err(cursor.error("found unexpected end of stream"));
         } else if cursor.eat(quote) {
@@ -101,12 +115,19 @@ fn escaped(cursor: &mut Cursor<'_>) -> Result<char> {
         'u' => 4,
         'U' => 8,
         _ => {
-            let meanings = "0abtnvfreN_LP".chars().zip("\0\x07\x08\t\n\x0b\x0c\r\x1b\u{85}\u{a0}\u{2028}\u{2029}".chars());
+            let meanings = "0abtnvfreN_LP"
+                .chars()
+                .zip("\0\x07\x08\t\n\x0b\x0c\r\x1b\u{85}\u{a0}\u{2028}\u{2029}".chars());
             let found = meanings.into_iter().find(|(name, _)| *name == letter);
-            return found.map(|(_, meaning)| meaning).ok_or_else(|| cursor.error("found unknown escape character"));
+            return found
+                .map(|(_, meaning)| meaning)
+                .ok_or_else(|| cursor.error("found unknown escape character"));
         }
     };
-    let code = cursor.rest.get(..digits).filter(|code| code.bytes().all(|byte| byte.is_ascii_hexdigit()));
+    let code = cursor
+        .rest
+        .get(..digits)
+        .filter(|code| code.bytes().all(|byte| byte.is_ascii_hexdigit()));
     let char = code.and_then(|code| char::from_u32(u32::from_str_radix(code, 16).ok()?));
     let char = char.ok_or_else(|| cursor.error("found invalid Unicode character escape code"))?;
     cursor.take(digits);
@@ -117,12 +138,16 @@ fn escaped(cursor: &mut Cursor<'_>) -> Result<char> {
 pub(super) fn block(cursor: &mut Cursor<'_>, indent: isize) -> Result<String> {
     let folds = cursor.take(1) == ">";
     let header = cursor.take_while(|char| matches!(char, '+' | '-' | '1'..='9'));
-    let step = header.bytes().find(u8::is_ascii_digit).map(|digit| isize::from(digit - b'0'));
+    let step = header
+        .bytes()
+        .find(u8::is_ascii_digit)
+        .map(|digit| isize::from(digit - b'0'));
     cursor.take_while(is_blank);
     if cursor.rest.starts_with('#') {
         cursor.take_while(|char| !is_break(char));
     }
-    let is_well_formed = header.len() == usize::from(step.is_some()) + usize::from(header.contains(['+', '-']));
+    let is_well_formed =
+        header.len() == usize::from(step.is_some()) + usize::from(header.contains(['+', '-']));
     if !is_well_formed || (cursor.line_break().is_none() && !cursor.rest.is_empty()) {
         return Err(cursor.error("did not find expected comment or line break"));
     }
@@ -136,7 +161,9 @@ pub(super) fn block(cursor: &mut Cursor<'_>, indent: isize) -> Result<String> {
     while cursor.column == margin && !cursor.rest.is_empty() {
         let is_indented = cursor.rest.starts_with(is_blank);
         match ending {
-            Some('\n') if folds && !is_indented && !was_indented => text.extend(empty.is_empty().then_some(' ')),
+            Some('\n') if folds && !is_indented && !was_indented => {
+                text.extend(empty.is_empty().then_some(' '))
+            }
             _ => text.extend(ending),
         }
         text.extend([&empty, cursor.take_while(|char| !is_break(char))]);
@@ -155,7 +182,9 @@ fn empty_lines(cursor: &mut Cursor<'_>, margin: Option<isize>) -> Result<(String
         while cursor.column < margin && cursor.eat(' ') {}
         widest = widest.max(cursor.column);
         if cursor.column < margin && cursor.rest.starts_with('\t') {
-            return Err(cursor.error("found a tab character where an indentation space is expected"));
+            return Err(
+                cursor.error("found a tab character where an indentation space is expected")
+            );
         }
         match cursor.line_break() {
             Some(line_break) => breaks.push(line_break),

@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, HashMap};
 use base64::Engine;
 
 use super::plain;
-use crate::tree::Value;
 use crate::Str;
+use crate::tree::Value;
 
 pub(super) const MAX_DEPTH: usize = 200;
 /// The prefix that `!!` stands for.
@@ -18,7 +18,11 @@ const NODE_WEIGHT: usize = 32;
 type Result<T> = std::result::Result<T, String>;
 
 pub(super) fn check_depth(depth: usize) -> Result<()> {
-    if depth > MAX_DEPTH { Err(format!("nested more than {MAX_DEPTH} levels deep")) } else { Ok(()) }
+    if depth > MAX_DEPTH {
+        Err(format!("nested more than {MAX_DEPTH} levels deep"))
+    } else {
+        Ok(())
+    }
 }
 
 /// The values that a document has named.
@@ -37,7 +41,11 @@ impl<'a> Anchors<'a> {
     }
 
     pub fn copy(&mut self, name: &str, depth: usize) -> Result<Value> {
-        let (value, weight, height) = self.named.get(name).ok_or_else(|| format!("unknown anchor '{name}' referenced"))?.clone();
+        let (value, weight, height) = self
+            .named
+            .get(name)
+            .ok_or_else(|| format!("unknown anchor '{name}' referenced"))?
+            .clone();
         check_depth(depth + height)?;
         self.charge(weight).map(|()| value)
     }
@@ -48,16 +56,27 @@ impl<'a> Anchors<'a> {
 
     fn charge(&mut self, weight: usize) -> Result<()> {
         self.copied += weight;
-        if self.copied > COPY_BUDGET { Err("document contains excessive aliasing".into()) } else { Ok(()) }
+        if self.copied > COPY_BUDGET {
+            Err("document contains excessive aliasing".into())
+        } else {
+            Ok(())
+        }
     }
 }
 
 fn measure(value: &Value) -> (usize, usize) {
-    let members = value.items().iter().map(|item| ("", item)).chain(value.fields().iter());
-    members.fold((NODE_WEIGHT + value.text().len(), 0), |(weight, height), (key, member)| {
-        let inner = measure(member);
-        (weight + key.len() + inner.0, height.max(inner.1 + 1))
-    })
+    let members = value
+        .items()
+        .iter()
+        .map(|item| ("", item))
+        .chain(value.fields().iter());
+    members.fold(
+        (NODE_WEIGHT + value.text().len(), 0),
+        |(weight, height), (key, member)| {
+            let inner = measure(member);
+            (weight + key.len() + inner.0, height.max(inner.1 + 1))
+        },
+    )
 }
 
 pub(super) fn scalar(text: &str, is_plain: bool, tag: Option<&str>) -> Result<Value> {
@@ -65,7 +84,9 @@ pub(super) fn scalar(text: &str, is_plain: bool, tag: Option<&str>) -> Result<Va
         None if is_plain => plain::resolve(text),
         Some("binary") => {
             let bytes = base64::prelude::BASE64_STANDARD.decode(text.replace(['\r', '\n'], ""));
-            Some(Value::String(Str::from_utf8_lossy(&bytes.map_err(|_| "!!binary value contains invalid base64 data")?)))
+            Some(Value::String(Str::from_utf8_lossy(&bytes.map_err(
+                |_| "!!binary value contains invalid base64 data",
+            )?)))
         }
         Some(kind @ ("null" | "bool" | "int" | "float")) => match (kind, plain::resolve(text)) {
             ("null", value @ Some(Value::Null))
@@ -77,7 +98,9 @@ pub(super) fn scalar(text: &str, is_plain: bool, tag: Option<&str>) -> Result<Va
         _ => None,
     };
     match resolved {
-        Some(Value::Float(float)) if !float.is_finite() => Err(format!("{text} has no equivalent in JSON")),
+        Some(Value::Float(float)) if !float.is_finite() => {
+            Err(format!("{text} has no equivalent in JSON"))
+        }
         _ => Ok(resolved.unwrap_or_else(|| Value::String(text.into()))),
     }
 }
@@ -100,7 +123,12 @@ impl Key {
     }
 
     /// Adds an entry to a map, and tells `repeated` of each key that the map had already.
-    pub fn insert(self, entries: &mut BTreeMap<Str, Value>, value: Value, repeated: &mut impl FnMut(&str)) -> Result<()> {
+    pub fn insert(
+        self,
+        entries: &mut BTreeMap<Str, Value>,
+        value: Value,
+        repeated: &mut impl FnMut(&str),
+    ) -> Result<()> {
         match (self, value) {
             (Key::Named(key), value) => {
                 if entries.contains_key(&key) {
@@ -109,12 +137,17 @@ impl Key {
                 entries.insert(key, value);
                 Ok(())
             }
-            (Key::Merge, Value::Object(map)) => {
-                map.into_entries().into_iter().try_for_each(|(key, value)| Key::Named(key).insert(entries, value, repeated))
-            }
+            (Key::Merge, Value::Object(map)) => map
+                .into_entries()
+                .into_iter()
+                .try_for_each(|(key, value)| Key::Named(key).insert(entries, value, repeated)),
             // Of several merged maps the first wins.
-            (Key::Merge, Value::Array(maps)) if maps.iter().all(|map| map.as_object().is_some()) => {
-                maps.iter().rev().try_for_each(|map| Key::Merge.insert(entries, map.clone(), repeated))
+            (Key::Merge, Value::Array(maps))
+                if maps.iter().all(|map| map.as_object().is_some()) =>
+            {
+                maps.iter()
+                    .rev()
+                    .try_for_each(|map| Key::Merge.insert(entries, map.clone(), repeated))
             }
             (Key::Merge, _) => Err("only a map or a list of maps can be merged with <<".into()),
         }
