@@ -15,7 +15,8 @@ pub(crate) struct Subject {
     pub row: Arc<Resource>,
     /// The AdmissionRequest, without its uid and objects.
     pub request: Value,
-    as_requested: Value,
+    /// The same with the resource that was asked for, as match conditions see it.
+    pub as_requested: Value,
     pub object: Value,
     pub old: Value,
 }

@@ -3,7 +3,7 @@
 use std::cmp::Ordering;
 use std::fmt::Display;
 
-use pintle_value::{ErrorKind, FieldErrors, Map, Path, Value, names};
+use pintle_value::{ErrorKind, FieldErrors, Map, Value, names};
 
 use super::formats::Width;
 use super::{Additional, Bound, Checks, Node, Place, Range, Type};

@@ -76,6 +76,7 @@ fn a_conversion_may_change_only_labels_and_annotations() {
 fn policies_explain_their_failures() {
     let catalog = pintle_kinds::Catalog::new(&Default::default()).unwrap();
     let subject = Subject {
+        as_requested: Value::Null,
         row: catalog.resources()[0].clone(),
         request: Value::object(),
         object: value!({"n": 3}),

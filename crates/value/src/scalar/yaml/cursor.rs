@@ -123,7 +123,10 @@ impl<'a> Cursor<'a> {
     }
 
     pub fn at_end_of_document(&self) -> bool {
-        self.rest.is_empty() || self.at_marker() || (self.column == 0 && self.rest.starts_with('%'))
+        self.rest.is_empty()
+            || self.at_marker()
+            || (self.column == 0
+                && (self.rest.starts_with("%YAML ") || self.rest.starts_with("%TAG ")))
     }
 
     /// Reads a `-`, `?` or `:` after which a block may start on the same line.

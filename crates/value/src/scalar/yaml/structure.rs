@@ -133,7 +133,12 @@ impl<'a> Reader<'a> {
     }
 
     fn key(&mut self, node: Node<'a>) -> Result<Key> {
-        if matches!(&node.content, Some(Content::Plain(text)) if text == "<<") {
+        if matches!(&node.content, Some(Content::Plain(text)) if text == "<<")
+            && node
+                .tag
+                .as_ref()
+                .is_none_or(|tag| tag == "!" || tag.ends_with(":merge"))
+        {
             return Ok(Key::Merge);
         }
         let value = self.value(node)?;
