@@ -165,7 +165,7 @@ fn normal_form_is_what_go_writes() {
     .unwrap_err();
     assert_eq!(
         error.to_string(),
-        "spec.containers[0].name: cannot unmarshal integer 5: expected a string"
+        "spec.containers[0].name: cannot unmarshal number: expected a string"
     );
 }
 

@@ -40,6 +40,7 @@ fn shape() -> Arc<Shape> {
 
 fn compile(source: &str) -> Result<Program, CompileError> {
     Env::default()
+        .as_of(Some(33))
         .with_input("self", shape())
         .compile(source, Expect::Any)
 }
@@ -180,7 +181,8 @@ fn variables_are_lazy_and_the_authorizer_is_asked_by_retrying() {
     let program = env
         .compile("variables.may || variables.broken == 1", Expect::Bool)
         .unwrap();
-    let request = value!({"resource": {"group": "apps", "resource": "deployments"}, "name": "a"});
+    let request =
+        value!({"requestResource": {"group": "apps", "resource": "deployments"}, "name": "a"});
     let attempt = |decisions: &[_]| {
         Evaluation::new(RUNTIME_BUDGET)
             .with("request", &request)

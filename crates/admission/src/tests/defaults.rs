@@ -140,7 +140,7 @@ async fn a_claim_gets_the_newest_default_class_and_grows_only_if_that_allows() {
     );
     for (class, phase, expected) in [
         ("b-new", "Bound", ""),
-        ("a-old", "Bound", "allowVolumeExpansion"),
+        ("a-old", "Bound", "must support resize"),
         ("b-new", "Pending", "bound"),
     ] {
         let sized = |size| {
