@@ -6,7 +6,9 @@ use pintle_value::Str;
 
 /// The `storageVersionHash` of a kind that is stored in this group and version; empty if none is published.
 pub fn storage_version_hash(group: &str, version: &str, kind: &str, features: Features) -> Str {
-if !features.has(Gate::StorageVersionHash) { return Str::default(); }
+    if !features.has(Gate::StorageVersionHash) {
+        return Str::default();
+    }
     let digest = pintle_crypto::sha256(format!("{group}/{version}/{kind}").as_bytes());
     base64::prelude::BASE64_STANDARD.encode(&digest[..8]).into()
 }
