@@ -1,12 +1,15 @@
 //! All the flags of a server: its own, the program's, and those of kube-apiserver that mean nothing here.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use pintle_flags::{Refused, flag_groups, flags};
 use pintle_server::Options;
 
 use crate::Outcome;
+use crate::folder::Folder;
+use crate::schedule::BackupOptions;
+use crate::settings::Settings;
 
 flag_groups! {
     /// A server's whole command line.
@@ -15,6 +18,8 @@ flag_groups! {
         server: Options,
         /// The program's.
         program: ProgramOptions,
+        /// Its backups.
+        backups: BackupOptions,
         /// Those that change nothing.
         inert: InertOptions,
         /// Those that stop the start.
@@ -23,19 +28,49 @@ flag_groups! {
 }
 
 impl Arguments {
-    /// Reads `words` on top of `defaults`.
-    pub fn parse(defaults: &[String], words: &[String]) -> Outcome<Arguments> {
-        let mut arguments = Arguments::default();
-        pintle_flags::parse(&mut arguments, defaults)?;
-        if let Some(stray) = pintle_flags::parse(&mut arguments, words)?
-            .iter()
-            .find(|operand| !operand.is_empty())
-        {
-            return Err(format!(
+    /// The flags of a server's command line.
+    pub fn read(words: &[String]) -> Outcome<Settings> {
+        let (settings, operands) = Settings::read::<Arguments>(words, Path::new("."))?;
+        match operands.iter().find(|operand| !operand.is_empty()) {
+            Some(stray) => Err(format!(
                 "unexpected argument {stray:?}; \
                  a switch takes its value after an equals sign, as in --flag=false"
             )
+            .into()),
+            None => Ok(settings),
+        }
+    }
+
+    /// Those over the flags of the file that `--config` names, or else of the one in `folder`.
+    pub fn with_file(typed: Settings, folder: Option<&Folder>) -> Outcome<Settings> {
+        let file = match (typed.path("config"), folder) {
+            (Some(path), _) => Settings::read_file::<Arguments>(&path)?
+                .ok_or_else(|| format!("--config: {} does not exist", path.display()))?,
+            (None, Some(folder)) if typed.get("config").is_none() => {
+                Settings::read_file::<Arguments>(&folder.settings())?.unwrap_or_default()
+            }
+            (None, _) => Settings::default(),
+        };
+        if file.get("config").is_some() {
+            return Err("--config cannot be given in a file of flags".into());
+        }
+        Ok(file.under(typed).keeping(|name| name != "config"))
+    }
+
+    pub fn of(settings: &Settings) -> Outcome<Arguments> {
+        let arguments: Arguments = settings.to_options()?;
+        if !matches!(arguments.program.logging_format.as_str(), "text" | "json") {
+            return Err(format!(
+                "--logging-format must be text or json, not {:?}",
+                arguments.program.logging_format
+            )
             .into());
+        }
+        if !matches!(
+            arguments.inert.storage_media_type.as_str(),
+            "" | "application/vnd.kubernetes.protobuf" | "application/json" | "application/yaml"
+        ) {
+            return Err("--storage-media-type must be application/vnd.kubernetes.protobuf, application/json or application/yaml".into());
         }
         if !matches!(arguments.inert.storage_backend.as_str(), "" | "etcd3") {
             return Err("--storage-backend must be etcd3".into());
@@ -47,6 +82,10 @@ impl Arguments {
 flags! {
     /// What the program does around the server.
     pub struct ProgramOptions in "Program" {
+        /// A file with a flag on each line, which the command line overrides. By default it is pintle.conf in the data directory, if that is there.
+        config: Option<PathBuf> = "",
+        /// Let `pintle up` replace keys that are missing, which voids the cluster's kubeconfigs and tokens.
+        new_keys: bool = "",
         /// Where apiserver.crt and apiserver.key are, or are made, when no --tls-cert-file is given.
         /// By default it is `pki` in the data directory, or else /var/run/kubernetes.
         cert_dir: Option<PathBuf> = "",
@@ -62,7 +101,7 @@ flags! {
     pub struct InertOptions in "Accepted, with no effect" {
         /// There is no separate cache: every object is in memory, always.
         watch_cache: bool = "",
-        /// History is bounded by bytes, for all resources together.
+        /// History is kept by age and size, for all resources together.
         watch_cache_sizes: Vec<String> = "",
         /// As --watch-cache-sizes.
         default_watch_cache_size: i64 = "",
@@ -78,12 +117,6 @@ flags! {
         etcd_count_metric_poll_period: Duration = "",
         /// etcd's size is not polled.
         etcd_db_metric_poll_interval: Duration = "",
-        /// The check of etcd has a fixed timeout.
-        etcd_healthcheck_timeout: Duration = "",
-        /// As --etcd-healthcheck-timeout.
-        etcd_readycheck_timeout: Duration = "",
-        /// Events share etcd leases for a fixed time.
-        lease_reuse_duration_seconds: i64 = "",
         /// SO_REUSEADDR is always set.
         permit_address_sharing: bool = "",
         /// The audit log is written event by event.

@@ -18,7 +18,12 @@ pub(crate) fn write_private(path: &Path, text: &str) -> Outcome {
         let mut file = tempfile::NamedTempFile::new_in(folder)?;
         file.write_all(text.as_bytes())?;
         file.as_file().sync_all()?;
-        file.persist(path).map(drop).map_err(io::Error::from)
+        file.persist(path)?;
+        if cfg!(unix) {
+            std::fs::File::open(folder)?.sync_all()
+        } else {
+            Ok::<_, io::Error>(())
+        }
     };
     write().map_err(|error| format!("cannot write {}: {error}", path.display()).into())
 }
@@ -38,7 +43,7 @@ pub(crate) fn shell_word(path: &Path) -> String {
     let text = path.to_string_lossy();
     let is_plain = text
         .chars()
-        .all(|character| character.is_alphanumeric() || "/._-+:@".contains(character));
+        .all(|character| character.is_alphanumeric() || "/._-+:@=,".contains(character));
     if is_plain {
         text.into()
     } else {

@@ -2,51 +2,18 @@
 
 use std::fmt::Write;
 
-use pintle_flags::{Flag, FlagValue, Flags, Refused};
+use pintle_flags::{Flag, FlagValue, Refused};
+use pintle_release::Release;
 
 use crate::Outcome;
 use crate::arguments::Arguments;
+use crate::commands::{COMMANDS, Command};
+use crate::settings::flags_of;
 
 const WIDTH: usize = 100;
 
-const COMMANDS: [(&str, &str, &str); 7] = [
-    (
-        "up",
-        "[FLAGS]",
-        "Start a server that needs nothing, and write a kubeconfig for it",
-    ),
-    (
-        "backup",
-        "FILE [STORE]",
-        "Copy a store, which may be serving, to a file",
-    ),
-    (
-        "restore",
-        "FILE [STORE]",
-        "Fill an empty store from a backup",
-    ),
-    (
-        "migrate",
-        "--to etcd|embedded STORES",
-        "Copy between --data-dir and --etcd-servers",
-    ),
-    (
-        "envtest",
-        "DIR",
-        "Fill a folder for controller-runtime's KUBEBUILDER_ASSETS",
-    ),
-    (
-        "completions",
-        "bash|zsh|fish",
-        "Print a shell's completions",
-    ),
-    ("flags", "", "Describe every flag"),
-];
-
 fn all_flags() -> Vec<Flag> {
-    let mut flags = Vec::new();
-    Arguments::describe(&mut flags);
-    flags
+    flags_of::<Arguments>()
 }
 
 /// The flags under each heading, in the order in which the headings first appear.
@@ -65,17 +32,50 @@ fn sections() -> Vec<(&'static str, Vec<Flag>)> {
 }
 
 pub(crate) fn version() -> String {
-    format!("pintle {}\n", env!("CARGO_PKG_VERSION"))
+    let (oldest, newest) = (Release::OLDEST, Release::NEWEST);
+    format!(
+        "pintle {}, for Kubernetes {oldest} to {newest}\n",
+        env!("CARGO_PKG_VERSION")
+    )
 }
 
-pub(crate) fn overview() -> String {
+/// The help of a command or, for any other word, of the program.
+pub(crate) fn about(word: Option<&String>) -> String {
+    match COMMANDS
+        .iter()
+        .find(|command| Some(command.name) == word.map(String::as_str))
+    {
+        Some(command) => format!(
+            "{}.\n\nUsage: pintle {} {}\n\n{}\n",
+            command.summary, command.name, command.operands, command.details
+        ),
+        None => overview(),
+    }
+}
+
+/// What a command says of operands that it cannot take.
+pub(crate) fn usage(name: &str) -> String {
+    let operands = COMMANDS
+        .iter()
+        .find(|command| command.name == name)
+        .map_or("", |command| command.operands);
+    format!("usage: pintle {name} {operands}; `pintle {name} --help` says more")
+}
+
+fn overview() -> String {
     let mut text = String::from("pintle is a Kubernetes API server.\n\nUsage:\n");
     let _ = writeln!(
         text,
         "  {:<42} Serve, with kube-apiserver's flags",
         "pintle FLAGS"
     );
-    for (name, operands, summary) in COMMANDS {
+    for Command {
+        name,
+        operands,
+        summary,
+        ..
+    } in COMMANDS
+    {
         let _ = writeln!(
             text,
             "  {:<42} {summary}",
@@ -84,7 +84,7 @@ pub(crate) fn overview() -> String {
     }
     text += "\nA store is --data-dir DIR (SQLite), --in-memory, or --etcd-servers URLS.\n";
     text += "`pintle up` has its own data directory, and listens on 127.0.0.1 at --secure-port, \
-             by default 6443.\n\nFlags:\n";
+             by default 6443.\n`pintle COMMAND --help` describes a command.\n\nFlags:\n";
     for (heading, flags) in sections() {
         let mut line = format!("  {heading}:");
         for name in flags.iter().map(Flag::name) {
@@ -133,7 +133,7 @@ pub(crate) fn reference() -> String {
 }
 
 pub(crate) fn completions(words: &[String]) -> Outcome<String> {
-    let commands = COMMANDS.map(|(name, ..)| name).join(" ");
+    let commands = Vec::from_iter(COMMANDS.iter().map(|command| command.name)).join(" ");
     let names: Vec<String> = all_flags().iter().map(Flag::name).collect();
     let flags = names
         .iter()

@@ -1,11 +1,22 @@
 //! The `pintle` program.
 
 mod arguments;
+mod check;
+mod commands;
 mod envtest;
 mod files;
+mod folder;
+mod handover;
 mod help;
+mod keys;
 mod logging;
+mod objects;
+mod running;
+mod schedule;
 mod serve;
+mod settings;
+mod signals;
+mod stores;
 mod transfer;
 mod up;
 
@@ -48,7 +59,7 @@ fn run() -> Outcome {
         return envtest::stand_in_for_etcd(&words);
     }
     if words.iter().any(|word| word == "--help" || word == "-h") {
-        return print(&help::overview());
+        return print(&help::about(words.first()));
     }
     if words.iter().any(|word| {
         matches!(
@@ -65,11 +76,17 @@ fn run() -> Outcome {
     };
     match command.as_str() {
         "up" => block_on(up::run(rest)),
-        "backup" | "restore" | "migrate" => block_on(transfer::run(command, rest)),
+        "check" => block_on(check::run(rest)),
+        "backup" => block_on(transfer::backup(rest)),
+        "restore" => block_on(transfer::restore(rest)),
+        "verify" => block_on(transfer::verify(rest)),
+        "migrate" => block_on(transfer::migrate(rest)),
+        "recover" => transfer::recover(rest),
+        "objects" => block_on(objects::run(rest)),
         "envtest" => envtest::fill_assets(rest),
         "completions" => print(&help::completions(rest)?),
         "flags" => print(&help::reference()),
-        "help" => print(&help::overview()),
+        "help" => print(&help::about(rest.first())),
         "version" => print(&help::version()),
         flag if flag.starts_with('-') => block_on(serve::run(&words)),
         unknown => {

@@ -1,23 +1,34 @@
 //! Serving with kube-apiserver's flags.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use pintle_flags::FlagValue;
+use pintle_local::pki::Authority;
+use pintle_local::serving_names;
 use pintle_server::{Credentials, Server};
 
 use crate::arguments::Arguments;
-use crate::{Outcome, envtest, files, logging};
-use pintle_local::pki::Authority;
-use pintle_local::serving_names;
+use crate::folder::Folder;
+use crate::running::Running;
+use crate::settings::Settings;
+use crate::{Outcome, envtest, files};
 
 const HOUSEKEEPING_VARIABLE: &str = "PINTLE_HOUSEKEEPING";
 
+/// The flags of a command line and of its settings file.
+pub(crate) fn plan(words: &[String]) -> Outcome<(Settings, Arguments)> {
+    let typed = Arguments::read(words)?;
+    let folder = Folder::named(&typed);
+    let settings = Arguments::with_file(typed, folder.as_ref())?;
+    let arguments = Arguments::of(&settings)?;
+    Ok((settings, arguments))
+}
+
 pub(crate) async fn run(words: &[String]) -> Outcome {
     let began = Instant::now();
-    let mut arguments = Arguments::parse(&[], words)?;
-    logging::install(&arguments.program)?;
-    let signals = Signals::listen()?;
+    let (settings, mut arguments) = plan(words)?;
+    let running = Running::prepare(&arguments, Folder::named(&settings))?;
     let options = &mut arguments.server;
     if options.serving.housekeeping.is_none() {
         let setting = std::env::var(HOUSEKEEPING_VARIABLE).unwrap_or_default();
@@ -30,17 +41,19 @@ pub(crate) async fn run(words: &[String]) -> Outcome {
         );
         (options.storage.etcd_servers, options.storage.in_memory) = (Vec::new(), true);
     }
-    if options.tls.tls_cert_file.is_none() && options.tls.tls_private_key_file.is_none() {
-        use_cert_dir(&mut arguments)?;
-    }
+    use_cert_dir(&mut arguments, None)?;
     let server = Server::start(arguments.server, Credentials::default()).await?;
-    announce(&server, began);
-    signals.stop(server).await
+    running.announce(&server, began);
+    running.until_stopped(server).await
 }
 
-/// Points the server at the pair in `--cert-dir`, which is made and signed by a throwaway authority if it is not there.
-fn use_cert_dir(arguments: &mut Arguments) -> Outcome {
+/// Points a server without a certificate at the pair in `--cert-dir`. If that is not there, it is
+/// made, in `instead` if that is given, and signed by a throwaway authority.
+pub(crate) fn use_cert_dir(arguments: &mut Arguments, instead: Option<&Path>) -> Outcome {
     let options = &mut arguments.server;
+    if options.tls.tls_cert_file.is_some() || options.tls.tls_private_key_file.is_some() {
+        return Ok(());
+    }
     let beside_data = options
         .storage
         .data_dir
@@ -52,9 +65,11 @@ fn use_cert_dir(arguments: &mut Arguments) -> Outcome {
         .clone()
         .or(beside_data)
         .unwrap_or_else(|| PathBuf::from("/var/run/kubernetes"));
-    let certificate = folder.join("apiserver.crt");
-    let key = folder.join("apiserver.key");
+    let pair_in = |folder: &Path| (folder.join("apiserver.crt"), folder.join("apiserver.key"));
+    let (mut certificate, mut key) = pair_in(&folder);
     if !certificate.exists() && !key.exists() {
+        let folder = instead.unwrap_or(&folder);
+        (certificate, key) = pair_in(folder);
         let authority = Authority::generate()?;
         let pair = authority.serving(serving_names(options))?;
         files::write_private(&key, &pair.key)?;
@@ -69,63 +84,4 @@ fn use_cert_dir(arguments: &mut Arguments) -> Outcome {
     }
     (options.tls.tls_cert_file, options.tls.tls_private_key_file) = (Some(certificate), Some(key));
     Ok(())
-}
-
-pub(crate) fn announce(server: &Server, began: Instant) {
-    tracing::info!(
-        "serving {} on https://{}, ready in {} ms",
-        server.version(),
-        server.address(),
-        began.elapsed().as_millis()
-    );
-}
-
-/// The requests to stop. They are listened for before the start, so that an early one is not fatal.
-pub(crate) struct Signals {
-    #[cfg(unix)]
-    streams: [tokio::signal::unix::Signal; 2],
-}
-
-impl Signals {
-    #[cfg(unix)]
-    pub fn listen() -> std::io::Result<Signals> {
-        use tokio::signal::unix::{SignalKind, signal};
-        Ok(Signals {
-            streams: [
-                signal(SignalKind::terminate())?,
-                signal(SignalKind::interrupt())?,
-            ],
-        })
-    }
-
-    #[cfg(unix)]
-    async fn next(&mut self) {
-        let [terminate, interrupt] = &mut self.streams;
-        tokio::select! {
-            _ = terminate.recv() => {}
-            _ = interrupt.recv() => {}
-        }
-    }
-
-    #[cfg(not(unix))]
-    pub fn listen() -> std::io::Result<Signals> {
-        Ok(Signals {})
-    }
-
-    #[cfg(not(unix))]
-    async fn next(&mut self) {
-        let _ = tokio::signal::ctrl_c().await;
-    }
-
-    /// Stops the server gracefully at the first signal, and at once at the second.
-    pub async fn stop(mut self, server: Server) -> Outcome {
-        self.next().await;
-        tracing::info!("shutting down");
-        tokio::select! {
-            () = server.stop() => Ok(()),
-            () = self.next() => {
-                Err("stopped by a second signal, before all requests were finished".into())
-            }
-        }
-    }
 }

@@ -27,7 +27,7 @@ pub struct Setup {
     pub tasks: Tasks,
     /// Whether a webhook or a policy could judge a write. If so, nothing goes into the batch.
     is_judged: bool,
-    batch: Vec<pintle_store::Write>,
+    batch: Vec<pintle_store::Proposal>,
     /// For each of those writes, who makes it where.
     seeded: Vec<(Writer, Table)>,
     fixtures: Vec<Fixture>,

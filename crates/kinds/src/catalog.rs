@@ -10,8 +10,8 @@ use crate::row::{Row, Settings};
 pintle_flags::flags! {
     /// Which APIs are served, and how.
     pub struct KindOptions in "APIs" {
-        /// The Kubernetes release to behave as, from 1.28 to 1.36.
-        emulated_version: Release = "1.34",
+        /// The Kubernetes release to behave as, from 1.28 to 1.36. The store keeps it for later starts; an empty one gets the newest.
+        emulated_version: Option<Release> = "",
         /// The oldest release that must be able to read what is stored; by default the one before. It decides the storage versions, and what new CEL expressions may use.
         min_compatibility_version: Option<Release> = "",
         /// Feature gates, as Name=true or Name=false. Turning on one that pintle lacks is refused.
@@ -56,8 +56,11 @@ pub struct Catalog {
 impl Catalog {
     /// The catalog for these options. An error names the flag at fault.
     pub fn new(options: &KindOptions) -> Result<Self, String> {
-        let mut features = Features::parse(options.emulated_version, &options.feature_gates)
-            .map_err(|why| format!("--feature-gates: {why}"))?;
+        let mut features = Features::parse(
+            options.emulated_version.unwrap_or_default(),
+            &options.feature_gates,
+        )
+        .map_err(|why| format!("--feature-gates: {why}"))?;
         if let Some(oldest) = options.min_compatibility_version {
             features = features
                 .compatible_with(oldest)

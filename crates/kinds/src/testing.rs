@@ -33,7 +33,7 @@ pub(crate) fn subject(path: &str, base: &str) -> Subject {
 
 pub(crate) fn subject_in(emulated_version: Release, path: &str, base: &str) -> Subject {
     let catalog = Catalog::new(&KindOptions {
-        emulated_version,
+        emulated_version: Some(emulated_version),
         ..KindOptions::default()
     })
     .unwrap();

@@ -10,7 +10,7 @@ use crate::{Catalog, KindOptions};
 
 fn catalog(emulated_version: Release, runtime_config: &[&str]) -> Result<Catalog, String> {
     Catalog::new(&KindOptions {
-        emulated_version,
+        emulated_version: Some(emulated_version),
         runtime_config: runtime_config.iter().map(ToString::to_string).collect(),
         ..KindOptions::default()
     })

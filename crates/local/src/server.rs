@@ -58,6 +58,37 @@ pub fn serving_names(options: &Options) -> Vec<String> {
         .collect()
 }
 
+/// What a server is known by and knows its users by, and the PEM that its certificate is checked against.
+fn credentials(
+    options: &Options,
+    authority: &Authority,
+    signing_key: &str,
+) -> Result<(Credentials, String), StartError> {
+    let serving = authority
+        .serving(serving_names(options))
+        .map_err(StartError::new)?;
+    // `--root-ca-file` alone is for pods: it did not sign the certificate that is made here.
+    let given = options.root_ca().map_err(StartError::new)?;
+    let root_ca = given
+        .filter(|_| options.tls.tls_cert_file.is_some())
+        .unwrap_or_else(|| authority.pair.certificate.clone());
+    let credentials = Credentials {
+        serving: Some(
+            Identity::from_pem(serving.certificate.as_bytes(), serving.key.as_bytes())
+                .map_err(StartError::new)?,
+        ),
+        root_ca: Some(root_ca.clone()),
+        clients: Generated {
+            client_authority: Some(
+                Roots::from_pem(authority.pair.certificate.as_bytes()).map_err(StartError::new)?,
+            ),
+            signing_key: Some(signing_key.into()),
+            ..Generated::default()
+        },
+    };
+    Ok((credentials, root_ca))
+}
+
 /// A running server, and the way in for its administrator.
 pub struct Local {
     /// The server itself.
@@ -77,32 +108,10 @@ impl Local {
         authority: &Authority,
         signing_key: &str,
     ) -> Result<Local, StartError> {
-        let serving = authority
-            .serving(serving_names(&options))
-            .map_err(StartError::new)?;
+        let (credentials, root_ca) = credentials(&options, authority, signing_key)?;
         let admin = authority
             .client("pintle-admin", "system:masters")
             .map_err(StartError::new)?;
-        // `--root-ca-file` alone is for pods: it did not sign the certificate that is made here.
-        let given = options.root_ca().map_err(StartError::new)?;
-        let root_ca = given
-            .filter(|_| options.tls.tls_cert_file.is_some())
-            .unwrap_or_else(|| authority.pair.certificate.clone());
-        let credentials = Credentials {
-            serving: Some(
-                Identity::from_pem(serving.certificate.as_bytes(), serving.key.as_bytes())
-                    .map_err(StartError::new)?,
-            ),
-            root_ca: Some(root_ca.clone()),
-            clients: Generated {
-                client_authority: Some(
-                    Roots::from_pem(authority.pair.certificate.as_bytes())
-                        .map_err(StartError::new)?,
-                ),
-                signing_key: Some(signing_key.into()),
-                ..Generated::default()
-            },
-        };
         let server = Server::start(options, credentials).await?;
         let mut address = server.address();
         if address.ip().is_unspecified() {
@@ -118,6 +127,16 @@ impl Local {
             root_ca,
             admin,
         })
+    }
+
+    /// Refuses what [`Local::start`] would in flags and files, without starting.
+    pub async fn check(
+        options: Options,
+        authority: &Authority,
+        signing_key: &str,
+    ) -> Result<(), StartError> {
+        let (credentials, _) = credentials(&options, authority, signing_key)?;
+        Server::check(options, credentials).await
     }
 
     /// Where it listens, as a URL.

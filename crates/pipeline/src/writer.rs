@@ -239,7 +239,11 @@ impl Writer {
 
     /// The write by which a start-up batch creates a built-in object, where no webhook or policy
     /// could judge it. The object keeps the status that it is given.
-    pub async fn seed(&self, table: &Table, object: Value) -> Result<pintle_store::Write, Status> {
+    pub async fn seed(
+        &self,
+        table: &Table,
+        object: Value,
+    ) -> Result<pintle_store::Proposal, Status> {
         let served = self.shared.directory.serving(table);
         let (resource, rules) = (&served.resource, &served.resource.rules);
         let mut draft = Draft::from(object);

@@ -6,15 +6,21 @@ use bytes::Bytes;
 use pintle_kinds::{Encoding, Resource};
 use pintle_schema::protobuf::{self, Envelope, MAGIC, Source};
 use pintle_schema::{Schema, json as typed_json};
-use pintle_store::{Attributes, ENCRYPTED, Object, Revision};
+use pintle_store::{ENCRYPTED, KeyMark, Object, Revision, Selectable};
 use pintle_value::{Status, Str, Value, format_str, json};
+
+/// A lease that is larger holds more than who has it.
+const MAX_ESSENTIAL_LEASE: usize = 2048;
 
 /// An object that is ready to be written.
 #[derive(Clone, Debug)]
 pub struct Encoded {
     pub(crate) key: String,
     pub(crate) data: Bytes,
-    pub(crate) attributes: Attributes,
+    pub(crate) selectable: Selectable,
+    key_mark: KeyMark,
+    /// Whether a full store must still take it.
+    pub(crate) is_essential: bool,
 }
 
 impl Encoded {
@@ -25,7 +31,7 @@ impl Encoded {
 
     /// Whether writing this over `stored` would change nothing.
     pub fn is_stored_as(&self, stored: &Object) -> bool {
-        !stored.is_stale() && self.data == stored.data()
+        self.key_mark == stored.key_mark() && self.data == stored.data()
     }
 }
 
@@ -47,7 +53,7 @@ pub(crate) struct Codec {
 }
 
 impl Codec {
-    pub fn encode(&self, object: &Value) -> Encoded {
+    pub fn encode(&self, object: &Value, key_mark: KeyMark) -> Encoded {
         let mut bare = object.clone();
         for field in ["resourceVersion", "selfLink"] {
             if object.metadata().get(field).is_some() {
@@ -69,22 +75,25 @@ impl Codec {
             ""
         };
         // The copy has no spare capacity, which the store would keep for as long as the object.
-        let data = Bytes::copy_from_slice(&data);
+        let (data_size, data) = (data.len(), Bytes::copy_from_slice(&data));
         Encoded {
             key: pintle_store::key(namespace, object.name()),
             data,
-            attributes: self.attributes(object),
+            selectable: self.selectable(object),
+            key_mark,
+            is_essential: (self.prefix == "leases" && data_size <= MAX_ESSENTIAL_LEASE)
+                || !object.metadata()["deletionTimestamp"].is_null(),
         }
     }
 
     /// A custom resource's selectable fields differ by version and change with its definition, so they are not kept.
-    fn attributes(&self, object: &Value) -> Attributes {
+    fn selectable(&self, object: &Value) -> Selectable {
         let fields = if self.resource.is_stored_as_written() {
             Vec::new()
         } else {
             self.resource.rules.field_values(object)
         };
-        Attributes::new(
+        Selectable::new(
             object
                 .labels()
                 .iter()
@@ -93,12 +102,12 @@ impl Codec {
         )
     }
 
-    pub fn index(&self, object: &Object) -> Attributes {
+    pub fn index(&self, object: &Object) -> Selectable {
         match self.decode(object) {
-            Ok(decoded) => self.attributes(&decoded),
+            Ok(decoded) => self.selectable(&decoded),
             Err(error) => {
                 tracing::error!(%error, "selectors take an unreadable object to have no labels or fields");
-                Attributes::default()
+                Selectable::default()
             }
         }
     }
@@ -204,7 +213,7 @@ impl Codec {
         let data = object.data();
         let parsed = match self.encoding {
             _ if data.starts_with(ENCRYPTED) => {
-                Err("no provider in --encryption-provider-config can read it".to_owned())
+                Err("no provider in --encryption-provider-config can read it, or its KMS plugin is away".to_owned())
             }
             Encoding::CustomJson => json::parse(data).map_err(|error| error.to_string()),
             Encoding::Protobuf(schema) | Encoding::TypedJson(schema) if data.starts_with(MAGIC) => {

@@ -20,7 +20,7 @@ pub fn status_of(error: Error, resource: GroupResource<'_>, name: &str) -> Statu
             Status::new(500, "", message)
         }
         Error::Unavailable(_) | Error::Closed => Status::unavailable(error),
-        Error::TooLarge(message) => Status::new(500, "", message),
+        Error::TooLarge(message) | Error::Full(message) => Status::new(500, "", message),
         Error::Failed(message) => Status::internal(message),
     }
 }

@@ -4,11 +4,10 @@ use std::pin::Pin;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use bytes::Bytes;
 use foldhash::HashMap;
 use parking_lot::RwLock;
 use pintle_kinds::{Catalog, Resource};
-use pintle_store::{CollectionSpec, Layout, Object, Revision, Store};
+use pintle_store::{CollectionSpec, Layout, Note, Object, Revision, Store};
 use pintle_value::{GroupResource, Status, Str, Value};
 
 use crate::Table;
@@ -102,6 +101,7 @@ impl Registry {
         let table = Table(Arc::new(TableInner {
             collection,
             codec,
+            field_sets: Default::default(),
             editor: self.0.editor.clone(),
         }));
         self.0
@@ -179,23 +179,8 @@ impl Editor for Unchecked {
 
 /// The revision since which only `release` has written to an embedded store.
 async fn mark_release(store: &Store, release: &str) -> Revision {
-    let notes = store.open(CollectionSpec {
-        prefix: pintle_store::PRIVATE_PREFIX.into(),
-        ..CollectionSpec::default()
-    });
-    let mark = notes.get("release");
-    if let Some(mark) = mark.as_ref().filter(|mark| mark.data() == release) {
-        return mark.revision();
-    }
-    let write = notes.put(
-        "release",
-        mark.map(|mark| mark.revision()),
-        Bytes::from(release.to_owned()),
-        None,
-    );
     // A server whose disk is full must still start, and serve reads.
-    notes
-        .commit(write)
-        .await
-        .map_or_else(|_| notes.revision(), |mark| mark.revision())
+    let written = store.set_note(Note::Defaults, Some(release)).await;
+    let mark = written.ok().and_then(|()| store.note(Note::Defaults));
+    mark.map_or_else(|| store.revision(), |mark| mark.revision())
 }

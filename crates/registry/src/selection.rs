@@ -3,12 +3,11 @@
 use std::sync::Arc;
 
 use pintle_kinds::Resource;
-use pintle_store::{Attributes, Object, Selection};
+use pintle_store::{ComputedField, FieldSet, Object, Selectable, Selection};
 use pintle_value::selector::{FieldSelector, LabelSelector, Operator};
 use pintle_value::{Status, Str};
 
 use crate::Table;
-use crate::codec::Codec;
 
 /// The field by which watches are indexed: each kubelet watches its own pods by it.
 pub(crate) const INDEXED_FIELD: &str = "spec.nodeName";
@@ -80,6 +79,30 @@ impl Table {
                 }),
             }
         }
+        let is_computed =
+            |test: &Test| version.is_stored_as_written() && matches!(test.field, Field::At(_));
+        let mut custom = tests
+            .iter()
+            .any(is_computed)
+            .then(|| self.field_set(version));
+        let anchor = tests
+            .iter()
+            .position(|test| is_computed(test) && test.equal);
+        if let Some((anchor, set)) = anchor.zip(custom.clone())
+            && let Test {
+                field: Field::At(position),
+                value,
+                ..
+            } = tests.remove(anchor)
+        {
+            let value = value.to_string();
+            selection.computed = Some(ComputedField {
+                set,
+                position,
+                value,
+            });
+            custom = custom.filter(|_| tests.iter().any(is_computed));
+        }
         let mut other_labels = Vec::new();
         for requirement in labels.requirements() {
             match (requirement.operator, &requirement.values[..]) {
@@ -95,19 +118,35 @@ impl Table {
             LabelSelector::new(other_labels)
         };
         if !tests.is_empty() || !labels.is_empty() {
-            let reads_object = version.is_stored_as_written()
-                && tests.iter().any(|test| matches!(test.field, Field::At(_)));
-            let custom = reads_object.then(|| (self.0.codec.clone(), version.clone()));
             let filter = Filter {
                 labels,
                 tests,
                 custom,
             };
-            selection.predicate = Some(Arc::new(move |object, attributes| {
-                filter.holds(object, attributes)
+            selection.predicate = Some(Arc::new(move |object, selectable| {
+                filter.holds(object, selectable)
             }));
         }
         Ok(selection)
+    }
+
+    /// All who select one version share its set, so that an object is decoded once for them.
+    fn field_set(&self, version: &Arc<Resource>) -> Arc<FieldSet> {
+        let mut sets = self.0.field_sets.lock();
+        if let Some((_, set)) = sets.iter().find(|(row, _)| Arc::ptr_eq(row, version)) {
+            return set.clone();
+        }
+        let (codec, row) = (self.0.codec.clone(), version.clone());
+        let set = FieldSet::new(Arc::new(move |object| {
+            let converted = codec
+                .decode(object)
+                .and_then(|stored| row.rules.convert(stored, &row.api_version));
+            let values = converted.map(|converted| row.rules.field_values(&converted));
+            Selectable::new([], values.unwrap_or_default())
+        }));
+        sets.retain(|(row, _)| row.api_version != version.api_version);
+        sets.push((version.clone(), set.clone()));
+        set
     }
 }
 
@@ -115,28 +154,21 @@ struct Filter {
     labels: LabelSelector,
     tests: Vec<Test>,
     /// For a custom resource, how to get the fields that the store does not keep.
-    custom: Option<(Arc<Codec>, Arc<Resource>)>,
+    custom: Option<Arc<FieldSet>>,
 }
 
 impl Filter {
-    fn holds(&self, object: &Object, attributes: &Attributes) -> bool {
-        if !self.labels.matches(|key| attributes.label(key)) {
+    fn holds(&self, object: &Object, selectable: &Selectable) -> bool {
+        if !self.labels.matches(|key| selectable.label(key)) {
             return false;
         }
-        let custom = self.custom.as_ref().map(|(codec, version)| {
-            let converted = codec
-                .decode(object)
-                .and_then(|stored| version.rules.convert(stored, &version.api_version));
-            converted
-                .map(|converted| version.rules.field_values(&converted))
-                .unwrap_or_default()
-        });
+        let custom = self.custom.as_ref().map(|set| set.of(object));
         self.tests.iter().all(|test| {
             let found = match (test.field, &custom) {
                 (Field::Name, _) => object.name(),
                 (Field::Namespace, _) => object.namespace(),
-                (Field::At(position), Some(values)) => values.get(position).map_or("", Str::as_str),
-                (Field::At(position), None) => attributes.field(position),
+                (Field::At(position), Some(values)) => values.field(position),
+                (Field::At(position), None) => selectable.field(position),
             };
             (found == test.value) == test.equal
         })

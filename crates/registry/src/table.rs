@@ -2,8 +2,11 @@
 
 use std::sync::Arc;
 
+use parking_lot::Mutex;
 use pintle_kinds::Resource;
-use pintle_store::{Collection, Error, Object, Revision, Selection, Snapshot, Watch, Write, key};
+use pintle_store::{
+    Collection, Error, FieldSet, Object, Proposal, Revision, Selection, Snapshot, Watch, key,
+};
 use pintle_value::{Status, Value};
 
 use crate::codec::Codec;
@@ -21,6 +24,8 @@ pub struct Table(pub(crate) Arc<Inner>);
 pub(crate) struct Inner {
     pub collection: Collection,
     pub codec: Arc<Codec>,
+    /// The selectable fields of each version of a custom resource that has been selected by them.
+    pub field_sets: Mutex<Vec<(Arc<Resource>, Arc<FieldSet>)>>,
     pub editor: EditorSlot,
 }
 
@@ -66,11 +71,14 @@ impl Table {
         self.collection().snapshot()
     }
 
-    /// All objects as they were at `revision`; a 410 if history does not reach that far.
-    pub fn snapshot_at(&self, revision: Revision) -> Result<Snapshot, Status> {
-        self.collection()
-            .snapshot_at(revision)
-            .map_err(|error| self.status(error, ""))
+    /// The objects of a namespace, or all for `""`, as they were at `revision`; a 410 if history does not reach that far.
+    pub async fn snapshot_at(
+        &self,
+        revision: Revision,
+        namespace: &str,
+    ) -> Result<Snapshot, Status> {
+        let past = self.collection().snapshot_at(revision, namespace).await;
+        past.map_err(|error| self.status(error, ""))
     }
 
     /// Watches the changes later than `revision`.
@@ -140,13 +148,14 @@ impl Table {
 
     /// Encodes a tree, which must have its `apiVersion` and `kind`. Its resourceVersion is left out.
     pub fn encode(&self, object: &Value) -> Encoded {
-        self.0.codec.encode(object)
+        self.0.codec.encode(object, self.collection().key_mark())
     }
 
     /// A write for [`Store::commit_all`](pintle_store::Store::commit_all). `expected` is `None` for a create.
-    pub fn write(&self, object: Encoded, expected: Option<Revision>) -> Write {
+    pub fn write(&self, object: Encoded, expected: Option<Revision>) -> Proposal {
         self.collection()
-            .put(&object.key, expected, object.data, Some(object.attributes))
+            .put(&object.key, expected, object.data, Some(object.selectable))
+            .essential(object.is_essential)
     }
 
     /// Stores a new object; `AlreadyExists` if its name is taken.
@@ -175,18 +184,15 @@ impl Table {
 
     async fn put(
         &self,
-        Encoded {
-            key,
-            data,
-            attributes,
-        }: Encoded,
+        mut object: Encoded,
         expected: Option<Revision>,
     ) -> Result<Arc<Object>, Status> {
-        let collection = self.collection();
-        let outcome = collection
-            .commit(collection.put(&key, expected, data, Some(attributes)))
+        let (collection, key) = (self.collection(), std::mem::take(&mut object.key));
+        let proposal = collection.put(&key, expected, object.data, Some(object.selectable));
+        let verdict = collection
+            .commit(proposal.essential(object.is_essential))
             .await;
-        outcome.map_err(|error| self.status(error, key.rsplit('/').next().unwrap_or_default()))
+        verdict.map_err(|error| self.status(error, key.rsplit('/').next().unwrap_or_default()))
     }
 
     /// Deletes exactly this version of an object, and returns its last state at the delete's revision.

@@ -100,6 +100,14 @@ impl Api {
         self.gate.is_none_or(|gate| features.has(gate))
     }
 
+    /// Whether the release stores the resource's objects in this version.
+    pub fn is_stored(&self, features: Features) -> bool {
+        match self.stored_version(features) {
+            Some(stored) => stored.version == self.within.version,
+            None => features.release().is_in(&self.releases),
+        }
+    }
+
     /// The version that its objects are stored in, if the data names one.
     pub fn stored_version(&self, features: Features) -> Option<GroupVersion> {
         let is_it = |other: &&Api| {

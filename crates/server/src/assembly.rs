@@ -27,6 +27,7 @@ use crate::chain::{FilterChain, Gatekeeper, Observer, ReplyHeaders};
 use crate::error::StartError;
 use crate::options::Options;
 use crate::paths::{self, Health, Issuer, Paths, git_version};
+use crate::served_release::ServedRelease;
 
 /// What the parts are made from. Dropping it ends them all.
 pub(crate) struct Foundation {
@@ -35,7 +36,8 @@ pub(crate) struct Foundation {
     pub registry: Registry,
     pub tasks: Tasks,
     directory: Arc<Directory>,
-    metrics: Arc<Metrics>,
+    pub metrics: Arc<Metrics>,
+    served: ServedRelease,
     egress: Egress,
     /// Where the cluster reaches the server.
     advertised: SocketAddr,
@@ -60,14 +62,20 @@ impl Drop for Foundation {
 impl Foundation {
     /// Opens the store and the built-in tables.
     pub async fn open(
-        options: Options,
-        catalog: Catalog,
+        mut options: Options,
         advertised: SocketAddr,
     ) -> Result<Foundation, StartError> {
         let egress = Egress::new(&options.egress).map_err(StartError::new)?;
-        let store = Store::start(&options.storage)
+        let store = Store::start_through(&options.storage, egress.etcd.clone())
             .await
             .map_err(StartError::new)?;
+        let served = ServedRelease::choose(options.kinds.emulated_version, &store)?;
+        options.kinds.emulated_version = Some(served.release);
+        let catalog = Catalog::new(&options.kinds).map_err(StartError::new)?;
+        if store.was_empty() {
+            // Once anything else is written, a store without a record is taken for an old one.
+            served.record(&store).await;
+        }
         let build = format!(
             "{}+pintle.{}",
             git_version(catalog.release()),
@@ -80,19 +88,21 @@ impl Foundation {
             tasks: Tasks::default(),
             metrics: Arc::default(),
             egress,
+            served,
             options,
             registry,
             advertised,
         })
     }
 
-    /// Makes the parts, and starts the controllers. `root_ca` is what housekeeping publishes.
+    /// Makes the parts. Nothing is written, and no controller runs, until the future that comes
+    /// with them is awaited. `root_ca` is what housekeeping publishes.
     pub async fn assemble(
         &self,
         headers: ReplyHeaders,
         clients: Generated,
         root_ca: Option<String>,
-    ) -> Result<Parts, StartError> {
+    ) -> Result<(Parts, impl Future<Output = ()> + Send), StartError> {
         let Foundation {
             options,
             catalog,
@@ -176,13 +186,18 @@ impl Foundation {
             compresses: catalog.features().has(Gate::APIResponseCompression),
         };
         let setup = self.controllers(writer, &auth, services, root_ca).await?;
-        setup.finish(move || health.note_lost_controller()).await;
-        Ok(Parts {
+        registry.store().export_metrics(metrics);
+        let begin = async move {
+            self.served.announce(registry.store()).await;
+            setup.finish(move || health.note_lost_controller()).await;
+        };
+        let parts = Parts {
             chain: Arc::new(chain),
             auth,
             auditor,
             watches,
-        })
+        };
+        Ok((parts, begin))
     }
 
     fn pipeline(&self, auth: &Auth, services: Services) -> Result<Arc<Pipeline>, StartError> {

@@ -11,6 +11,7 @@ mod error;
 mod listener;
 mod options;
 mod paths;
+mod served_release;
 mod server;
 
 pub use error::StartError;

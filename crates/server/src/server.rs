@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use pintle_auth::Generated;
-use pintle_kinds::Catalog;
+use pintle_metrics::Metrics;
 use pintle_net::{Identity, Reloaded, ServerTls};
 use tokio::net::TcpListener;
 
@@ -42,7 +42,22 @@ pub struct Server {
 impl Server {
     /// Starts a server on the current runtime. It is ready when this returns.
     pub async fn start(options: Options, credentials: Credentials) -> Result<Server, StartError> {
-        let catalog = Catalog::new(&options.kinds).map_err(StartError::new)?;
+        Self::assemble(options, credentials, true).await
+    }
+
+    /// Refuses what [`Server::start`] would in flags and files, without a port or the store.
+    pub async fn check(mut options: Options, credentials: Credentials) -> Result<(), StartError> {
+        options.storage.check().map_err(StartError::new)?;
+        options.storage = Default::default();
+        options.storage.in_memory = true;
+        Self::assemble(options, credentials, false).await.map(drop)
+    }
+
+    async fn assemble(
+        options: Options,
+        credentials: Credentials,
+        serves: bool,
+    ) -> Result<Server, StartError> {
         let headers = ReplyHeaders::new(&options.serving).map_err(StartError::new)?;
         if !(0.0..=MAX_GOAWAY_CHANCE).contains(&options.serving.goaway_chance) {
             return Err(StartError::new(format_args!(
@@ -62,12 +77,15 @@ impl Server {
             .map_err(StartError::new)?
             .or(credentials.root_ca);
         // The port comes before the store, so that a start that fails here has not touched the data.
-        let (address, socket) = open_port(&options)?;
+        let port = serves.then(|| open_port(&options)).transpose()?;
+        let address = port
+            .as_ref()
+            .map_or(wanted_address(&options), |(address, _)| *address);
         let advertised = advertised_address(&options, address.ip())?;
 
         let advertised = SocketAddr::new(advertised, address.port());
-        let foundation = Foundation::open(options, catalog, advertised).await?;
-        let parts = foundation
+        let foundation = Foundation::open(options, advertised).await?;
+        let (parts, begin) = foundation
             .assemble(headers, credentials.clients, root_ca)
             .await?;
         let options = &foundation.options;
@@ -82,7 +100,13 @@ impl Server {
             tasks: foundation.tasks.clone(),
             options: options.serving.clone(),
         };
-        foundation.tasks.spawn(Arc::new(listener).accept(socket));
+        match port {
+            Some((_, socket)) => {
+                begin.await;
+                foundation.tasks.spawn(Arc::new(listener).accept(socket));
+            }
+            None => drop(begin),
+        }
         Ok(Server {
             address,
             parts,
@@ -93,6 +117,11 @@ impl Server {
     /// Where it listens.
     pub fn address(&self) -> SocketAddr {
         self.address
+    }
+
+    /// What `/metrics` shows.
+    pub fn metrics(&self) -> &Metrics {
+        &self.foundation.metrics
     }
 
     /// The version of Kubernetes that it reports.
@@ -130,10 +159,14 @@ impl Server {
     }
 }
 
-fn open_port(options: &Options) -> Result<(SocketAddr, TcpListener), StartError> {
+fn wanted_address(options: &Options) -> SocketAddr {
     let serving = &options.serving;
     let host = serving.bind_address.unwrap_or(Ipv4Addr::UNSPECIFIED.into());
-    let wanted = SocketAddr::new(host, serving.secure_port);
+    SocketAddr::new(host, serving.secure_port)
+}
+
+fn open_port(options: &Options) -> Result<(SocketAddr, TcpListener), StartError> {
+    let (serving, wanted) = (&options.serving, wanted_address(options));
     listener::bind(wanted, serving)
         .and_then(|socket| Ok((socket.local_addr()?, socket)))
         .map_err(|error| StartError::new(format_args!("cannot listen on {wanted}: {error}")))

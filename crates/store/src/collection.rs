@@ -5,10 +5,16 @@ use std::time::Duration;
 
 use bytes::Bytes;
 
-use crate::backend::{Action, Backend, Outcome, Write};
+use crate::backend::Backend;
 use crate::index::Index;
+use crate::notes::{NOTES, Note};
+use crate::proposal::Action;
+use crate::rewind::Rewinder;
 use crate::shelf::Shelf;
-use crate::{Attributes, Change, Error, Layout, Object, Revision, Selection, Snapshot, Watch};
+use crate::{
+    Change, Error, KeyMark, Layout, Object, Proposal, Revision, Selectable, Selection, Snapshot,
+    Verdict, Watch,
+};
 
 /// How long a read waits for a revision that the store has not reached.
 const REVISION_WAIT: Duration = Duration::from_secs(3);
@@ -38,12 +44,12 @@ pub struct Collection {
     pub(crate) index: Arc<Index>,
     pub(crate) shelf: Arc<Shelf>,
     pub(crate) layout: Arc<Layout>,
-    pub(crate) ttl: Option<Duration>,
+    pub(crate) rewinder: Arc<Rewinder>,
 }
 
 /// A collection's size.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Usage {
+pub struct Census {
     /// How many objects it holds.
     pub objects: usize,
     /// Their size in the storage encoding.
@@ -78,7 +84,12 @@ impl Collection {
         if self.revision() >= revision {
             return Ok(());
         }
-        let reached = tokio::time::timeout(REVISION_WAIT, self.index.reach(revision)).await;
+        let wait = async {
+            // On etcd it may be the revision of a key elsewhere, of which no watch would tell.
+            let _ = self.sync().await;
+            self.index.reach(revision).await;
+        };
+        let reached = tokio::time::timeout(REVISION_WAIT, wait).await;
         reached.map_err(|_| Error::TooNew {
             requested: revision,
             current: self.revision(),
@@ -87,7 +98,7 @@ impl Collection {
 
     /// The revision that reads show.
     pub fn revision(&self) -> Revision {
-        self.shelf.lock().revision(&self.index)
+        self.shelf.lock().revision(self.index.revision())
     }
 
     /// A number that rises whenever this collection changes, before the write is acknowledged.
@@ -108,9 +119,9 @@ impl Collection {
     }
 
     /// Its size.
-    pub fn usage(&self) -> Usage {
+    pub fn usage(&self) -> Census {
         let contents = self.shelf.lock();
-        Usage {
+        Census {
             objects: contents.objects.len(),
             bytes: contents.live_bytes,
             watchers: contents.watchers.len(),
@@ -123,72 +134,80 @@ impl Collection {
     }
 
     /// An object's labels and selectable fields.
-    pub fn attributes<'a>(&self, object: &'a Object) -> &'a Attributes {
-        self.layout.attributes(object)
+    pub fn selectable<'a>(&self, object: &'a Object) -> &'a Selectable {
+        self.layout.selectable(object)
+    }
+
+    /// The encryption key that a write would use now.
+    pub fn key_mark(&self) -> KeyMark {
+        self.shelf.cipher.key_mark()
     }
 
     /// The collection as it is.
     pub fn snapshot(&self) -> Snapshot {
-        self.shelf.lock().snapshot(&self.index)
+        self.shelf.lock().snapshot(self.index.revision())
     }
 
-    /// The collection as it was at `revision`. It costs time for each change since.
-    pub fn snapshot_at(&self, revision: Revision) -> Result<Snapshot, Error> {
-        let contents = self.shelf.lock();
-        let mut snapshot = contents.snapshot(&self.index);
-        if revision > snapshot.revision {
-            return Err(Error::TooNew {
-                requested: revision,
-                current: snapshot.revision,
-            });
-        }
-        let later: Vec<_> = contents.history.after(revision)?.rev().cloned().collect();
-        drop(contents);
-        for Change {
-            previous, object, ..
-        } in later
-        {
-            match previous {
-                Some(previous) => snapshot.objects.insert(previous),
-                None => snapshot.objects.remove(&object.key),
-            };
-        }
-        snapshot.revision = revision;
-        Ok(snapshot)
+    /// How long after its first page a list can be gone on with, if there is a limit.
+    pub fn page_life(&self) -> Option<Duration> {
+        self.index.page_life()
     }
 
-    /// The changes later than `revision`, and the revision that they lead to.
+    /// Sees to it that the store is past `revision`, as etcd is once it has been compacted. Clients
+    /// expect a list that has expired to go on at another revision.
+    pub async fn move_past(&self, revision: Revision) {
+        if self.revision() == revision {
+            let (layout, cipher) = (Arc::<Layout>::default(), Default::default());
+            let shelf = self
+                .index
+                .open(&format!("{NOTES}/"), cipher, None, layout.clone());
+            let (notes, name) = (
+                Collection {
+                    shelf,
+                    layout,
+                    ..self.clone()
+                },
+                Note::Expired.name(),
+            );
+            let expected = notes.get(name).map(|note| note.revision());
+            // If it fails, someone else has written, or nothing can be.
+            let _ = notes
+                .commit(notes.put(name, expected, revision.to_string().into(), None))
+                .await;
+        }
+    }
+
+    /// The objects of `namespace`, or all for the empty one, as they were at `revision`. What the
+    /// snapshot shows of other namespaces is not to be relied on.
+    pub async fn snapshot_at(
+        &self,
+        revision: Revision,
+        namespace: &str,
+    ) -> Result<Snapshot, Error> {
+        self.rewinder.rewind(&self.shelf, revision, namespace).await
+    }
+
+    /// The changes later than `revision`, if memory has them, and the revision that they lead to.
     pub fn changes_since(&self, revision: Revision) -> Result<(Vec<Change>, Revision), Error> {
         let contents = self.shelf.lock();
-        let current = contents.revision(&self.index);
+        let current = contents.revision(self.index.revision());
         if revision > current {
             return Err(Error::TooNew {
                 requested: revision,
                 current,
             });
         }
-        Ok((
-            contents.history.after(revision)?.cloned().collect(),
-            current,
-        ))
+        let mut past = contents.history.after(revision)?;
+        match past.blocks.next() {
+            Some(_) => Err(contents.history.expired(revision)),
+            None => Ok((past.changes.cloned().collect(), current)),
+        }
     }
 
     /// Watches the changes later than `revision`. If they are gone, its first read says so.
     pub fn watch(&self, selection: Selection, revision: Revision) -> Watch {
-        let mut contents = self.shelf.lock();
-        let live = revision >= contents.history.latest();
-        let outdated = !Arc::ptr_eq(&contents.layout, &self.layout);
-        let id = contents
-            .watchers
-            .add(selection, revision, live && !outdated);
-        if let Some(watcher) = contents.watchers.get_mut(id) {
-            watcher.closed = outdated;
-        }
-        Watch {
-            index: self.index.clone(),
-            shelf: self.shelf.clone(),
-            id,
-        }
+        let (index, shelf) = (self.index.clone(), self.shelf.clone());
+        Watch::begin(index, shelf, self.layout.clone(), selection, revision)
     }
 
     /// A write that stores `data` under `key`, if the key has the `expected` revision or, for
@@ -198,41 +217,43 @@ impl Collection {
         key: &str,
         expected: Option<Revision>,
         data: Bytes,
-        attributes: Option<Attributes>,
-    ) -> Write {
-        self.write(
-            key,
-            expected,
-            Action::Put {
-                data,
-                attributes,
-                ttl: self.ttl,
-            },
-        )
+        selectable: Option<Selectable>,
+    ) -> Proposal {
+        let shelf = &self.shelf;
+        let sealed = shelf
+            .cipher
+            .seal(&shelf.prefix, key, &data, shelf.holds_unreadable());
+        let action = Action::Put {
+            data,
+            sealed,
+            selectable,
+        };
+        self.write(key, expected, action)
     }
 
     /// A write that deletes `key` if it has the `expected` revision. On the embedded store, watchers
     /// see `last` as the object's final state.
-    pub fn delete(&self, key: &str, expected: Revision, last: Option<Bytes>) -> Write {
+    pub fn delete(&self, key: &str, expected: Revision, last: Option<Bytes>) -> Proposal {
         self.write(key, Some(expected), Action::Delete { last })
     }
 
-    fn write(&self, key: &str, expected: Option<Revision>, action: Action) -> Write {
-        Write {
+    fn write(&self, key: &str, expected: Option<Revision>, action: Action) -> Proposal {
+        Proposal {
             backend: self.backend_number,
             shelf: self.shelf.clone(),
             key: key.into(),
             expected,
             action,
+            is_essential: false,
         }
     }
 
     /// Commits one of this collection's writes. It is durable and visible when this returns; after
     /// a conflict, reads show the write that won. Dropping the future leaves the outcome unknown,
     /// and the store sound.
-    pub async fn commit(&self, write: Write) -> Outcome {
+    pub async fn commit(&self, proposal: Proposal) -> Verdict {
         self.backend
-            .commit(vec![write])
+            .commit(vec![proposal])
             .await
             .pop()
             .unwrap_or(Err(Error::Closed))

@@ -2,6 +2,8 @@
 
 use std::path::PathBuf;
 
+use pintle_net::ConfigError;
+
 use crate::Revision;
 
 /// Why a read, a write or a watch failed.
@@ -35,13 +37,16 @@ pub enum Error {
     /// The backend refuses an object of this size.
     #[error("{0}")]
     TooLarge(String),
+    /// The backend has no room for more. Reads and deletes go on.
+    #[error("{0}")]
+    Full(String),
     /// The collection or the store was closed.
     #[error("the storage has been closed")]
     Closed,
     /// The backend cannot be reached or cannot keep up. Trying again may work.
     #[error("{0}")]
     Unavailable(String),
-    /// The backend failed, for instance because its disk is full.
+    /// The backend failed.
     #[error("{0}")]
     Failed(String),
 }
@@ -64,6 +69,25 @@ pub enum OpenError {
         /// What is wrong with it.
         reason: String,
     },
+    /// The database lacks writes that were acknowledged.
+    #[error(
+        "{directory} has lost acknowledged writes: it reaches revision {found} of {acknowledged}, so its write-ahead \
+         log is damaged or missing. It was left as it is: restore a backup into an empty directory, or go on without \
+         those writes after `pintle recover --data-dir {directory}`"
+    )]
+    LostWrites {
+        /// The data directory.
+        directory: PathBuf,
+        /// The latest revision that the database has.
+        found: Revision,
+        /// The latest that was acknowledged.
+        acknowledged: Revision,
+    },
+    /// A copy into the store was begun, and not finished.
+    #[error(
+        "{0} holds part of a restore or migration that has not finished; run that command again"
+    )]
+    Unfinished(String),
     /// The file was written in a later format.
     #[error(
         "{path} was written by a newer pintle (format {found}; this one reads {supported}); upgrade pintle"
@@ -96,4 +120,21 @@ impl OpenError {
             reason: reason.to_string(),
         }
     }
+}
+
+impl From<Error> for OpenError {
+    fn from(error: Error) -> Self {
+        Self::Other(error.to_string())
+    }
+}
+
+impl From<ConfigError> for OpenError {
+    fn from(error: ConfigError) -> Self {
+        Self::Other(error.0)
+    }
+}
+
+/// Fails with an [`OpenError::Other`].
+pub(crate) fn refuse<T>(why: impl Into<String>) -> Result<T, OpenError> {
+    Err(OpenError::Other(why.into()))
 }

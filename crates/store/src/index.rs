@@ -1,51 +1,103 @@
 //! Everything that a backend holds, in memory. Backends publish committed writes here, in order.
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 use std::task::Waker;
+use std::time::{Duration, Instant};
 
+use bytes::Bytes;
 use foldhash::HashMap;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
-use crate::backend::Record;
 use crate::encryption::Cipher;
-use crate::history::History;
-use crate::shelf::{Contents, Shelf, Update};
-use crate::{Layout, Object, Revision};
+use crate::history::{History, Spill, Timeline};
+use crate::shelf::{Contents, OBJECT_OVERHEAD, Shelf, Update};
+use crate::watchers::Pace;
+use crate::{ENCRYPTED, Layout, Record, Revision};
 
-/// History may always take this much, and half of the live data's size if that is more.
-pub(crate) const HISTORY_BYTES: usize = 16 << 20;
+/// Changes are kept at least this long, room permitting.
+const RETENTION: Duration = Duration::from_mins(5);
+/// How much history goes to disk at a time, and so how much a watcher reads back at a time.
+const BLOCK_BYTES: usize = 512 << 10;
+
+/// The room that history may take.
+#[derive(Clone, Copy)]
+pub(crate) struct Room {
+    /// It may also take an eighth of the objects' size, if that is more.
+    pub memory: usize,
+    pub disk: u64,
+}
+
+impl Default for Room {
+    fn default() -> Self {
+        Self {
+            memory: 16 << 20,
+            disk: 2 << 30,
+        }
+    }
+}
 
 pub(crate) struct Index {
     revision: AtomicU64,
     advanced: Notify,
-    history_budget: usize,
+    footprint: AtomicUsize,
+    room: Room,
+    /// How long a past state can be listed; zero for as long as history has it.
+    page_life: Duration,
+    timeline: Mutex<Timeline>,
+    pub spill: Spill,
     /// Held while publishing. Readers never take it.
-    catalog: Mutex<Catalog>,
+    shelves: Mutex<Shelves>,
 }
 
 #[derive(Default)]
-struct Catalog {
-    shelves: HashMap<Box<str>, Arc<Shelf>>,
+struct Shelves {
+    open: HashMap<Box<str>, Arc<Shelf>>,
     /// What lies under prefixes that nobody has opened, as the backend holds it.
     unclaimed: BTreeMap<String, Record>,
     /// Nothing unclaimed has changed since this revision.
     unclaimed_floor: Revision,
     history_bytes: usize,
-    live_bytes: usize,
+    footprint: usize,
 }
 
 impl Index {
-    pub fn new(history_budget: usize) -> Arc<Self> {
-        let (revision, advanced, catalog) = Default::default();
+    /// History that overflows goes to the directory `scratch`.
+    pub fn new(room: Room, scratch: PathBuf, page_life: Duration) -> Arc<Self> {
+        let retention = page_life.max(RETENTION);
+        let shortest = Some(page_life).filter(|life| !life.is_zero());
+        let step = shortest.unwrap_or(RETENTION).max(Duration::from_secs(1)) / 16;
         Arc::new(Self {
-            revision,
-            advanced,
-            history_budget,
-            catalog,
+            revision: AtomicU64::new(0),
+            advanced: Notify::new(),
+            footprint: AtomicUsize::new(0),
+            room,
+            page_life,
+            timeline: Mutex::new(Timeline::new(retention, step)),
+            spill: Spill::new(scratch, room.disk, retention),
+            shelves: Mutex::default(),
         })
+    }
+
+    /// The memory that all objects take.
+    pub fn footprint(&self) -> usize {
+        self.footprint.load(Ordering::Relaxed)
+    }
+
+    pub fn page_life(&self) -> Option<Duration> {
+        Some(self.page_life).filter(|life| !life.is_zero())
+    }
+
+    /// States before this revision are too old to be listed, as after etcd's compaction.
+    pub fn horizon(&self) -> Revision {
+        self.page_life().map_or(0, |life| self.reached(life))
+    }
+
+    fn reached(&self, age: Duration) -> Revision {
+        self.timeline.lock().reached(Instant::now(), age)
     }
 
     /// The latest revision that every shelf reflects.
@@ -62,40 +114,135 @@ impl Index {
         }
     }
 
-    fn advance(&self, revision: Revision) {
+    fn advance(&self, shelves: &mut Shelves, revision: Revision) {
+        self.footprint.store(shelves.footprint, Ordering::Relaxed);
         self.revision.store(revision, Ordering::Release);
         self.advanced.notify_waiters();
+        self.timeline.lock().mark(Instant::now(), revision);
+        self.trim(shelves);
+    }
+
+    /// Takes from the longest history, so that a busy collection cannot push out a quiet one's.
+    fn trim(&self, shelves: &mut Shelves) {
+        let budget = self.room.memory.max(shelves.footprint / 8);
+        while shelves.history_bytes > budget {
+            let open = shelves.open.values();
+            let Some(longest) = open.max_by_key(|shelf| shelf.lock().history.bytes()) else {
+                return;
+            };
+            let (after, changes) = longest.lock().history.front(BLOCK_BYTES.min(budget / 8));
+            let outdated = self.reached(self.page_life.max(RETENTION));
+            let block = changes
+                .last()
+                .filter(|last| last.revision() > outdated)
+                .and_then(|_| self.spill.keep(after, &changes));
+            let history = &mut longest.lock().history;
+            let before = history.bytes();
+            history.retire(changes.len(), block);
+            shelves.history_bytes -= before - history.bytes();
+        }
     }
 
     /// Replaces everything by what the backend holds at `revision`. Open watches expire.
     pub fn load(&self, records: Vec<Record>, revision: Revision) {
-        let mut catalog = self.catalog.lock();
-        catalog.unclaimed = records
+        let mut shelves = self.shelves.lock();
+        shelves.footprint -= shelves.unclaimed.values().map(weight).sum::<usize>();
+        shelves.footprint += records.iter().map(weight).sum::<usize>();
+        shelves.unclaimed = records
             .into_iter()
             .map(|record| (record.key.clone(), record))
             .collect();
-        catalog.unclaimed_floor = revision;
+        shelves.unclaimed_floor = revision;
         // The revision may go back, if the backend was restored: lower it before any shelf is refilled.
         self.revision.fetch_min(revision, Ordering::Release);
-        for shelf in catalog.shelves.values().cloned().collect::<Vec<_>>() {
-            catalog.claim(&shelf);
+        for shelf in shelves.open.values().cloned().collect::<Vec<_>>() {
+            shelves.claim(&shelf);
         }
-        self.advance(revision);
+        self.advance(&mut shelves, revision);
+    }
+
+    /// Whether there is a key that starts with `prefix`, which ends in a slash.
+    pub fn holds(&self, prefix: &str) -> bool {
+        let shelves = self.shelves.lock();
+        let mut later = shelves.unclaimed.range(prefix.to_owned()..);
+        later.next().is_some_and(|(key, _)| key.starts_with(prefix))
+            || shelves
+                .open
+                .values()
+                .any(|shelf| shelf.prefix.starts_with(prefix) && !shelf.lock().objects.is_empty())
+    }
+
+    pub fn open_shelves(&self) -> Vec<Arc<Shelf>> {
+        self.shelves.lock().open.values().cloned().collect()
+    }
+
+    /// The values that are still encrypted, for want of a key or because nobody has asked for them.
+    pub fn sealed_values(&self) -> Vec<Bytes> {
+        let shelves = self.shelves.lock();
+        let unclaimed = shelves.unclaimed.values().map(|record| record.data.clone());
+        let mut values: Vec<_> = unclaimed.collect();
+        for shelf in shelves
+            .open
+            .values()
+            .filter(|shelf| shelf.holds_unreadable())
+        {
+            let snapshot = shelf.lock().snapshot(0);
+            values.extend(snapshot.iter().map(|object| object.data.clone()));
+        }
+        values.retain(|value| value.starts_with(ENCRYPTED));
+        values
+    }
+
+    /// Decrypts what could not be before. Where that works, watches expire: they saw other objects.
+    pub fn decrypt_again(&self) {
+        let mut shelves = self.shelves.lock();
+        let open: Vec<_> = shelves.open.values().cloned().collect();
+        for shelf in open.iter().filter(|shelf| shelf.holds_unreadable()) {
+            let snapshot = shelf.lock().snapshot(self.revision());
+            let sealed = snapshot
+                .iter()
+                .filter(|old| old.data.starts_with(ENCRYPTED));
+            let opened = sealed.map(|old| {
+                let mut object = shelf.object_of(Record {
+                    key: [&*shelf.prefix, old.key()].concat(),
+                    revision: old.revision,
+                    expires: 0,
+                    data: Cipher::as_stored(&old.data),
+                });
+                object.expires = old.expires;
+                object
+            });
+            let opened: Vec<_> = opened
+                .filter(|object| !object.data.starts_with(ENCRYPTED))
+                .collect();
+            if !opened.is_empty() {
+                shelves.change(shelf, |contents, wakers| {
+                    opened.into_iter().for_each(|object| contents.amend(object));
+                    start_over(contents, snapshot.revision(), wakers);
+                });
+            }
+        }
     }
 
     /// The shelf for `prefix`, set to `layout`. Watches from an earlier opening end.
-    pub fn open(&self, prefix: &str, cipher: Cipher, layout: Arc<Layout>) -> Arc<Shelf> {
-        let mut catalog = self.catalog.lock();
-        let Some(shelf) = catalog.shelves.get(prefix).cloned() else {
-            let shelf = Arc::new(Shelf::new(prefix, cipher));
+    pub fn open(
+        &self,
+        prefix: &str,
+        cipher: Cipher,
+        ttl: Option<Duration>,
+        layout: Arc<Layout>,
+    ) -> Arc<Shelf> {
+        let mut shelves = self.shelves.lock();
+        let Some(shelf) = shelves.open.get(prefix).cloned() else {
+            let shelf = Arc::new(Shelf::new(prefix, cipher, ttl));
             shelf.lock().layout = layout;
-            catalog.claim(&shelf);
-            catalog.shelves.insert(prefix.into(), shelf.clone());
+            shelves.claim(&shelf);
+            shelves.open.insert(prefix.into(), shelf.clone());
             return shelf;
         };
-        catalog.change(&shelf, |contents, wakers| {
+        shelves.change(&shelf, |contents, wakers| {
             (contents.layout, contents.closed) = (layout, false);
-            contents.watchers.close(wakers);
+            contents.watchers.end(Pace::Closed, wakers);
         });
         shelf
     }
@@ -103,12 +250,12 @@ impl Index {
     /// Ends a shelf's watches and frees all but its objects, unless it has been opened again since
     /// it was given `layout`.
     pub fn close(&self, shelf: &Shelf, layout: &Arc<Layout>) {
-        let mut catalog = self.catalog.lock();
+        let mut shelves = self.shelves.lock();
         if Arc::ptr_eq(&shelf.lock().layout, layout) {
-            catalog.close(shelf);
+            shelves.close(shelf);
         }
-        let mut floor = catalog.unclaimed_floor;
-        catalog.shelves.retain(|_, shelf| {
+        let mut floor = shelves.unclaimed_floor;
+        shelves.open.retain(|_, shelf| {
             let contents = shelf.lock();
             let forgotten =
                 contents.closed && contents.objects.is_empty() && Arc::strong_count(shelf) == 1;
@@ -117,23 +264,23 @@ impl Index {
             }
             !forgotten
         });
-        catalog.unclaimed_floor = floor;
+        shelves.unclaimed_floor = floor;
     }
 
     pub fn close_all(&self) {
-        let mut catalog = self.catalog.lock();
-        for shelf in catalog.shelves.values().cloned().collect::<Vec<_>>() {
-            catalog.close(&shelf);
+        let mut shelves = self.shelves.lock();
+        for shelf in shelves.open.values().cloned().collect::<Vec<_>>() {
+            shelves.close(&shelf);
         }
+        self.spill.clear();
     }
 
     /// Shows durable writes, in the order of their revisions, to readers and watchers.
     pub fn publish(&self, updates: &[Update]) {
         let Some(last) = updates.last() else { return };
-        let mut catalog = self.catalog.lock();
-        catalog.apply(updates);
-        self.advance(last.object.revision);
-        catalog.trim(self.history_budget);
+        let mut shelves = self.shelves.lock();
+        shelves.apply(updates);
+        self.advance(&mut shelves, last.object.revision);
     }
 
     /// Shows what one revision wrote or, where the flag is set, deleted. There may be nothing.
@@ -142,30 +289,30 @@ impl Index {
         changes: impl Iterator<Item = (Record, bool)>,
         revision: Revision,
     ) {
-        let mut catalog = self.catalog.lock();
+        let mut shelves = self.shelves.lock();
         let updates: Vec<_> = changes
-            .filter_map(|(record, deleted)| catalog.route(record, deleted))
+            .filter_map(|(record, deleted)| shelves.route(record, deleted))
             .collect();
-        catalog.apply(&updates);
-        self.advance(revision);
-        catalog.trim(self.history_budget);
+        shelves.apply(&updates);
+        self.advance(&mut shelves, revision);
     }
 }
 
-impl Catalog {
+impl Shelves {
     /// Changes a shelf, keeping the totals true.
     fn change(&mut self, shelf: &Shelf, change: impl FnOnce(&mut Contents, &mut Vec<Waker>)) {
         shelf.change(|contents, wakers| {
             self.history_bytes -= contents.history.bytes();
-            self.live_bytes -= contents.live_bytes;
+            self.footprint -= contents.footprint();
             change(contents, wakers);
             self.history_bytes += contents.history.bytes();
-            self.live_bytes += contents.live_bytes;
+            self.footprint += contents.footprint();
         });
     }
 
     fn apply(&mut self, updates: &[Update]) {
         for run in updates.chunk_by(|one, next| Arc::ptr_eq(&one.shelf, &next.shelf)) {
+            prepare_routing(run);
             self.change(&run[0].shelf, |contents, wakers| {
                 run.iter().for_each(|update| contents.apply(update, wakers));
             });
@@ -178,16 +325,15 @@ impl Catalog {
             .key
             .match_indices('/')
             .map(|(slash, _)| &record.key[..=slash]);
-        let Some(shelf) = prefixes
-            .find_map(|prefix| self.shelves.get(prefix))
-            .cloned()
-        else {
+        let Some(shelf) = prefixes.find_map(|prefix| self.open.get(prefix)).cloned() else {
             self.unclaimed_floor = record.revision;
-            if deleted {
-                self.unclaimed.remove(&record.key);
+            let replaced = if deleted {
+                self.unclaimed.remove(&record.key)
             } else {
-                self.unclaimed.insert(record.key.clone(), record);
-            }
+                self.footprint += weight(&record);
+                self.unclaimed.insert(record.key.clone(), record)
+            };
+            self.footprint -= replaced.as_ref().map_or(0, weight);
             return None;
         };
         let object = if deleted {
@@ -195,7 +341,7 @@ impl Catalog {
                 .get(&record.key[shelf.prefix.len()..])?
                 .tombstone(record.revision, None)
         } else {
-            object_of(&shelf, record)
+            shelf.object_of(record)
         };
         Some(Update {
             shelf,
@@ -209,14 +355,17 @@ impl Catalog {
         let (start, floor) = (shelf.prefix.to_string(), self.unclaimed_floor);
         let end = format!("{}0", start.trim_end_matches('/'));
         let records: Vec<_> = self.unclaimed.extract_if(start..end, |_, _| true).collect();
+        self.footprint -= records
+            .iter()
+            .map(|(_, record)| weight(record))
+            .sum::<usize>();
         self.change(shelf, |contents, wakers| {
             contents.fill(
                 records
                     .into_iter()
-                    .map(|(_, record)| object_of(shelf, record)),
+                    .map(|(_, record)| shelf.object_of(record)),
             );
-            contents.history = History::starting_at(floor);
-            contents.watchers.interrupt(floor, wakers);
+            start_over(contents, floor, wakers);
         });
     }
 
@@ -224,35 +373,35 @@ impl Catalog {
         self.change(shelf, |contents, wakers| {
             contents.history = History::starting_at(contents.history.latest());
             (contents.layout, contents.closed) = (Arc::default(), true);
-            contents.watchers.close(wakers);
+            contents.watchers.end(Pace::Closed, wakers);
         });
-    }
-
-    /// Takes from the longest history, so that a busy collection cannot push out a quiet one's.
-    fn trim(&mut self, minimum: usize) {
-        let budget = minimum.max(self.live_bytes / 2);
-        while self.history_bytes > budget {
-            let Some(longest) = self
-                .shelves
-                .values()
-                .max_by_key(|shelf| shelf.lock().history.bytes())
-            else {
-                return;
-            };
-            let history = &mut longest.lock().history;
-            let before = history.bytes();
-            // Shedding more than is needed makes the search above rare.
-            history.shed(self.history_bytes - budget + budget / 32);
-            self.history_bytes -= before - history.bytes();
-        }
     }
 }
 
-/// A record that cannot be decrypted keeps its bytes, so that whoever decodes it reports its key.
-fn object_of(shelf: &Shelf, record: Record) -> Object {
-    let (data, stale) = shelf.cipher.open(&record.key, record.data);
-    let key = record.key.get(shelf.prefix.len()..).unwrap_or_default();
-    let mut object = Object::new(key.into(), record.revision, data);
-    (object.expires, object.stale) = (record.expires, stale);
-    object
+fn weight(record: &Record) -> usize {
+    record.data.len() + OBJECT_OVERHEAD
+}
+
+/// Forgets the past, which no longer leads to what the shelf holds.
+fn start_over(contents: &mut Contents, floor: Revision, wakers: &mut Vec<Waker>) {
+    contents.history = History::starting_at(floor);
+    contents.rebuilt.clear();
+    contents.watchers.end(Pace::Expired, wakers);
+}
+
+/// Decodes what routing a shelf's updates will read, before the lock that readers share is taken.
+fn prepare_routing(updates: &[Update]) {
+    let shelf = &updates[0].shelf;
+    let contents = shelf.lock();
+    if !contents.watchers.interests.read_objects() {
+        return;
+    }
+    let (interests, layout) = (contents.watchers.interests.clone(), contents.layout.clone());
+    drop(contents);
+    for update in updates {
+        let current = (!update.deleted).then(|| update.object.clone());
+        for object in shelf.get(update.object.key()).into_iter().chain(current) {
+            interests.prepare(&object, &layout);
+        }
+    }
 }

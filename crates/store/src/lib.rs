@@ -4,17 +4,24 @@
 //! Readers take a [`Snapshot`] and never wait for a writer or the disk. A write becomes visible, and
 //! is acknowledged, only once it is durable.
 
-mod attributes;
 mod backend;
 mod collection;
 mod embedded;
 mod encryption;
 mod error;
 mod etcd;
+mod event;
 mod history;
 mod index;
+mod key_upkeep;
+mod metrics;
+mod notes;
 mod object;
 mod options;
+mod proposal;
+mod record;
+mod rewind;
+mod selectable;
 mod selection;
 mod shelf;
 mod sketch;
@@ -26,20 +33,17 @@ pub mod transfer;
 mod watch;
 mod watchers;
 
-pub use attributes::Attributes;
-pub use backend::{Outcome, Write};
-pub use collection::{Collection, CollectionSpec, Usage};
-pub use encryption::ENCRYPTED;
+pub use collection::{Census, Collection, CollectionSpec};
+pub use encryption::{ENCRYPTED, key_name};
 pub use error::{Error, OpenError};
-pub use object::{Change, Object, key};
+pub use event::{Event, EventKind};
+pub use notes::Note;
+pub use object::{Change, KeyMark, Object, key};
 pub use options::StorageOptions;
-pub use selection::{Indexer, Layout, Predicate, Selection};
+pub use proposal::{Proposal, Verdict};
+pub use record::{Record, Revision};
+pub use selectable::Selectable;
+pub use selection::{ComputedField, FieldSet, Indexer, Layout, Predicate, Selection};
 pub use snapshot::Snapshot;
 pub use store::Store;
-pub use watch::{Event, EventKind, Watch};
-
-/// The position of a write in a backend's order of writes. Clients see it as a resourceVersion.
-pub type Revision = u64;
-
-/// The prefix of a collection for the server's own notes about an embedded store. They are not copied to etcd.
-pub const PRIVATE_PREFIX: &str = "pintle";
+pub use watch::Watch;

@@ -1,16 +1,37 @@
 //! Stored objects, and the changes that happen to them.
 
+use std::borrow::Cow;
 use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
 use pintle_value::Value;
 
-use crate::{Attributes, Revision};
+use crate::{Revision, Selectable};
 
 /// What a change costs history besides the bytes that only it keeps alive.
 const CHANGE_OVERHEAD: usize = 256;
 /// How much larger a tree is than its encoding, roughly.
 const DECODED_FACTOR: usize = 4;
+/// How many sets of computed fields an object keeps. Each edit of a definition makes a new one.
+const MAX_COMPUTED: usize = 8;
+
+/// Tells the encryption keys apart. The default stands for none.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct KeyMark(u32);
+
+impl KeyMark {
+    pub(crate) fn of(identity: &[u8]) -> Self {
+        let [a, b, c, d, ..] = pintle_crypto::sha256(identity);
+        Self(u32::from_le_bytes([a, b, c, d]).max(1))
+    }
+}
+
+#[derive(Debug)]
+struct Computed {
+    tag: u64,
+    values: Selectable,
+    next: OnceLock<Box<Computed>>,
+}
 
 /// One version of one object, in its storage encoding. It never changes.
 #[derive(Debug)]
@@ -18,10 +39,11 @@ pub struct Object {
     pub(crate) key: Arc<str>,
     pub(crate) revision: Revision,
     pub(crate) data: Bytes,
-    /// Milliseconds since the epoch; zero for an object that does not expire.
+    /// On the steady clock; zero for an object that does not expire.
     pub(crate) expires: u64,
-    pub(crate) stale: bool,
-    pub(crate) attributes: OnceLock<Attributes>,
+    pub(crate) key_mark: KeyMark,
+    pub(crate) selectable: OnceLock<Selectable>,
+    computed: OnceLock<Box<Computed>>,
     decoded: OnceLock<Value>,
     is_complete: OnceLock<bool>,
     served_size: OnceLock<u32>,
@@ -29,14 +51,15 @@ pub struct Object {
 
 impl Object {
     pub(crate) fn new(key: Arc<str>, revision: Revision, data: Bytes) -> Self {
-        let (attributes, decoded, is_complete, served_size) = Default::default();
+        let (selectable, computed, decoded, is_complete, served_size) = Default::default();
         Self {
             key,
             revision,
             data,
             expires: 0,
-            stale: false,
-            attributes,
+            key_mark: KeyMark::default(),
+            selectable,
+            computed,
             decoded,
             is_complete,
             served_size,
@@ -76,10 +99,30 @@ impl Object {
         &self.data
     }
 
-    /// Whether it is stored under another encryption key than a write would use, so that even an
-    /// update that changes nothing must be written.
-    pub fn is_stale(&self) -> bool {
-        self.stale
+    /// The encryption key that it is stored under. If a write would use another, even an update
+    /// that changes nothing must be written.
+    pub fn key_mark(&self) -> KeyMark {
+        self.key_mark
+    }
+
+    /// The fields of the set with this tag, which are kept from the first time.
+    pub(crate) fn computed(
+        &self,
+        tag: u64,
+        compute: impl Fn() -> Selectable,
+    ) -> Cow<'_, Selectable> {
+        let mut slot = &self.computed;
+        for _ in 0..MAX_COMPUTED {
+            let computed = slot.get_or_init(|| {
+                let (values, next) = (compute(), OnceLock::new());
+                Box::new(Computed { tag, values, next })
+            });
+            if computed.tag == tag {
+                return Cow::Borrowed(&computed.values);
+            }
+            slot = &computed.next;
+        }
+        Cow::Owned(compute())
     }
 
     /// A place to keep the decoded form, for kinds that requests consult.
@@ -120,6 +163,12 @@ impl Change {
         (!self.deleted).then_some(&self.object)
     }
 
+    /// Whether it is a delete whose last state shares the bytes of what was stored.
+    pub(crate) fn deletes_unchanged(&self) -> bool {
+        let shares = |previous: &Arc<Object>| std::ptr::eq(&*previous.data, &*self.object.data);
+        self.deleted && self.previous.as_ref().is_some_and(shares)
+    }
+
     /// The memory that keeping this change in history costs. What it wrote is charged to the change
     /// that replaces it.
     pub(crate) fn cost(&self) -> usize {
@@ -133,7 +182,7 @@ impl Change {
         });
         CHANGE_OVERHEAD
             + replaced
-            + if self.deleted {
+            + if self.deleted && !self.deletes_unchanged() {
                 self.object.data.len()
             } else {
                 0

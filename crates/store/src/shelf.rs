@@ -1,24 +1,31 @@
 //! The memory behind one collection: its objects, history and watchers, under one short lock.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::{Arc, Weak};
 use std::task::Waker;
+use std::time::Duration;
 
 use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::Notify;
 
 use crate::encryption::Cipher;
 use crate::history::History;
-use crate::index::Index;
+use crate::record::{steady_ms, wall_ms};
 use crate::snapshot::Objects;
 use crate::watchers::Watchers;
-use crate::{Change, Layout, Object, Revision, Snapshot};
+use crate::{Change, ENCRYPTED, Layout, Object, Record, Revision, Snapshot};
+
+/// The memory that an object takes besides its bytes: its key, its labels and its place in the tree.
+pub(crate) const OBJECT_OVERHEAD: usize = 512;
 
 pub(crate) struct Shelf {
     /// What all its keys start with in the backend, ending in a slash.
     pub prefix: Box<str>,
     pub cipher: Cipher,
+    /// How long an object lives after its last write.
+    pub ttl: Option<Duration>,
+    holds_unreadable: AtomicBool,
     /// Rises with everything that readers could notice.
     version: AtomicU64,
     pub changed: Notify,
@@ -34,6 +41,10 @@ pub(crate) struct Contents {
     /// The keys that expire, by time and revision.
     pub expiries: BTreeMap<(u64, Revision), Arc<str>>,
     pub live_bytes: usize,
+    /// How many objects no key at hand decrypts.
+    pub unreadable: usize,
+    /// Past states that lists are paging through, each of one namespace or of all.
+    pub rebuilt: Vec<Weak<(String, Snapshot)>>,
     pub closed: bool,
 }
 
@@ -45,10 +56,12 @@ pub(crate) struct Update {
 }
 
 impl Shelf {
-    pub fn new(prefix: &str, cipher: Cipher) -> Self {
+    pub fn new(prefix: &str, cipher: Cipher, ttl: Option<Duration>) -> Self {
         Self {
             prefix: prefix.into(),
             cipher,
+            ttl,
+            holds_unreadable: AtomicBool::new(false),
             version: AtomicU64::new(1),
             changed: Notify::new(),
             contents: Mutex::default(),
@@ -67,11 +80,32 @@ impl Shelf {
         self.lock().objects.get(key).cloned()
     }
 
+    pub fn holds_unreadable(&self) -> bool {
+        self.holds_unreadable.load(Ordering::Relaxed)
+    }
+
+    /// A record under its prefix, decrypted. One that cannot be keeps its bytes, so that whoever
+    /// decodes it reports its key.
+    pub fn object_of(&self, record: Record) -> Object {
+        let (data, key_mark) = self.cipher.open(&record.key, record.data);
+        let key = record.key.get(self.prefix.len()..).unwrap_or_default();
+        let mut object = Object::new(key.into(), record.revision, data);
+        object.key_mark = key_mark;
+        if let Some(ttl) = self.ttl.filter(|_| record.expires != 0) {
+            // The clock may have been ahead when the record was written.
+            let left = record.expires.saturating_sub(wall_ms());
+            object.expires = steady_ms() + left.min(ttl.as_millis() as u64);
+        }
+        object
+    }
+
     /// Changes the contents, then wakes those whom it concerns, outside the lock.
     pub fn change<T>(&self, change: impl FnOnce(&mut Contents, &mut Vec<Waker>) -> T) -> T {
         let mut wakers = Vec::new();
         let mut contents = self.lock();
         let result = change(&mut contents, &mut wakers);
+        self.holds_unreadable
+            .store(contents.unreadable > 0, Ordering::Relaxed);
         self.version.fetch_add(1, Ordering::Release);
         drop(contents);
         wakers.into_iter().for_each(Waker::wake);
@@ -81,16 +115,21 @@ impl Shelf {
 }
 
 impl Contents {
-    /// The revision that these contents reflect. The index moves on only after its shelves have, so
-    /// nothing up to its revision is missing here.
-    pub fn revision(&self, index: &Index) -> Revision {
-        index.revision().max(self.history.latest())
+    /// The memory that its objects take.
+    pub fn footprint(&self) -> usize {
+        self.live_bytes + self.objects.len() * OBJECT_OVERHEAD
     }
 
-    pub fn snapshot(&self, index: &Index) -> Snapshot {
+    /// The revision that these contents reflect, given the index's as read under the lock. The index
+    /// moves on only after its shelves have, so nothing up to its revision is missing here.
+    pub fn revision(&self, reached: Revision) -> Revision {
+        reached.max(self.history.latest())
+    }
+
+    pub fn snapshot(&self, reached: Revision) -> Snapshot {
         Snapshot {
             objects: self.objects.clone(),
-            revision: self.revision(index),
+            revision: self.revision(reached),
             layout: self.layout.clone(),
         }
     }
@@ -103,28 +142,47 @@ impl Contents {
             self.insert(object.clone())
         };
         if let Some(previous) = &previous {
-            self.live_bytes -= previous.data.len();
-            self.expiries.remove(&(previous.expires, previous.revision));
+            self.forget(previous);
         }
         let change = Change {
             previous,
             object,
             deleted: update.deleted,
         };
-        self.watchers.deliver(&change, &self.layout, wakers);
+        self.watchers.route(&change, &self.layout, wakers);
         self.history.push(change);
     }
 
     /// Replaces every object, without a trace in history.
     pub fn fill(&mut self, objects: impl Iterator<Item = Object>) {
-        (self.objects, self.expiries, self.live_bytes) = Default::default();
+        (
+            self.objects,
+            self.expiries,
+            self.live_bytes,
+            self.unreadable,
+        ) = Default::default();
         for object in objects {
             self.insert(Arc::new(object));
         }
     }
 
+    /// Puts another reading of an object in its place, without a trace in history.
+    pub fn amend(&mut self, object: Object) {
+        if let Some(earlier) = self.objects.remove(&object.key) {
+            self.forget(&earlier);
+        }
+        self.insert(Arc::new(object));
+    }
+
+    fn forget(&mut self, object: &Object) {
+        self.live_bytes -= object.data.len();
+        self.unreadable -= usize::from(object.data.starts_with(ENCRYPTED));
+        self.expiries.remove(&(object.expires, object.revision));
+    }
+
     fn insert(&mut self, object: Arc<Object>) -> Option<Arc<Object>> {
         self.live_bytes += object.data.len();
+        self.unreadable += usize::from(object.data.starts_with(ENCRYPTED));
         if object.expires != 0 {
             self.expiries
                 .insert((object.expires, object.revision), object.key.clone());

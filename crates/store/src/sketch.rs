@@ -1,6 +1,6 @@
 //! A summary of an object's labels and indexed field, small enough to lie beside its key.
 //!
-//! A list with a selector passes over most objects. Reading each one's attributes would cost two
+//! A list with a selector passes over most objects. Reading each one's labels would cost two
 //! cache misses; reading its sketch costs none.
 
 use std::hash::BuildHasher;
@@ -20,7 +20,7 @@ impl Sketch {
     /// What an object has.
     pub fn of(object: &Object, layout: &Layout) -> Sketch {
         let field = (FIELD_KEY, layout.indexed_value(object).as_bytes());
-        layout.attributes(object).labels().chain([field]).collect()
+        layout.selectable(object).labels().chain([field]).collect()
     }
 
     /// What a selection asks for, if it asks for anything that a sketch shows.

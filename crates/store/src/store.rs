@@ -1,18 +1,29 @@
 //! The store: its backends, and the opening of collections on them.
 
 use std::sync::Arc;
+use std::time::Duration;
 
+use bytes::Bytes;
 use foldhash::HashMap;
 use parking_lot::Mutex;
+use pintle_metrics::Metrics;
+use pintle_net::Tunnel;
 use tokio::task::AbortHandle;
 
-use crate::backend::{Backend, Outcome, Write};
-use crate::embedded::{self, Durable, Volatile};
-use crate::encryption::Encryption;
-use crate::etcd::Etcd;
-use crate::index::{HISTORY_BYTES, Index};
-use crate::options::Choice;
-use crate::{Collection, CollectionSpec, Error, OpenError, StorageOptions};
+use crate::backend::Backend;
+use crate::embedded::file::FIRST_REVISION;
+use crate::embedded::{self, Database, Durable, Limits, Volatile};
+use crate::encryption::{Cipher, Keyring};
+use crate::etcd::{Etcd, Loaded};
+use crate::index::{Index, Room};
+use crate::key_upkeep::{self, KeyUpkeep, Reloads};
+use crate::notes::NOTES;
+use crate::options::Place;
+use crate::rewind::Rewinder;
+use crate::{
+    Collection, CollectionSpec, Error, Layout, Note, Object, OpenError, Proposal, Record, Revision,
+    StorageOptions, Verdict, metrics,
+};
 
 /// All of a server's objects. Clones share them.
 #[derive(Clone)]
@@ -22,81 +33,268 @@ pub struct Store(Arc<Inner>);
 struct Attached {
     backend: Arc<dyn Backend>,
     index: Arc<Index>,
+    rewinder: Arc<Rewinder>,
     /// The resource that it serves, as `group/resource`. The first backend serves all others.
     resource: String,
+    quota: Option<usize>,
+    /// Whether it had no object when it was loaded.
+    was_empty: bool,
 }
 
 struct Inner {
     backends: Vec<Attached>,
-    encryption: Encryption,
-    /// The tasks that delete expired objects, by prefix.
-    sweepers: Mutex<HashMap<String, AbortHandle>>,
+    notes: Collection,
+    keyring: Arc<Keyring>,
+    /// `None` without an encryption configuration.
+    reloads: Option<Arc<Reloads>>,
+    options: StorageOptions,
+    /// The tasks that delete expired objects, by prefix, and under `""` the one that keeps the keys.
+    tasks: Mutex<HashMap<String, AbortHandle>>,
+}
+
+impl Attached {
+    async fn start(
+        place: Place,
+        options: &StorageOptions,
+        keyring: &Arc<Keyring>,
+        room: Room,
+    ) -> Result<Self, OpenError> {
+        let scratch = options.data_dir.clone().unwrap_or_else(std::env::temp_dir);
+        let index = Index::new(room, scratch, options.etcd_compaction_interval);
+        let load = async |records: Vec<Record>, revision: Revision| {
+            key_upkeep::check_configuration(
+                keyring,
+                options.encryption_provider_config.is_some(),
+                &records,
+            )?;
+            keyring.prepare(records.iter()).await;
+            let was_empty = records
+                .iter()
+                .all(|record| record.key.split('/').next() == Some(NOTES));
+            index.load(records, revision);
+            Ok::<_, OpenError>(was_empty)
+        };
+        let limits = || {
+            Limits::new(
+                options.quota_backend_bytes,
+                index.footprint(),
+                &keyring.key_prefix,
+            )
+        };
+        Ok(match place {
+            Place::Memory => Self::in_memory(index.clone(), limits()),
+            Place::Directory(directory) => {
+                let (database, records, revision) = Database::open(directory)?;
+                let (was_empty, limits) = (load(records, revision).await?, limits());
+                let quota = Some(limits.quota());
+                let backend = Durable::start(database, index.clone(), limits)?;
+                Self::new(Arc::new(backend), index, quota, was_empty)
+            }
+            Place::Etcd(cluster) => {
+                cluster.connect().await?;
+                let Loaded { records, anchor } = Loaded::read(&cluster).await?;
+                let was_empty = load(records, anchor.revision).await?;
+                let backend = Etcd::start(
+                    cluster,
+                    index.clone(),
+                    keyring.clone(),
+                    anchor,
+                    options.etcd_settings(),
+                );
+                Self::new(Arc::new(backend), index, None, was_empty)
+            }
+        })
+    }
+
+    fn in_memory(index: Arc<Index>, limits: Limits) -> Self {
+        index.load(Vec::new(), FIRST_REVISION);
+        let quota = Some(limits.quota());
+        Self::new(
+            Arc::new(Volatile::new(index.clone(), limits)),
+            index,
+            quota,
+            true,
+        )
+    }
+
+    fn new(
+        backend: Arc<dyn Backend>,
+        index: Arc<Index>,
+        quota: Option<usize>,
+        was_empty: bool,
+    ) -> Self {
+        Self {
+            rewinder: Rewinder::new(backend.clone(), index.clone()),
+            backend,
+            index,
+            resource: String::new(),
+            quota,
+            was_empty,
+        }
+    }
+
+    fn open(
+        &self,
+        number: usize,
+        prefix: &str,
+        cipher: Cipher,
+        ttl: Option<Duration>,
+        layout: Layout,
+    ) -> Collection {
+        let layout = Arc::new(layout);
+        Collection {
+            backend: self.backend.clone(),
+            backend_number: number,
+            index: self.index.clone(),
+            shelf: self
+                .index
+                .open(&format!("{prefix}/"), cipher, ttl, layout.clone()),
+            layout,
+            rewinder: self.rewinder.clone(),
+        }
+    }
 }
 
 impl Store {
     /// The store that the options describe, with everything in it loaded. Loading from a data
     /// directory blocks the thread.
     pub async fn start(options: &StorageOptions) -> Result<Self, OpenError> {
-        Self::start_with(options, HISTORY_BYTES).await
+        Self::start_through(options, None).await
+    }
+
+    /// The same, with etcd reached through a tunnel.
+    pub async fn start_through(
+        options: &StorageOptions,
+        tunnel: Option<Tunnel>,
+    ) -> Result<Self, OpenError> {
+        Self::start_with(options, tunnel, Room::default()).await
     }
 
     pub(crate) async fn start_with(
         options: &StorageOptions,
-        history_bytes: usize,
+        tunnel: Option<Tunnel>,
+        room: Room,
     ) -> Result<Self, OpenError> {
-        let encryption = options.encryption()?;
-        let overrides = options
-            .overrides()?
-            .into_iter()
-            .map(|(resource, cluster)| (resource, Choice::Etcd(cluster)));
-        let mut backends = Vec::new();
-        for (resource, choice) in [(String::new(), options.choice()?)]
-            .into_iter()
-            .chain(overrides)
-            .collect::<Vec<_>>()
-        {
-            let index = Index::new(history_bytes);
-            let backend: Arc<dyn Backend> = match choice {
-                Choice::Memory => Arc::new(Volatile::new(index.clone())),
-                Choice::Directory(directory) => Arc::new(Durable::open(directory, index.clone())?),
-                Choice::Etcd(cluster) => Arc::new(
-                    Etcd::start(cluster, index.clone(), options.etcd_compaction_interval).await?,
-                ),
-            };
+        let (keyring, file) = options.keyring()?;
+        let (place, overrides) = (options.place(&tunnel)?, options.overrides(&tunnel)?);
+        key_upkeep::await_plugins(&keyring.current.load_full()).await?;
+        let mut backends = vec![Attached::start(place, options, &keyring, room).await?];
+        for (resource, cluster) in overrides {
+            let attached = Attached::start(Place::Etcd(cluster), options, &keyring, room).await?;
             backends.push(Attached {
-                backend,
-                index,
                 resource,
+                ..attached
             });
         }
-        Ok(Self(Arc::new(Inner {
-            backends,
-            encryption,
-            sweepers: Mutex::default(),
-        })))
+        let (store, encryption) = (
+            Self::of(backends, keyring.clone(), options.clone()),
+            keyring.current.load_full(),
+        );
+        if encryption.needs_plugins_to_start() && encryption.take_missed() {
+            store.close().await;
+            return Err(OpenError::Other(
+                "a KMS plugin of --encryption-provider-config did not decrypt what is stored"
+                    .into(),
+            ));
+        }
+        if let Some(reloads) = store.0.reloads.clone() {
+            if options.data_dir.is_some() {
+                let prefix = encryption.encrypts().then_some(keyring.key_prefix.as_str());
+                // A server whose disk is full must still start.
+                let _ = store.set_note(Note::Encrypted, prefix).await;
+            }
+            if store.has_key_check() {
+                let upkeep = KeyUpkeep {
+                    keyring,
+                    indexes: store
+                        .0
+                        .backends
+                        .iter()
+                        .map(|attached| attached.index.clone())
+                        .collect(),
+                    file: file.filter(|_| options.encryption_provider_config_automatic_reload),
+                    reloads,
+                };
+                store
+                    .0
+                    .tasks
+                    .lock()
+                    .insert(String::new(), tokio::spawn(upkeep.run()).abort_handle());
+            }
+        }
+        Ok(store)
     }
 
     /// An empty store that lives in memory alone.
     pub fn in_memory() -> Self {
-        let index = Index::new(HISTORY_BYTES);
-        let backends = vec![Attached {
-            backend: Arc::new(Volatile::new(index.clone())),
-            index,
-            resource: String::new(),
-        }];
+        let options = StorageOptions::default();
+        let index = Index::new(
+            Room::default(),
+            std::env::temp_dir(),
+            options.etcd_compaction_interval,
+        );
+        let attached = Attached::in_memory(index, Limits::new(-1, 0, &options.key_prefix()));
+        Self::of(vec![attached], Arc::default(), options)
+    }
+
+    fn of(backends: Vec<Attached>, keyring: Arc<Keyring>, options: StorageOptions) -> Self {
         Self(Arc::new(Inner {
+            notes: backends[0].open(0, NOTES, Cipher::default(), None, Layout::default()),
             backends,
-            encryption: Encryption::default(),
-            sweepers: Mutex::default(),
+            keyring,
+            reloads: options
+                .encryption_provider_config
+                .as_ref()
+                .map(|_| Arc::default()),
+            options,
+            tasks: Mutex::default(),
         }))
     }
 
     /// Whether other servers write to it too.
     pub fn is_shared(&self) -> bool {
-        self.0
-            .backends
-            .iter()
-            .any(|attached| attached.backend.is_shared())
+        self.0.notes.is_shared()
+    }
+
+    /// Whether it had no object when it was started.
+    pub fn was_empty(&self) -> bool {
+        self.0.backends[0].was_empty
+    }
+
+    /// Whether it has an object under a collection's prefix, whether or not that is open.
+    pub fn holds(&self, prefix: &str) -> bool {
+        self.0.backends[0].index.holds(&format!("{prefix}/"))
+    }
+
+    /// The revision that reads show, of the backend that has the notes.
+    pub fn revision(&self) -> Revision {
+        self.0.notes.revision()
+    }
+
+    /// A note, with the revision that wrote it.
+    pub fn note(&self, note: Note) -> Option<Arc<Object>> {
+        self.0.notes.get(note.name())
+    }
+
+    /// Writes or removes a note, unless it is so already.
+    pub async fn set_note(&self, note: Note, text: Option<&str>) -> Result<(), Error> {
+        let notes = &self.0.notes;
+        loop {
+            let proposal = match (self.note(note), text) {
+                (None, None) => return Ok(()),
+                (Some(old), Some(text)) if old.data() == text => return Ok(()),
+                (Some(old), None) => notes.delete(note.name(), old.revision(), None),
+                (old, Some(text)) => {
+                    let (expected, data) =
+                        (old.map(|old| old.revision()), Bytes::from(text.to_owned()));
+                    notes.put(note.name(), expected, data, None).essential(true)
+                }
+            };
+            match notes.commit(proposal).await {
+                Err(Error::Exists | Error::NotFound | Error::Conflict) => {}
+                verdict => return verdict.map(drop),
+            }
+        }
     }
 
     /// Opens a collection, without I/O. Opening a prefix again ends the earlier opening's watches;
@@ -104,29 +302,15 @@ impl Store {
     pub fn open(&self, spec: CollectionSpec) -> Collection {
         let backends = &self.0.backends;
         let name = format!("{}/{}", spec.group, spec.resource);
-        let backend_number = backends
+        let number = backends
             .iter()
             .position(|attached| attached.resource == name)
             .unwrap_or(0);
-        let Attached { backend, index, .. } = &backends[backend_number];
-        let layout = Arc::new(spec.layout);
-        let shelf = index.open(
-            &format!("{}/", spec.prefix),
-            self.0.encryption.cipher(&spec.group, &spec.resource),
-            layout.clone(),
-        );
-        let (backend, index) = (backend.clone(), index.clone());
-        let collection = Collection {
-            backend,
-            backend_number,
-            index,
-            shelf,
-            layout,
-            ttl: spec.ttl,
-        };
-        if let Some(ttl) = spec.ttl.filter(|_| !collection.is_shared()) {
-            let sweeper = tokio::spawn(embedded::sweep(collection.clone(), ttl)).abort_handle();
-            if let Some(earlier) = self.0.sweepers.lock().insert(spec.prefix, sweeper) {
+        let cipher = self.0.keyring.cipher(&spec.group, &spec.resource);
+        let collection = backends[number].open(number, &spec.prefix, cipher, spec.ttl, spec.layout);
+        if spec.ttl.is_some() && !collection.is_shared() {
+            let sweeper = tokio::spawn(embedded::sweep(collection.clone())).abort_handle();
+            if let Some(earlier) = self.0.tasks.lock().insert(spec.prefix, sweeper) {
                 earlier.abort();
             }
         }
@@ -134,29 +318,77 @@ impl Store {
     }
 
     /// Commits writes of any collections, each on its own condition, with a single sync on the
-    /// embedded store. The outcomes are in the order of the writes.
-    pub async fn commit_all(&self, writes: Vec<Write>) -> Vec<Outcome> {
-        let mut outcomes = Vec::with_capacity(writes.len());
-        let mut writes = writes.into_iter().peekable();
-        while let Some(number) = writes.peek().map(|write| write.backend) {
-            let run =
-                std::iter::from_fn(|| writes.next_if(|write| write.backend == number)).collect();
-            outcomes.extend(self.0.backends[number].backend.commit(run).await);
+    /// embedded store. The verdicts are in the order of the writes.
+    pub async fn commit_all(&self, proposals: Vec<Proposal>) -> Vec<Verdict> {
+        let mut verdicts = Vec::with_capacity(proposals.len());
+        let mut proposals = proposals.into_iter().peekable();
+        while let Some(number) = proposals.peek().map(|proposal| proposal.backend) {
+            let run = std::iter::from_fn(|| proposals.next_if(|next| next.backend == number));
+            let run = run.collect();
+            verdicts.extend(self.0.backends[number].backend.commit(run).await);
         }
-        outcomes
+        verdicts
     }
 
-    /// Whether every backend can be expected to serve; for readiness.
+    /// Whether every backend can be expected to serve, within `--etcd-healthcheck-timeout`.
     pub async fn check(&self) -> Result<(), Error> {
+        self.check_within(self.0.options.etcd_healthcheck_timeout)
+            .await
+    }
+
+    /// The same within `--etcd-readycheck-timeout`.
+    pub async fn check_readiness(&self) -> Result<(), Error> {
+        self.check_within(self.0.options.etcd_readycheck_timeout)
+            .await
+    }
+
+    async fn check_within(&self, limit: Duration) -> Result<(), Error> {
+        let limit = if limit.is_zero() {
+            StorageOptions::default().etcd_healthcheck_timeout
+        } else {
+            limit
+        };
         for attached in &self.0.backends {
-            attached.backend.check().await?;
+            attached.backend.check(limit).await?;
         }
         Ok(())
     }
 
+    /// Whether there are KMS plugins to check, or may be after a reload.
+    pub fn has_key_check(&self) -> bool {
+        self.0.reloads.is_some()
+            && (self.0.options.encryption_provider_config_automatic_reload
+                || self.0.keyring.current.load().has_plugins())
+    }
+
+    /// Whether every KMS plugin is healthy.
+    pub async fn check_keys(&self) -> Result<(), String> {
+        self.0.keyring.current.load_full().check_plugins().await
+    }
+
+    /// Adds the series about the quota and about encryption, where those apply.
+    pub fn export_metrics(&self, metrics: &Metrics) {
+        let indexes = self
+            .0
+            .backends
+            .iter()
+            .map(|attached| Arc::downgrade(&attached.index));
+        if let Attached {
+            quota: Some(quota),
+            index,
+            ..
+        } = &self.0.backends[0]
+        {
+            metrics::export_quota(metrics, Arc::downgrade(index), *quota);
+        }
+        if let Some(reloads) = &self.0.reloads {
+            metrics::export_encryption(metrics, indexes.collect(), reloads.clone());
+        }
+    }
+
     /// Ends all watches, finishes the writes under way and releases the data directory.
     pub async fn close(&self) {
-        self.0.stop_sweepers();
+        self.0.stop_tasks();
         for attached in &self.0.backends {
             attached.backend.close().await;
             attached.index.close_all();
@@ -165,16 +397,13 @@ impl Store {
 }
 
 impl Inner {
-    fn stop_sweepers(&self) {
-        self.sweepers
-            .lock()
-            .drain()
-            .for_each(|(_, sweeper)| sweeper.abort());
+    fn stop_tasks(&self) {
+        self.tasks.lock().drain().for_each(|(_, task)| task.abort());
     }
 }
 
 impl Drop for Inner {
     fn drop(&mut self) {
-        self.stop_sweepers();
+        self.stop_tasks();
     }
 }

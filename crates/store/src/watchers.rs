@@ -1,12 +1,17 @@
-//! The open watches of one collection, and the delivery of changes to them.
+//! The open watches of one collection, and the routing of changes to them.
+//!
+//! Routing runs in the commit, so it only looks watchers up by what a change's object has. Whether
+//! the rest of a selection holds is for each watcher to find out, in its own time.
 
+use std::hash::BuildHasher;
 use std::sync::Arc;
 use std::task::Waker;
 
-use foldhash::HashMap;
+use foldhash::quality::RandomState;
+use foldhash::{HashMap, HashSet};
 
-use crate::watch::{Event, Shared};
-use crate::{Change, Layout, Revision, Selection};
+use crate::event::Shared;
+use crate::{Change, FieldSet, Layout, Object, Revision, Selection};
 
 /// A watcher that has this much waiting loses its queue, and reads on from history.
 const MAX_QUEUED_EVENTS: usize = 2048;
@@ -14,16 +19,25 @@ const MAX_QUEUED_BYTES: usize = 4 << 20;
 
 pub(crate) type WatcherId = u64;
 
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Pace {
+    /// Changes are queued as they commit.
+    Live,
+    /// They are read from history.
+    Behind,
+    /// Some can no longer be had.
+    Expired,
+    /// The watch ends once its queue has been handed out.
+    Closed,
+}
+
 pub(crate) struct Watcher {
-    pub selection: Selection,
     /// Every chosen change up to this revision has been handed out, or was not asked for.
     pub position: Revision,
-    /// Whether changes are queued as they commit. If not, they are read from history.
-    pub live: bool,
-    /// Whether the watch ends once its queue has been handed out.
-    pub closed: bool,
+    pub pace: Pace,
     pub waker: Option<Waker>,
-    queue: Vec<Event>,
+    selection: Arc<Selection>,
+    queue: Vec<Arc<Shared>>,
     queued_bytes: usize,
 }
 
@@ -32,38 +46,118 @@ impl Watcher {
         !self.queue.is_empty()
     }
 
-    pub fn take_queue(&mut self) -> Vec<Event> {
+    pub fn take_queue(&mut self) -> Vec<Arc<Shared>> {
         self.queued_bytes = 0;
         std::mem::take(&mut self.queue)
     }
 
-    fn push(&mut self, event: Event) {
+    fn push(&mut self, shared: Arc<Shared>) {
         if self.queue.is_empty() {
-            self.position = self.position.max(event.revision() - 1);
+            self.position = self.position.max(shared.change.revision() - 1);
         }
-        self.queued_bytes += event.object().data.len();
-        self.queue.push(event);
+        self.queued_bytes += shared.change.object.data.len();
+        self.queue.push(shared);
         if self.queue.len() > MAX_QUEUED_EVENTS || self.queued_bytes > MAX_QUEUED_BYTES {
-            self.fall_behind();
+            self.take_queue();
+            self.pace = Pace::Behind;
         }
-    }
-
-    fn fall_behind(&mut self) {
-        self.take_queue();
-        self.live = false;
     }
 }
 
-type Buckets = HashMap<String, Vec<WatcherId>>;
+/// The narrowest part of a selection, under which its watcher is filed.
+#[derive(Clone, Copy, Hash)]
+enum Anchor<'a> {
+    Everything,
+    Name(&'a str),
+    Field(&'a str),
+    /// A set's tag, a position in it and a value.
+    Computed(u64, usize, &'a str),
+    Label(&'a [u8], &'a [u8]),
+}
 
-/// Each watcher is filed once, under the narrowest part of its selection.
+impl<'a> Anchor<'a> {
+    fn of(selection: &'a Selection) -> Self {
+        if let Some(name) = &selection.name {
+            Self::Name(name)
+        } else if let Some(value) = &selection.field {
+            Self::Field(value)
+        } else if let Some(field) = &selection.computed {
+            Self::Computed(field.set.tag(), field.position, &field.value)
+        } else if let Some((key, value)) = selection.labels.first() {
+            Self::Label(key.as_bytes(), value.as_bytes())
+        } else {
+            Self::Everything
+        }
+    }
+}
+
+/// How many watchers are filed under each sort of anchor, and so what routing must know of an object.
+#[derive(Clone, Default)]
+pub(crate) struct Interests {
+    names: usize,
+    fields: usize,
+    labels: usize,
+    computed: Vec<(Arc<FieldSet>, usize, usize)>,
+}
+
+impl Interests {
+    /// Whether routing reads objects, which may have to be decoded for it.
+    pub fn read_objects(&self) -> bool {
+        self.fields + self.labels + self.computed.len() > 0
+    }
+
+    /// Works out and keeps what routing will ask of `object`, so that it need not under the lock.
+    pub fn prepare(&self, object: &Object, layout: &Layout) {
+        self.anchors(object, layout, |_| {});
+    }
+
+    fn anchors(&self, object: &Object, layout: &Layout, mut visit: impl FnMut(Anchor<'_>)) {
+        if self.fields > 0 {
+            visit(Anchor::Field(layout.indexed_value(object)));
+        }
+        if self.labels > 0 {
+            let labels = layout.selectable(object).labels();
+            labels.for_each(|(key, value)| visit(Anchor::Label(key, value)));
+        }
+        for (set, position, _) in &self.computed {
+            let values = set.of(object);
+            visit(Anchor::Computed(
+                set.tag(),
+                *position,
+                values.field(*position),
+            ));
+        }
+    }
+
+    fn count(&mut self, selection: &Selection, step: isize) {
+        let count = match (Anchor::of(selection), &selection.computed) {
+            (Anchor::Name(_), _) => &mut self.names,
+            (Anchor::Field(_), _) => &mut self.fields,
+            (Anchor::Label(..), _) => &mut self.labels,
+            (_, Some(field)) => {
+                let known = self.computed.iter().position(|(set, position, _)| {
+                    set.tag() == field.set.tag() && *position == field.position
+                });
+                let at = known.unwrap_or_else(|| {
+                    self.computed.push((field.set.clone(), field.position, 0));
+                    self.computed.len() - 1
+                });
+                &mut self.computed[at].2
+            }
+            (_, None) => return,
+        };
+        *count = count.saturating_add_signed(step);
+        self.computed.retain(|(.., count)| *count > 0);
+    }
+}
+
 #[derive(Default)]
 pub(crate) struct Watchers {
     all: HashMap<WatcherId, Watcher>,
-    by_name: Buckets,
-    by_field: Buckets,
-    /// Those that want every namespace are under the empty one.
-    by_namespace: Buckets,
+    /// By the hash of a namespace and an anchor. A collision only wakes a watcher for nothing.
+    buckets: HashMap<u64, HashSet<WatcherId>>,
+    hasher: RandomState,
+    pub interests: Interests,
     last_id: WatcherId,
 }
 
@@ -76,24 +170,20 @@ impl Watchers {
         self.all.get_mut(&id)
     }
 
-    pub fn add(&mut self, selection: Selection, position: Revision, live: bool) -> WatcherId {
+    pub fn add(&mut self, selection: Arc<Selection>, position: Revision, pace: Pace) -> WatcherId {
         self.last_id += 1;
-        let id = self.last_id;
-        let (buckets, key) = self.place(&selection);
-        buckets.entry(key.to_owned()).or_default().push(id);
-        let queue = Vec::new();
-        self.all.insert(
-            id,
-            Watcher {
-                selection,
-                position,
-                live,
-                closed: false,
-                waker: None,
-                queue,
-                queued_bytes: 0,
-            },
-        );
+        let (id, bucket) = (self.last_id, self.bucket_of(&selection));
+        self.buckets.entry(bucket).or_default().insert(id);
+        self.interests.count(&selection, 1);
+        let watcher = Watcher {
+            position,
+            pace,
+            waker: None,
+            selection,
+            queue: Vec::new(),
+            queued_bytes: 0,
+        };
+        self.all.insert(id, watcher);
         id
     }
 
@@ -101,85 +191,64 @@ impl Watchers {
         let Some(watcher) = self.all.remove(&id) else {
             return;
         };
-        let (buckets, key) = self.place(&watcher.selection);
-        if let Some(bucket) = buckets.get_mut(key) {
-            bucket.retain(|&other| other != id);
+        self.interests.count(&watcher.selection, -1);
+        let key = self.bucket_of(&watcher.selection);
+        if let Some(bucket) = self.buckets.get_mut(&key) {
+            bucket.remove(&id);
             if bucket.is_empty() {
-                buckets.remove(key);
+                self.buckets.remove(&key);
             }
         }
     }
 
-    fn place<'a>(&mut self, selection: &'a Selection) -> (&mut Buckets, &'a str) {
-        match (&selection.name, &selection.field) {
-            (Some(name), _) => (&mut self.by_name, name),
-            (None, Some(value)) => (&mut self.by_field, value),
-            (None, None) => (
-                &mut self.by_namespace,
-                selection.namespace.as_deref().unwrap_or_default(),
-            ),
-        }
+    fn bucket_of(&self, selection: &Selection) -> u64 {
+        let namespace = selection.namespace.as_deref().unwrap_or_default();
+        self.hasher.hash_one((namespace, Anchor::of(selection)))
     }
 
-    /// Queues `change` for the live watchers that it concerns, and collects their wakers.
-    pub fn deliver(&mut self, change: &Change, layout: &Layout, wakers: &mut Vec<Waker>) {
+    /// Queues `change` for the live watchers that it may concern, and collects their wakers.
+    pub fn route(&mut self, change: &Change, layout: &Layout, wakers: &mut Vec<Waker>) {
         if self.all.is_empty() {
             return;
         }
-        let object = &change.object;
-        let mut buckets = [
-            self.by_namespace.get(""),
-            None,
-            self.by_name.get(object.name()),
-            None,
-            None,
-        ];
-        if !object.namespace().is_empty() {
-            buckets[1] = self.by_namespace.get(object.namespace());
+        let (object, mut keys) = (&change.object, Vec::new());
+        let mut look_up = |anchor: Anchor<'_>| {
+            for namespace in ["", object.namespace()] {
+                let key = self.hasher.hash_one((namespace, anchor));
+                if self.buckets.contains_key(&key) && !keys.contains(&key) {
+                    keys.push(key);
+                }
+            }
+        };
+        look_up(Anchor::Everything);
+        if self.interests.names > 0 {
+            look_up(Anchor::Name(object.name()));
         }
-        if !self.by_field.is_empty() {
-            let before = change
-                .previous
-                .as_ref()
-                .map(|previous| layout.indexed_value(previous));
-            let after = change
-                .current()
-                .map(|current| layout.indexed_value(current));
-            buckets[3] = before.and_then(|value| self.by_field.get(value));
-            buckets[4] = after
-                .filter(|_| after != before)
-                .and_then(|value| self.by_field.get(value));
+        for version in change.previous.iter().chain(change.current()) {
+            self.interests.anchors(version, layout, &mut look_up);
         }
         let mut shared = None;
-        for id in buckets.into_iter().flatten().flatten() {
-            let Some(watcher) = self.all.get_mut(id) else {
-                continue;
-            };
-            if !watcher.live || change.revision() <= watcher.position {
-                continue;
+        for id in keys
+            .iter()
+            .filter_map(|key| self.buckets.get(key))
+            .flatten()
+        {
+            if let Some(watcher) = self.all.get_mut(id)
+                && watcher.pace == Pace::Live
+                && change.revision() > watcher.position
+            {
+                watcher.push(Arc::clone(
+                    shared.get_or_insert_with(|| Shared::new(change.clone())),
+                ));
+                wakers.extend(watcher.waker.take());
             }
-            let Some(kind) = Event::kind_for(change, &watcher.selection, layout) else {
-                continue;
-            };
-            let shared = shared.get_or_insert_with(|| Shared::new(change));
-            watcher.push(Event::new(kind, Arc::clone(shared)));
-            wakers.extend(watcher.waker.take());
         }
     }
 
-    /// Sends every watcher to before the start of history, where it will learn that changes were missed.
-    pub fn interrupt(&mut self, floor: Revision, wakers: &mut Vec<Waker>) {
+    /// Ends every watch, after what it has queued: as expired or as closed.
+    pub fn end(&mut self, pace: Pace, wakers: &mut Vec<Waker>) {
         for watcher in self.all.values_mut() {
-            watcher.fall_behind();
-            watcher.position = watcher.position.min(floor.saturating_sub(1));
-            wakers.extend(watcher.waker.take());
-        }
-    }
-
-    /// Ends every watch, after what it has queued.
-    pub fn close(&mut self, wakers: &mut Vec<Waker>) {
-        for watcher in self.all.values_mut() {
-            (watcher.live, watcher.closed) = (false, true);
+            watcher.pace = pace;
             wakers.extend(watcher.waker.take());
         }
     }

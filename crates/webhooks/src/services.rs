@@ -132,7 +132,7 @@ impl Services {
         let belongs = |slice: &&Arc<Object>| {
             self.slices
                 .collection()
-                .attributes(slice)
+                .selectable(slice)
                 .label("kubernetes.io/service-name")
                 == Some(name)
         };

@@ -35,7 +35,7 @@ impl Check for TopologyLabels {
             return Ok(());
         };
         for key in TOPOLOGY_LABELS {
-            if let Some(value) = table.collection().attributes(&node).label(key) {
+            if let Some(value) = table.collection().selectable(&node).label(key) {
                 object.metadata_mut().at("labels").set(key, value);
             }
         }

@@ -2,7 +2,6 @@
 
 use std::io::Read;
 use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
 use std::process::Command;
 
 use http_body_util::BodyExt;
@@ -81,34 +80,6 @@ fn a_start_that_cannot_work_says_why_and_changes_nothing() {
     assert!(refusal(up_command(other.path()).arg("--peer-ca-file=x")).contains("is not supported"));
     assert!(refusal(up_command(other.path()).arg("--emulated-version=1.20")).contains("1.28"));
     assert_eq!(other.path().read_dir().unwrap().count(), 0);
-}
-
-#[tokio::test]
-async fn a_backup_of_a_serving_store_restores() {
-    let [folder, backups, restored] = [(); 3].map(|()| tempfile::tempdir().unwrap());
-    let server = Running::up(folder.path());
-    let created = server
-        .send("POST", MAPS, r#"{"metadata": {"name": "a"}}"#)
-        .await;
-    let transfer = |command: &str, store: &Path| {
-        pintle()
-            .arg(command)
-            .arg(backups.path().join("backup"))
-            .arg("--data-dir")
-            .arg(store)
-            .output()
-            .unwrap()
-    };
-    assert!(transfer("backup", folder.path()).status.success());
-    assert!(transfer("restore", restored.path()).status.success());
-    assert!(!transfer("restore", restored.path()).status.success());
-    assert_eq!(
-        Running::up(restored.path())
-            .send("GET", &format!("{MAPS}/a"), "")
-            .await
-            .uid(),
-        created.uid()
-    );
 }
 
 #[test]

@@ -24,6 +24,37 @@ pub fn refusal(command: &mut Command) -> String {
     text
 }
 
+/// What a command that succeeds prints.
+pub fn printed(command: &mut Command) -> String {
+    let Output {
+        status,
+        stdout,
+        stderr,
+    } = command.output().unwrap();
+    assert!(status.success(), "{}", String::from_utf8_lossy(&stderr));
+    String::from_utf8(stdout).unwrap()
+}
+
+/// The program in `folder`, which is also its home, with these words.
+pub fn pintle_in(folder: &Path, words: &str) -> Command {
+    let mut command = pintle();
+    command
+        .args(words.split(' '))
+        .current_dir(folder)
+        .env("XDG_DATA_HOME", folder);
+    command
+}
+
+/// Only a hang makes it fail.
+pub async fn eventually(mut holds: impl AsyncFnMut() -> bool) {
+    let poll = async {
+        while !holds().await {
+            tokio::time::sleep(Duration::from_millis(50)).await;
+        }
+    };
+    tokio::time::timeout(PATIENCE, poll).await.unwrap();
+}
+
 pub fn up_command(folder: &Path) -> Command {
     let mut command = pintle();
     command
@@ -69,8 +100,17 @@ impl Running {
         }
     }
 
+    pub fn stop(mut self) {
+        self.terminate();
+        assert!(self.child.wait().unwrap().success());
+    }
+
     pub fn terminate(&self) {
-        let kill = format!("kill -TERM {}", self.child.id());
+        self.signal("TERM");
+    }
+
+    pub fn signal(&self, name: &str) {
+        let kill = format!("kill -{name} {}", self.child.id());
         let status = Command::new("sh").args(["-c", &kill]).status().unwrap();
         assert!(status.success());
     }

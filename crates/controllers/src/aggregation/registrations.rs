@@ -92,7 +92,7 @@ impl Controller for Registrations {
                 && self
                     .table
                     .collection()
-                    .attributes(stored)
+                    .selectable(stored)
                     .label(AUTOMANAGED)
                     == Some("true")
             {

@@ -91,7 +91,7 @@ impl Controller for Departed {
     async fn reconcile(&self, (): &(), queue: &Queue<()>) -> Result<(), Status> {
         let (table, snapshot) = (&self.table, self.table.snapshot());
         let is_identity = |stored: &&Arc<_>| {
-            table.collection().attributes(stored).label(IDENTITY_LABEL) == Some(COMPONENT)
+            table.collection().selectable(stored).label(IDENTITY_LABEL) == Some(COMPONENT)
         };
         for stored in Vec::from_iter(snapshot.in_namespace(NAMESPACE).filter(is_identity)) {
             let lease = table.decode(stored)?;

@@ -66,7 +66,7 @@ fn concerned(table: &Table) -> Result<Vec<Value>, Status> {
         .collect::<Result<_, _>>()?;
     let all_selectors: Vec<_> = rules.iter().flat_map(selectors).collect();
     let kept = snapshot.iter().zip(&rules).filter(|(role, rule)| {
-        let attributes = table.collection().attributes(role);
+        let attributes = table.collection().selectable(role);
         let selects = |selector: &LabelSelector| selector.matches(|key| attributes.label(key));
         !rule.is_null() || all_selectors.iter().any(selects)
     });

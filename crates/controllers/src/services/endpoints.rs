@@ -155,12 +155,14 @@ impl Keeper {
             "kind": "Endpoints",
             "subsets": [{"addresses": [{"ip": &key}]}],
         });
-        let write = leases.put(
-            &key,
-            leases.get(&key).map(|held| held.revision()),
-            protobuf::encode_object(Endpoints::SCHEMA, &lease).into(),
-            None,
-        );
+        let write = leases
+            .put(
+                &key,
+                leases.get(&key).map(|held| held.revision()),
+                protobuf::encode_object(Endpoints::SCHEMA, &lease).into(),
+                None,
+            )
+            .essential(true);
         leases
             .commit(write)
             .await

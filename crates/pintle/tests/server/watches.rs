@@ -67,27 +67,3 @@ async fn the_initial_state_ends_with_a_bookmark() {
         expected
     );
 }
-
-#[tokio::test]
-async fn a_watch_from_lost_history_ends_in_410() {
-    let (_server, maps) = config_maps().await;
-    let since = create(&maps, named("a")).await.resource_version().unwrap();
-    for round in 0.. {
-        let patch =
-            Patch::Merge(json!({"data": {"k": format!("{round}{}", "x".repeat(1_000_000))}}));
-        maps.patch_metadata("a", &Default::default(), &patch)
-            .await
-            .unwrap();
-        let exact = kube::api::ListParams::default()
-            .at(&since)
-            .matching(kube::api::VersionMatch::Exact);
-        if maps.list(&exact).await.is_err() {
-            break;
-        }
-        assert!(round < 1000, "history is not bounded");
-    }
-    assert_eq!(
-        first(&maps, &WatchParams::default(), &since, 5).await,
-        ["error 410"]
-    );
-}

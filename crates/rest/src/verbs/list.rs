@@ -5,6 +5,7 @@ use std::sync::Arc;
 use pintle_directory::Item;
 use pintle_registry::{Object, Selection, Snapshot, Table};
 use pintle_tasks::offload_if;
+use pintle_value::time::Time;
 use pintle_value::{Status, format_str};
 
 use super::continue_token::Token;
@@ -36,7 +37,7 @@ pub(super) async fn select(target: &Target<'_>, options: &ListOptions) -> Result
         .filter(|text| !text.is_empty())
         .map(Token::decode)
         .transpose()?;
-    let snapshot = snapshot(table, options, token.as_ref()).await?;
+    let snapshot = snapshot(table, options, token.as_ref(), &selection).await?;
     // kube-apiserver's cache sends all at once, and clients rely on that. It holds no Events.
     let expires = served
         .resource
@@ -121,6 +122,9 @@ fn page(snapshot: &Snapshot, selection: &Selection, paging: Paging<'_>) -> Page 
         revision: Some(snapshot.revision()),
         start,
         remaining,
+        began: token
+            .and_then(|token| token.began)
+            .or(Some(Time::now().unix())),
     };
     (metadata.continued(next.encode(), remaining), objects)
 }
@@ -129,26 +133,41 @@ async fn snapshot(
     table: &Table,
     options: &ListOptions,
     token: Option<&Token>,
+    selection: &Selection,
 ) -> Result<Snapshot, Status> {
+    let namespace = selection.namespace.as_deref().unwrap_or_default();
     match (token, options.freshness) {
         (Some(_), Freshness::NotOlderThan(_)) => Err(Status::bad_request(
             "specifying resource version is not allowed when using continue",
         )),
         (
-            Some(Token {
-                revision: Some(revision),
-                start,
-                ..
-            }),
+            Some(
+                token @ Token {
+                    revision: Some(revision),
+                    start,
+                    ..
+                },
+            ),
             _,
         ) => {
+            if table
+                .collection()
+                .page_life()
+                .is_some_and(|life| token.has_outlived(life))
+            {
+                table.collection().move_past(*revision).await;
+                return Err(too_old(start));
+            }
             table.reach(*revision).await?;
-            table.snapshot_at(*revision).map_err(|_| too_old(start))
+            match table.collection().snapshot_at(*revision, namespace).await {
+                Err(pintle_store::Error::Expired { .. }) => Err(too_old(start)),
+                past => past.map_err(|error| table.status(error, "")),
+            }
         }
-        (None, Freshness::NotOlderThan(revision)) if options.is_exact => table
-            .reach(revision)
-            .await
-            .and_then(|()| table.snapshot_at(revision)),
+        (None, Freshness::NotOlderThan(revision)) if options.is_exact => {
+            table.reach(revision).await?;
+            table.snapshot_at(revision, namespace).await
+        }
         (_, freshness) => freshness.reach(table).await.map(|()| table.snapshot()),
     }
 }
@@ -162,6 +181,7 @@ fn too_old(start: &str) -> Status {
         revision: None,
         start: start.into(),
         remaining: None,
+        began: None,
     };
     status.continue_token = token.encode();
     status

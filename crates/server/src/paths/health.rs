@@ -14,6 +14,9 @@ enum Check {
     /// It holds whenever a request is answered at all: the listener accepts only once start-up has finished.
     Serving,
     Store,
+    StoreReadiness,
+    /// A server that lacks its KMS plugin is not ready, and a restart would not help it.
+    Keys,
     Controllers,
     NotStopping,
 }
@@ -103,7 +106,7 @@ const CHECKS: &[(&str, Check)] = &[
 ];
 const READINESS_CHECKS: &[(&str, Check)] = &[
     ("informer-sync", Check::Serving),
-    ("etcd-readiness", Check::Store),
+    ("etcd-readiness", Check::StoreReadiness),
     ("shutdown", Check::NotStopping),
 ];
 
@@ -155,7 +158,9 @@ impl Health {
         } else {
             &[]
         };
-        let checks: Vec<_> = CHECKS.iter().chain(own).collect();
+        let keys = (probe != "livez" && self.store.has_key_check())
+            .then_some(&("kms-providers", Check::Keys));
+        let checks: Vec<_> = CHECKS.iter().chain(own).chain(keys).collect();
         let Some(wanted) = wanted else {
             return self.report(call, probe, &checks).await;
         };
@@ -171,6 +176,12 @@ impl Health {
     async fn run(&self, probe: &str, name: &str, check: Check) -> Result<(), String> {
         let outcome = match check {
             Check::Store => self.store.check().await.map_err(|error| error.to_string()),
+            Check::StoreReadiness => self
+                .store
+                .check_readiness()
+                .await
+                .map_err(|error| error.to_string()),
+            Check::Keys => self.store.check_keys().await,
             Check::Controllers if self.has_lost_controller.load(Ordering::Relaxed) => {
                 Err("a controller has stopped".into())
             }

@@ -2,69 +2,144 @@
 
 use std::sync::Arc;
 
+use bytes::Bytes;
 use foldhash::HashMap;
 
-use crate::backend::{Action, Outcome, Write, now_ms};
-use crate::shelf::{Shelf, Update};
-use crate::{Error, Object, Revision};
+use super::file::SECRETS;
+use super::limits::{Demand, Limits};
+use crate::index::Index;
+use crate::proposal::Action;
+use crate::record::{steady_ms, wall_ms};
+use crate::shelf::{OBJECT_OVERHEAD, Shelf, Update};
+use crate::{Error, Object, Proposal, Record, Revision, Verdict};
 
 /// Writes that have been decided but are not yet visible. Only one may exist for an index at a time.
-pub(super) struct Batch {
-    revision: Revision,
+pub(super) struct Batch<'a> {
+    index: &'a Index,
+    limits: &'a Limits,
+    /// The revision and the memory in use, once it is published.
+    pub revision: Revision,
+    used: usize,
     pub updates: Vec<Update>,
-    /// The revisions of the versions that the updates replace.
+    /// What the disk is to hold for each update, unless that is a delete or a later one replaces it.
+    sealed: Vec<Option<Bytes>>,
+    /// The revisions of the stored versions that the updates replace.
     pub replaced: Vec<Revision>,
+    /// Whether one of those is a Secret, or of a resource that is to be encrypted.
+    pub replaces_secrets: bool,
+    pub adds_objects: bool,
+    has_deletes: bool,
     /// The latest update of each key.
     latest: HashMap<(*const Shelf, Arc<str>), usize>,
 }
 
-impl Batch {
-    pub fn after(revision: Revision) -> Self {
+impl<'a> Batch<'a> {
+    pub fn new(index: &'a Index, limits: &'a Limits) -> Self {
         Self {
-            revision,
+            index,
+            limits,
+            revision: index.revision(),
+            used: index.footprint(),
             updates: Vec::new(),
+            sealed: Vec::new(),
             replaced: Vec::new(),
+            replaces_secrets: false,
+            adds_objects: false,
+            has_deletes: false,
             latest: HashMap::default(),
         }
     }
 
-    pub fn decide(&mut self, write: Write) -> Outcome {
-        let slot = (Arc::as_ptr(&write.shelf), write.key.clone());
-        let previous = match self
-            .latest
-            .get(&slot)
-            .map(|&position| &self.updates[position])
-        {
+    pub fn decide(&mut self, proposal: Proposal) -> Verdict {
+        let slot = (Arc::as_ptr(&proposal.shelf), proposal.key.clone());
+        let earlier = self.latest.get(&slot).copied();
+        let previous = match earlier.map(|position| &self.updates[position]) {
             Some(update) => (!update.deleted).then(|| update.object.clone()),
-            None => write.shelf.get(&write.key),
+            None => proposal.shelf.get(&proposal.key),
         };
-        let replaced = previous.as_ref().map(|previous| previous.revision);
-        write.check(replaced)?;
-        let revision = self.revision + 1;
-        let deleted = matches!(write.action, Action::Delete { .. });
-        let object = Arc::new(match write.action {
-            Action::Delete { last } => previous.ok_or(Error::NotFound)?.tombstone(revision, last),
+        proposal.check(previous.as_ref().map(|previous| previous.revision))?;
+        let (shelf, revision) = (proposal.shelf, self.revision + 1);
+        let (object, sealed) = match proposal.action {
+            Action::Delete { last } => {
+                let previous = previous.as_ref().ok_or(Error::NotFound)?;
+                (previous.tombstone(revision, last), None)
+            }
             Action::Put {
                 data,
-                attributes,
-                ttl,
+                sealed,
+                selectable,
             } => {
-                let key = previous.map_or(write.key, |previous| previous.key.clone());
+                let sealed = sealed?;
+                let demand = Demand {
+                    key: shelf.prefix.len() + proposal.key.len(),
+                    size: data.len(),
+                    sealing: sealed.bytes.len() - data.len(),
+                    replaced: previous.as_ref().map(|previous| previous.data.len()),
+                    is_essential: proposal.is_essential,
+                };
+                self.limits.admit(&demand, self.used)?;
+                self.used += data.len() + OBJECT_OVERHEAD;
+                let key = previous
+                    .as_ref()
+                    .map_or(proposal.key, |previous| previous.key.clone());
                 let mut object = Object::new(key, revision, data);
-                object.expires =
-                    ttl.map_or(0, |ttl| now_ms().saturating_add(ttl.as_millis() as u64));
-                object.attributes = attributes.map(Into::into).unwrap_or_default();
-                object
+                object.expires = shelf
+                    .ttl
+                    .map_or(0, |ttl| steady_ms().saturating_add(ttl.as_millis() as u64));
+                object.selectable = selectable.map(Into::into).unwrap_or_default();
+                object.key_mark = sealed.key_mark;
+                (object, Some(sealed.bytes))
             }
-        });
+        };
+        match (&previous, earlier) {
+            (Some(_), Some(position)) => self.sealed[position] = None,
+            (Some(previous), None) => {
+                self.replaced.push(previous.revision);
+                self.replaces_secrets |=
+                    *shelf.prefix == *SECRETS || object.key_mark != previous.key_mark;
+            }
+            (None, _) => self.adds_objects |= !proposal.is_essential,
+        }
+        let freed = previous.map_or(0, |previous| previous.data.len() + OBJECT_OVERHEAD);
+        self.used = self.used.saturating_sub(freed);
+        self.has_deletes |= sealed.is_none();
         self.revision = revision;
         self.latest.insert(slot, self.updates.len());
-        self.replaced.extend(replaced);
+        let object = Arc::new(object);
         self.updates.push(Update {
-            shelf: write.shelf,
+            shelf,
             object: object.clone(),
-            deleted,
+            deleted: sealed.is_none(),
         });
+        self.sealed.push(sealed);
         Ok(object)
+    }
+
+    pub fn frees_space(&self) -> bool {
+        self.has_deletes || self.used < self.index.footprint()
+    }
+
+    /// What it adds to the disk.
+    pub fn records(&self) -> Vec<Record> {
+        let record = |(Update { shelf, object, .. }, sealed): (&Update, &Option<Bytes>)| {
+            Some(Record {
+                data: sealed.clone()?,
+                key: [&*shelf.prefix, object.key()].concat(),
+                revision: object.revision,
+                expires: shelf
+                    .ttl
+                    .map_or(0, |ttl| wall_ms().saturating_add(ttl.as_millis() as u64)),
+            })
+        };
+        self.updates
+            .iter()
+            .zip(&self.sealed)
+            .filter_map(record)
+            .collect()
+    }
+
+    pub fn publish(&self) {
+        self.index.publish(&self.updates);
+        self.limits.watch(self.index.footprint());
     }
 }

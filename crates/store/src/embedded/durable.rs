@@ -1,7 +1,7 @@
 //! The backend on a local disk: one thread commits all waiting writes together.
 
 use std::future::ready;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -10,10 +10,11 @@ use parking_lot::{Condvar, Mutex};
 use tokio::sync::{oneshot, watch};
 
 use super::batch::Batch;
-use super::sqlite::Database;
-use crate::backend::{Backend, Outcome, Write};
+use super::database::Database;
+use super::limits::Limits;
+use crate::backend::Backend;
 use crate::index::Index;
-use crate::{Error, OpenError};
+use crate::{Error, OpenError, Proposal, Verdict};
 
 /// More callers than this are refused until the disk catches up.
 const MAX_WAITING: usize = 10_000;
@@ -29,8 +30,8 @@ pub(crate) struct Durable {
 }
 
 struct Job {
-    writes: Vec<Write>,
-    reply: oneshot::Sender<Vec<Outcome>>,
+    proposals: Vec<Proposal>,
+    reply: oneshot::Sender<Vec<Verdict>>,
 }
 
 struct Queue {
@@ -68,11 +69,10 @@ impl Drop for Release<'_> {
 }
 
 impl Durable {
-    pub fn open(directory: &Path, index: Arc<Index>) -> Result<Self, OpenError> {
-        let (database, records, revision) = Database::open(directory)?;
-        index.load(records, revision);
+    pub fn start(database: Database, index: Arc<Index>, limits: Limits) -> Result<Self, OpenError> {
+        let directory = database.directory().0.clone();
         let queue = Arc::new(Queue {
-            directory: directory.into(),
+            directory: directory.clone(),
             state: Mutex::default(),
             filled: Condvar::new(),
         });
@@ -80,6 +80,7 @@ impl Durable {
         let writer = Writer {
             queue: queue.clone(),
             index,
+            limits,
             database,
             failing: false,
         };
@@ -95,14 +96,10 @@ impl Durable {
 }
 
 impl Backend for Durable {
-    fn is_shared(&self) -> bool {
-        false
-    }
-
-    fn commit(&self, writes: Vec<Write>) -> BoxFuture<'_, Vec<Outcome>> {
-        let count = writes.len();
-        let (reply, outcomes) = oneshot::channel();
-        let queued = self.queue.push(Job { writes, reply });
+    fn commit(&self, proposals: Vec<Proposal>) -> BoxFuture<'_, Vec<Verdict>> {
+        let count = proposals.len();
+        let (reply, verdicts) = oneshot::channel();
+        let queued = self.queue.push(Job { proposals, reply });
         Box::pin(async move {
             match queued {
                 // Requests that are ready to run get their turn first, so that their writes share this
@@ -110,18 +107,14 @@ impl Backend for Durable {
                 Ok(_release) => tokio::task::yield_now().await,
                 Err(error) => return vec![Err(error); count],
             }
-            outcomes
+            verdicts
                 .await
                 .unwrap_or_else(|_| vec![Err(Error::Closed); count])
         })
     }
 
-    fn sync(&self) -> BoxFuture<'_, Result<(), Error>> {
-        Box::pin(ready(Ok(())))
-    }
-
     /// A slow or full disk leaves the server ready: reads go on, and there is no other copy to turn to.
-    fn check(&self) -> BoxFuture<'_, Result<(), Error>> {
+    fn check(&self, _: Duration) -> BoxFuture<'_, Result<(), Error>> {
         let stopped = self.stopped.has_changed().is_err();
         Box::pin(ready(if stopped { Err(Error::Closed) } else { Ok(()) }))
     }
@@ -159,8 +152,8 @@ impl Queue {
         })
     }
 
-    /// Waits for work; `None` once the queue is closed and empty.
-    fn take(&self) -> Option<Vec<Job>> {
+    /// Waits for work, but not past `until`. `None` once the queue is closed and empty.
+    fn take(&self, until: Option<Instant>) -> Option<Vec<Job>> {
         let mut state = self.state.lock();
         self.report_stall(&mut state);
         state.committing_since = None;
@@ -171,11 +164,14 @@ impl Queue {
         {
             tracing::info!(directory = %self.directory.display(), "the disk syncs promptly again");
         }
-        self.filled
-            .wait_while(&mut state, |state| !state.is_due && !state.closed);
+        let is_idle = |state: &mut State| !state.is_due && !state.closed;
+        match until {
+            Some(until) => drop(self.filled.wait_while_until(&mut state, is_idle, until)),
+            None => self.filled.wait_while(&mut state, is_idle),
+        }
         (state.taken, state.is_due) = (state.taken + 1, false);
         state.committing_since = Some(Instant::now());
-        Some(std::mem::take(&mut state.jobs)).filter(|jobs| !jobs.is_empty())
+        Some(std::mem::take(&mut state.jobs)).filter(|jobs| !jobs.is_empty() || !state.closed)
     }
 
     fn report_stall(&self, state: &mut State) {
@@ -204,62 +200,55 @@ impl Queue {
 struct Writer {
     queue: Arc<Queue>,
     index: Arc<Index>,
+    limits: Limits,
     database: Database,
     failing: bool,
 }
 
 impl Writer {
     fn run(mut self) {
-        while let Some(jobs) = self.queue.take() {
+        while let Some(jobs) = self.queue.take(self.database.upkeep_due()) {
             self.commit(jobs);
-            self.database.shrink();
+            self.database.keep_up();
         }
+        self.database.close();
     }
 
     fn commit(&mut self, jobs: Vec<Job>) {
-        let mut batch = Batch::after(self.index.revision());
+        let mut batch = Batch::new(&self.index, &self.limits);
         let decide = |job: Job| {
-            (
-                job.reply,
-                job.writes
-                    .into_iter()
-                    .map(|write| batch.decide(write))
-                    .collect(),
-            )
+            let verdicts = job.proposals.into_iter().map(|each| batch.decide(each));
+            (job.reply, verdicts.collect())
         };
-        let decided: Vec<(_, Vec<Outcome>)> = jobs.into_iter().map(decide).collect();
-        let failure = if batch.updates.is_empty() {
-            None
-        } else {
-            self.store(&batch).err()
-        };
-        if failure.is_none() {
-            // Publish only after the sync: a watcher must never see a write that a crash can undo.
-            self.index.publish(&batch.updates);
+        let decided: Vec<(_, Vec<Verdict>)> = jobs.into_iter().map(decide).collect();
+        let mut stored = Ok(());
+        if !batch.updates.is_empty() {
+            stored = self.database.commit(&batch);
+            let directory = self.queue.directory.display();
+            match (
+                &stored,
+                std::mem::replace(&mut self.failing, stored.is_err()),
+            ) {
+                (Err(error), false) => {
+                    tracing::error!(%directory, %error, "writes are failing; reads go on")
+                }
+                (Ok(()), true) => tracing::info!(%directory, "writes work again"),
+                _ => {}
+            }
         }
-        for (reply, mut outcomes) in decided {
-            if let Some(failure) = &failure {
+        match &stored {
+            // Publish only after the sync: a watcher must never see a write that a crash can undo.
+            Ok(()) => batch.publish(),
+            Err(Error::Full(_)) => self.index.spill.clear(),
+            Err(_) => {}
+        }
+        for (reply, mut verdicts) in decided {
+            if let Err(failure) = &stored {
                 // Refusals fail too: they may rest on a write of this batch that did not happen.
-                outcomes.fill(Err(failure.clone()));
+                verdicts.fill(Err(failure.clone()));
             }
             // A caller that has left needs no answer.
-            let _ = reply.send(outcomes);
+            let _ = reply.send(verdicts);
         }
-    }
-
-    fn store(&mut self, batch: &Batch) -> Result<(), Error> {
-        let stored = self.database.commit(batch);
-        let directory = self.queue.directory.display();
-        match (
-            &stored,
-            std::mem::replace(&mut self.failing, stored.is_err()),
-        ) {
-            (Err(error), false) => {
-                tracing::error!(%directory, %error, "writes are failing; reads go on")
-            }
-            (Ok(()), true) => tracing::info!(%directory, "writes work again"),
-            _ => {}
-        }
-        stored
     }
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::backend::now_ms;
+use crate::record::steady_ms;
 use crate::{Collection, Error};
 
 const DELETES_PER_BATCH: usize = 256;
@@ -10,9 +10,9 @@ const DELETES_PER_BATCH: usize = 256;
 const PAUSE: Duration = Duration::from_millis(250);
 
 /// Runs until the store closes. While nothing is due, it sleeps.
-pub(crate) async fn sweep(collection: Collection, ttl: Duration) {
+pub(crate) async fn sweep(collection: Collection) {
     loop {
-        let (version, now) = (collection.version(), now_ms());
+        let (version, now) = (collection.version(), steady_ms());
         let (due, next) = {
             let expiries = &collection.shelf.lock().expiries;
             let due = expiries.range(..(now + 1, 0)).take(DELETES_PER_BATCH);
@@ -25,19 +25,18 @@ pub(crate) async fn sweep(collection: Collection, ttl: Duration) {
             )
         };
         if !due.is_empty() {
-            let outcomes = collection.backend.commit(due).await;
-            if outcomes
+            let verdicts = collection.backend.commit(due).await;
+            if verdicts
                 .iter()
-                .any(|outcome| matches!(outcome, Err(Error::Closed)))
+                .any(|verdict| matches!(verdict, Err(Error::Closed)))
             {
                 return;
             }
-            if outcomes.iter().any(Result::is_err) {
+            if verdicts.iter().any(Result::is_err) {
                 tokio::time::sleep(PAUSE).await;
             }
         } else if let Some(next) = next {
-            // An earlier run may have had a longer TTL, and then new objects are due before its last.
-            tokio::time::sleep(Duration::from_millis(next - now).min(ttl).max(PAUSE)).await;
+            tokio::time::sleep(Duration::from_millis(next - now).max(PAUSE)).await;
         } else {
             collection.changed(version).await;
         }

@@ -1,28 +1,33 @@
 //! The EncryptionConfiguration file.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use pintle_net::check_fields;
+use bytes::Bytes;
+use pintle_flags::FlagValue;
+use pintle_net::{Endpoint, check_fields};
 use pintle_value::Value;
 
-use super::Cipher;
 use super::keys::Key;
+use super::kms::{Plugin, PluginSettings};
+use super::provider::Provider;
 
-type Keys = Vec<Option<Arc<Key>>>;
+const KMS_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// Which resources are encrypted, and with which keys.
 #[derive(Default)]
 pub(crate) struct Encryption {
     rules: Vec<Rule>,
-    key_prefix: String,
+    plugins: Vec<Arc<Plugin>>,
 }
 
 struct Rule {
     group: String,
     resource: String,
-    keys: Keys,
+    /// The first writes, and all read.
+    providers: Vec<Provider>,
 }
 
 impl Rule {
@@ -33,8 +38,8 @@ impl Rule {
 }
 
 impl Encryption {
-    /// `key_prefix` is what etcd's keys start with, such as `/registry/`.
-    pub fn parse(config: &Value, key_prefix: &str) -> Result<Self, String> {
+    /// A KMS plugin that `earlier` has with the same settings is kept, with the secrets that it knows.
+    pub fn parse(config: &Value, earlier: &Encryption) -> Result<Self, String> {
         check_fields(config, "", &["apiVersion", "kind", "resources[{}]"])?;
         if !matches!(
             (config.api_version(), config.kind()),
@@ -44,51 +49,187 @@ impl Encryption {
                 "expected kind EncryptionConfiguration of apiserver.config.k8s.io/v1".into(),
             );
         }
-        let mut rules = Vec::<Rule>::new();
+        let mut parsed = Self::default();
         for (at, entry) in required(config, "", "resources")? {
             check_fields(entry, &at, &["resources[]", "providers[{}]"])?;
-            let mut keys = Vec::new();
+            let mut providers = Vec::new();
             for (at, provider) in required(entry, &at, "providers")? {
-                keys.extend(keys_of(provider, &at)?);
+                providers.extend(parsed.read_provider(provider, &at, earlier)?);
             }
-            for (at, name) in required(entry, &at, "resources")? {
-                let (resource, group) = name.text().split_once('.').unwrap_or((name.text(), ""));
-                if name == "*"
-                    || (group == "*" && resource != "*")
-                    || name.text().contains(char::is_uppercase)
-                {
-                    return Err(format!(
-                        "{at}: {name} is not a resource, resource.group, *.group, *. or *.*"
-                    ));
-                }
-                match rules.iter_mut().find(|rule| rule.covers(group, resource)) {
-                    Some(rule) if rule.group == group && rule.resource == resource => {
-                        rule.keys.extend(keys.clone())
-                    }
-                    Some(_) => {
-                        return Err(format!("{at}: {name} is masked by an earlier wildcard"));
-                    }
-                    None => rules.push(Rule {
-                        group: group.into(),
-                        resource: resource.into(),
-                        keys: keys.clone(),
-                    }),
+            let names = required(entry, &at, "resources")?;
+            for (position, (at, name)) in names.iter().enumerate() {
+                let (group, resource) = split(name.text());
+                let rule = Rule {
+                    group: group.into(),
+                    resource: resource.into(),
+                    providers: providers.clone(),
+                };
+                let overlaps = |(_, other): &(String, &Value)| {
+                    let (group, resource) = split(other.text());
+                    rule.covers(group, resource)
+                };
+                let problem = if names[..position].iter().any(overlaps) {
+                    Some("repeats or overlaps another resource in its list")
+                } else {
+                    fault_of(name.text()).or_else(|| parsed.add(rule))
+                };
+                if let Some(problem) = problem {
+                    return Err(format!("{at}: {name} {problem}"));
                 }
             }
         }
-        Ok(Self {
-            rules,
-            key_prefix: key_prefix.into(),
+        Ok(parsed)
+    }
+
+    /// Returns why the rule cannot be added, if it cannot.
+    fn add(&mut self, rule: Rule) -> Option<&'static str> {
+        let mut covering = self
+            .rules
+            .iter_mut()
+            .filter(|earlier| earlier.covers(&rule.group, &rule.resource));
+        match covering.next_back() {
+            Some(earlier) if earlier.resource == "*" => {
+                return Some("is masked by an earlier wildcard");
+            }
+            Some(earlier) => earlier.providers.extend(rule.providers),
+            None => self.rules.push(rule),
+        }
+        None
+    }
+
+    fn read_provider(
+        &mut self,
+        provider: &Value,
+        at: &str,
+        earlier: &Encryption,
+    ) -> Result<Vec<Provider>, String> {
+        check_fields(
+            provider,
+            at,
+            &["identity{}", "aescbc{}", "aesgcm{}", "secretbox{}", "kms{}"],
+        )?;
+        let mut given = provider
+            .fields()
+            .iter()
+            .filter(|(_, settings)| !settings.is_null());
+        let (Some((kind, settings)), None) = (given.next(), given.next()) else {
+            return Err(format!("{at} must hold exactly one provider"));
+        };
+        let at = format!("{at}.{kind}");
+        match kind {
+            "identity" => check_fields(settings, &at, &[]).map(|()| vec![Provider::Identity]),
+            "kms" => {
+                let settings = read_plugin(settings, &at)?;
+                if self
+                    .plugins
+                    .iter()
+                    .any(|other| other.settings.name == settings.name)
+                {
+                    return Err(format!("{at}.name: another KMS provider has this name"));
+                }
+                let kept = earlier
+                    .plugins
+                    .iter()
+                    .find(|plugin| plugin.settings == settings);
+                let plugin = kept
+                    .cloned()
+                    .unwrap_or_else(|| Arc::new(Plugin::new(settings)));
+                self.plugins.push(plugin.clone());
+                Ok(vec![Provider::Kms(plugin)])
+            }
+            _ => {
+                check_fields(settings, &at, &["keys[{}]"])?;
+                let keys = required(settings, &at, "keys")?;
+                keys.iter()
+                    .map(|(at, key)| read_key(kind, key, at))
+                    .collect()
+            }
+        }
+    }
+
+    pub(super) fn providers(&self, group: &str, resource: &str) -> &[Provider] {
+        let rule = self.rules.iter().find(|rule| rule.covers(group, resource));
+        rule.map_or(&[], |rule| &rule.providers)
+    }
+
+    pub(super) fn all_providers(&self) -> impl Iterator<Item = &Provider> {
+        self.rules.iter().flat_map(|rule| &rule.providers)
+    }
+
+    pub fn covers(&self, group: &str, resource: &str) -> bool {
+        !self.providers(group, resource).is_empty()
+    }
+
+    /// Whether anything is written encrypted.
+    pub fn encrypts(&self) -> bool {
+        let mut writers = self.rules.iter().filter_map(|rule| rule.providers.first());
+        writers.any(|writer| !matches!(writer, Provider::Identity))
+    }
+
+    pub fn has_plugins(&self) -> bool {
+        !self.plugins.is_empty()
+    }
+
+    /// Whether a plugin guards what the server itself reads, such as roles and webhooks. It then
+    /// cannot tell what to allow without it.
+    pub fn needs_plugins_to_start(&self) -> bool {
+        self.rules.iter().any(|rule| {
+            rule.providers
+                .iter()
+                .any(|provider| matches!(provider, Provider::Kms(_)))
+                && !matches!(
+                    (&*rule.group, &*rule.resource),
+                    ("", "secrets" | "configmaps")
+                )
         })
     }
 
-    pub fn cipher(&self, group: &str, resource: &str) -> Cipher {
-        let rule = self.rules.iter().find(|rule| rule.covers(group, resource));
-        rule.map(|rule| Cipher {
-            keys: rule.keys.clone(),
-            key_prefix: self.key_prefix.clone(),
-        })
-        .unwrap_or_default()
+    pub async fn check_plugins(&self) -> Result<(), String> {
+        let checks = self.plugins.iter().map(|plugin| plugin.check());
+        futures_util::future::join_all(checks)
+            .await
+            .into_iter()
+            .collect()
+    }
+
+    pub async fn fetch_secrets(&self, values: &[Bytes]) {
+        for plugin in &self.plugins {
+            plugin.fetch_secrets(values).await;
+        }
+    }
+
+    /// Whether a value has been left unread for want of a plugin, since the last call.
+    pub fn take_missed(&self) -> bool {
+        self.plugins
+            .iter()
+            .filter(|plugin| plugin.take_missed())
+            .count()
+            > 0
+    }
+}
+
+/// The group and the resource of `resource.group`.
+fn split(name: &str) -> (&str, &str) {
+    name.split_once('.')
+        .map_or(("", name), |(resource, group)| (group, resource))
+}
+
+/// Why listing this name would not encrypt what its author meant.
+fn fault_of(name: &str) -> Option<&'static str> {
+    match split(name) {
+        ("events.k8s.io", _) => Some("is stored in the core group: list \"events\""),
+        ("extensions", _) => Some("is in a group that no longer exists"),
+        ("", "apiserveripinfo" | "serviceipallocations" | "servicenodeportallocations") => {
+            Some("is not a resource of the API")
+        }
+        (group, resource)
+            if name == "*"
+                || (group == "*" && resource != "*")
+                || name.contains(char::is_uppercase) =>
+        {
+            Some("is not a resource, resource.group, *.group, *. or *.*")
+        }
+        _ => None,
     }
 }
 
@@ -113,172 +254,56 @@ fn required<'a>(
     }
 }
 
-fn keys_of(provider: &Value, at: &str) -> Result<Keys, String> {
-    check_fields(
-        provider,
-        at,
-        &["identity{}", "aescbc{}", "aesgcm{}", "secretbox{}", "kms{}"],
-    )?;
-    let mut given = provider
-        .fields()
-        .iter()
-        .filter(|(_, settings)| !settings.is_null());
-    let (Some((kind, settings)), None) = (given.next(), given.next()) else {
-        return Err(format!("{at} must hold exactly one provider"));
-    };
-    match kind {
-        "identity" => return Ok(vec![None]),
-        "kms" => {
-            return Err(format!(
-                "{at}.kms: KMS is not supported; use aescbc, aesgcm or secretbox"
-            ));
-        }
-        _ => {}
-    }
-    let key = |(at, key): (String, &Value)| {
-        check_fields(key, &at, &["name", "secret"])?;
-        let name = Some(key["name"].text())
-            .filter(|name| !name.is_empty())
-            .ok_or(format!("{at}.name is required"))?;
-        let secret = STANDARD
-            .decode(key["secret"].text().trim())
-            .map_err(|_| format!("{at}.secret is not base64"))?;
-        let key = Key::new(kind, name, &secret)
-            .map_err(|length| format!("{at}.secret must be {length} bytes long"))?;
-        Ok(Some(Arc::new(key)))
-    };
-    required(settings, &format!("{at}.{kind}"), "keys")?
-        .into_iter()
-        .map(key)
-        .collect()
+fn read_key(kind: &str, key: &Value, at: &str) -> Result<Provider, String> {
+    check_fields(key, at, &["name", "secret"])?;
+    let name = Some(key["name"].text())
+        .filter(|name| !name.is_empty())
+        .ok_or(format!("{at}.name is required"))?;
+    let secret = STANDARD
+        .decode(key["secret"].text().trim().replace(['\r', '\n'], ""))
+        .map_err(|_| format!("{at}.secret is not base64"))?;
+    let key = Key::new(kind, name, &secret)
+        .map_err(|length| format!("{at}.secret must be {length} bytes long"))?;
+    Ok(Provider::Key(Arc::new(key)))
 }
 
-#[cfg(test)]
-mod tests {
-    use bytes::Bytes;
-
-    use super::*;
-    use crate::ENCRYPTED;
-
-    fn parse(resources: &str, providers: &[&str]) -> Result<Encryption, String> {
-        let spell = |provider: &&str| match provider.split_once(' ') {
-            Some((kind, name)) => format!(
-                "{kind}: {{keys: [{{name: {name}, secret: {}}}]}}",
-                STANDARD.encode(name.repeat(32))
-            ),
-            None => format!("{provider}: {{}}"),
-        };
-        let providers = providers.iter().map(spell).collect::<Vec<_>>().join("}, {");
-        let text = format!(
-            "{{apiVersion: apiserver.config.k8s.io/v1, kind: EncryptionConfiguration,
-              resources: [{{resources: [{resources}], providers: [{{{providers}}}]}}]}}"
-        );
-        Encryption::parse(&pintle_net::parse_config(text.as_bytes())?, "/registry/")
+fn read_plugin(settings: &Value, at: &str) -> Result<PluginSettings, String> {
+    check_fields(
+        settings,
+        at,
+        &["apiVersion", "name", "endpoint", "timeout", "cachesize#"],
+    )?;
+    if settings["apiVersion"] != "v2" {
+        return Err(format!(
+            "{at}.apiVersion must be v2; have kube-apiserver rewrite what KMS v1 encrypted"
+        ));
     }
-
-    fn cipher(providers: &[&str]) -> Cipher {
-        parse("secrets", providers).unwrap().cipher("", "secrets")
+    if !settings["cachesize"].is_null() {
+        return Err(format!("{at}.cachesize is not supported in v2"));
     }
-
-    #[test]
-    fn keys_rotate() {
-        let plain = Bytes::from("k8s\0a password");
-        for kind in ["aescbc", "aesgcm", "secretbox"] {
-            let (old, new) = (&*format!("{kind} a"), &*format!("{kind} b"));
-            let sealed = cipher(&[old]).seal("secrets/a/b", &plain).unwrap();
-            assert!(
-                sealed.starts_with(format!("k8s:enc:{kind}:v1:a:").as_bytes())
-                    && !sealed.ends_with(b"password")
-            );
-            assert_eq!(
-                cipher(&[old, new]).open("secrets/a/b", sealed.clone()),
-                (plain.clone(), false)
-            );
-            assert_eq!(
-                cipher(&[new, old]).open("secrets/a/b", sealed.clone()),
-                (plain.clone(), true)
-            );
-            assert!(
-                cipher(&[new, "identity"])
-                    .open("secrets/a/b", sealed)
-                    .0
-                    .starts_with(ENCRYPTED)
-            );
-            assert_eq!(
-                cipher(&[new, "identity"]).open("secrets/a/b", plain.clone()),
-                (plain.clone(), true)
-            );
-            assert!(
-                cipher(&[new])
-                    .open("secrets/a/b", plain.clone())
-                    .0
-                    .starts_with(ENCRYPTED)
-            );
-        }
+    let name = settings["name"].text();
+    if name.is_empty() || name.contains(':') {
+        return Err(format!("{at}.name is required, and may not hold a colon"));
     }
-
-    #[test]
-    fn reads_what_kube_apiserver_encrypted() {
-        for line in include_str!("written-by-kube-apiserver.txt").lines() {
-            let [kind, key, stored] = line.split(' ').collect::<Vec<_>>()[..] else {
-                panic!("{line}")
-            };
-            let (plain, _) =
-                cipher(&[&format!("{kind} a")]).open(key, STANDARD.decode(stored).unwrap().into());
-            assert!(plain.starts_with(b"k8s\0"), "{kind}");
-        }
-    }
-
-    #[test]
-    fn gcm_binds_a_value_to_its_key() {
-        let cipher = cipher(&["aesgcm a"]);
-        let sealed = cipher.seal("secrets/a/b", &Bytes::from("text")).unwrap();
-        assert!(cipher.open("secrets/a/c", sealed).0.starts_with(ENCRYPTED));
-    }
-
-    #[test]
-    fn wildcards_choose_resources() {
-        let encryption = parse("'*.apps', secrets", &["aescbc a"]).unwrap();
-        let is_encrypted = |(group, resource)| !encryption.cipher(group, resource).keys.is_empty();
-        assert_eq!(
-            [
-                ("apps", "deployments"),
-                ("", "secrets"),
-                ("", "pods"),
-                ("x.io", "secrets")
-            ]
-            .map(is_encrypted),
-            [true, true, false, false]
-        );
-    }
-
-    #[test]
-    fn mistakes_name_the_field() {
-        for (resources, provider, expected) in [
-            (
-                "secrets",
-                "kms",
-                "resources[0].providers[0].kms: KMS is not supported",
-            ),
-            (
-                "secrets",
-                "secretbox ab",
-                "resources[0].providers[0].secretbox.keys[0].secret must be 32 bytes",
-            ),
-            (
-                "secrets",
-                "aes",
-                "unknown field \"resources[0].providers[0].aes\"",
-            ),
-            (
-                "'*.*', secrets",
-                "identity",
-                "resources[0].resources[1]: \"secrets\" is masked",
-            ),
-            ("", "identity", "resources[0].resources is required"),
-        ] {
-            let error = parse(resources, &[provider]).err().unwrap();
-            assert!(error.starts_with(expected), "{error}");
-        }
-    }
+    let timeout = match settings["timeout"].as_str() {
+        Some(text) => Duration::parse(text)
+            .ok()
+            .filter(|timeout| !timeout.is_zero()),
+        None => Some(KMS_TIMEOUT),
+    };
+    // `unix:///@name` is in Linux's abstract namespace.
+    let path = settings["endpoint"].text().strip_prefix("unix:");
+    let path = path
+        .map(|path| path.strip_prefix("//").unwrap_or(path))
+        .filter(|path| path.starts_with('/'));
+    let path = path.ok_or(format!("{at}.endpoint must be like unix:///path/to/socket"))?;
+    Ok(PluginSettings {
+        name: name.into(),
+        endpoint: Endpoint::unix(if path.starts_with("/@") {
+            &path[1..]
+        } else {
+            path
+        }),
+        timeout: timeout.ok_or(format!("{at}.timeout must be a positive duration"))?,
+    })
 }

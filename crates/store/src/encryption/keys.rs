@@ -7,17 +7,19 @@ use cbc::cipher::{
 };
 use crypto_secretbox::XSalsa20Poly1305;
 use crypto_secretbox::aead::{Aead, KeyInit as _};
-use ring::aead::{AES_128_GCM, AES_256_GCM, Aad, LessSafeKey, Nonce, UnboundKey};
-use ring::rand::{SecureRandom, SystemRandom};
+use pintle_crypto::{AesGcm, fill_random};
+
+use crate::KeyMark;
 
 pub(super) struct Key {
+    pub mark: KeyMark,
     prefix: String,
     algorithm: Algorithm,
 }
 
 enum Algorithm {
     Cbc(Vec<u8>),
-    Gcm(Box<LessSafeKey>),
+    Gcm(AesGcm),
     Secretbox(XSalsa20Poly1305),
 }
 
@@ -27,21 +29,13 @@ impl Key {
         let algorithm = match provider {
             "aescbc" if matches!(secret.len(), 16 | 24 | 32) => Algorithm::Cbc(secret.into()),
             "aescbc" => return Err("16, 24 or 32"),
-            "aesgcm" => {
-                let key = UnboundKey::new(
-                    if secret.len() == 16 {
-                        &AES_128_GCM
-                    } else {
-                        &AES_256_GCM
-                    },
-                    secret,
-                );
-                Algorithm::Gcm(Box::new(LessSafeKey::new(key.map_err(|_| "16 or 32")?)))
-            }
+            "aesgcm" => Algorithm::Gcm(AesGcm::new(secret).ok_or("16, 24 or 32")?),
             _ => Algorithm::Secretbox(XSalsa20Poly1305::new_from_slice(secret).map_err(|_| "32")?),
         };
+        let prefix = format!("k8s:enc:{provider}:v1:{name}:");
         Ok(Self {
-            prefix: format!("k8s:enc:{provider}:v1:{name}:"),
+            mark: KeyMark::of(&[prefix.as_bytes(), secret].concat()),
+            prefix,
             algorithm,
         })
     }
@@ -56,7 +50,7 @@ impl Key {
 
     pub fn seal(&self, etcd_key: &str, plain: &[u8]) -> Option<Vec<u8>> {
         let nonce = &mut [0; 24][..self.nonce_length()];
-        SystemRandom::new().fill(nonce).ok()?;
+        fill_random(nonce)?;
         let sealed = match &self.algorithm {
             Algorithm::Cbc(secret) if secret.len() == 16 => {
                 seal_cbc::<Aes128>(secret, nonce, plain)?
@@ -65,15 +59,7 @@ impl Key {
                 seal_cbc::<Aes192>(secret, nonce, plain)?
             }
             Algorithm::Cbc(secret) => seal_cbc::<Aes256>(secret, nonce, plain)?,
-            Algorithm::Gcm(key) => {
-                let (mut sealed, nonce) = (
-                    plain.to_vec(),
-                    Nonce::try_assume_unique_for_key(nonce).ok()?,
-                );
-                key.seal_in_place_append_tag(nonce, Aad::from(etcd_key), &mut sealed)
-                    .ok()?;
-                sealed
-            }
+            Algorithm::Gcm(key) => key.seal(nonce.first_chunk()?, etcd_key.as_bytes(), plain)?,
             Algorithm::Secretbox(key) => key.encrypt((&*nonce).into(), plain).ok()?,
         };
         Some([self.prefix.as_bytes(), nonce, &sealed].concat())
@@ -91,18 +77,7 @@ impl Key {
                 open_cbc::<Aes192>(secret, nonce, sealed)
             }
             Algorithm::Cbc(secret) => open_cbc::<Aes256>(secret, nonce, sealed),
-            Algorithm::Gcm(key) => {
-                let (mut buffer, nonce) = (
-                    sealed.to_vec(),
-                    Nonce::try_assume_unique_for_key(nonce).ok()?,
-                );
-                let length = key
-                    .open_in_place(nonce, Aad::from(etcd_key), &mut buffer)
-                    .ok()?
-                    .len();
-                buffer.truncate(length);
-                Some(buffer)
-            }
+            Algorithm::Gcm(key) => key.open(nonce.first_chunk()?, etcd_key.as_bytes(), sealed),
             Algorithm::Secretbox(key) => key.decrypt(nonce.into(), sealed).ok(),
         }
     }

@@ -6,7 +6,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::Cluster;
+use super::cluster::Cluster;
 use super::messages::{Compact, Compare, Operation, Txn};
 use crate::{Error, Revision};
 
@@ -34,7 +34,7 @@ impl Round {
     async fn advance(&mut self, cluster: &Cluster) -> Result<(), Error> {
         let claim = Operation::put(KEY, self.revision.to_string().into(), 0);
         let reply = cluster
-            .channel
+            .members
             .call(&Txn::guarded(Compare::version_is(KEY, self.version), claim))
             .await?;
         let revision = std::mem::replace(&mut self.revision, reply.header.revision);
@@ -44,7 +44,7 @@ impl Round {
             reply.found().map_or(0, |entry| entry.version)
         };
         if reply.succeeded && revision != 0 {
-            cluster.channel.call(&Compact { revision }).await?;
+            cluster.members.call(&Compact { revision }).await?;
         }
         Ok(())
     }

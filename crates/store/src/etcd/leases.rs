@@ -5,28 +5,40 @@ use std::time::{Duration, Instant};
 use foldhash::HashMap;
 use tokio::sync::Mutex;
 
-use super::Cluster;
+use super::cluster::Cluster;
 use super::messages::LeaseGrant;
 use crate::Error;
 
-/// A lease is shared for a twentieth of its TTL, and no longer than this.
-const LONGEST_REUSE: Duration = Duration::from_secs(60);
 /// etcd deletes a lease's keys in one transaction, which holds up other writes.
 const MAX_OBJECTS: u32 = 1000;
 
-#[derive(Default)]
-pub(super) struct Leases(Mutex<HashMap<Duration, Shared>>);
+pub(super) struct Leases {
+    /// A lease is shared for a twentieth of its TTL, and no longer than this.
+    longest_reuse: Duration,
+    by_ttl: Mutex<HashMap<Duration, Grant>>,
+}
 
-struct Shared {
+struct Grant {
     id: i64,
     until: Instant,
     objects: u32,
 }
 
 impl Leases {
+    pub fn new(longest_reuse: Duration) -> Self {
+        Self {
+            longest_reuse,
+            by_ttl: Mutex::default(),
+        }
+    }
+
+    pub async fn forget(&self) {
+        self.by_ttl.lock().await.clear();
+    }
+
     /// A lease that lasts at least `ttl` from now.
     pub async fn lasting(&self, cluster: &Cluster, ttl: Duration) -> Result<i64, Error> {
-        let mut leases = self.0.lock().await;
+        let mut leases = self.by_ttl.lock().await;
         let now = Instant::now();
         if let Some(shared) = leases
             .get_mut(&ttl)
@@ -35,9 +47,9 @@ impl Leases {
             shared.objects += 1;
             return Ok(shared.id);
         }
-        let reuse = LONGEST_REUSE.min(ttl / 20);
+        let reuse = self.longest_reuse.min(ttl / 20);
         let id = cluster
-            .channel
+            .members
             .call(&LeaseGrant {
                 seconds: (ttl + reuse).as_secs_f64().ceil() as i64,
             })
@@ -45,7 +57,7 @@ impl Leases {
             .id;
         leases.insert(
             ttl,
-            Shared {
+            Grant {
                 id,
                 until: now + reuse,
                 objects: 1,

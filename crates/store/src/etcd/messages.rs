@@ -4,40 +4,73 @@
 use bytes::Bytes;
 use prost::Message;
 
-/// A request with one reply.
+/// A page that is heavier than this is given up, and asked for again with fewer keys.
+const MAX_PAGE_BYTES: usize = 16 << 20;
+
+/// A request, and what it is answered with.
 pub(super) trait Call: Message {
     const PATH: &'static str;
-    /// Whether sending it twice does no harm.
-    const IS_REPEATABLE: bool;
     type Reply: Message + Default;
+
+    fn max_reply_bytes(&self) -> usize {
+        usize::MAX
+    }
 }
 
 macro_rules! calls {
-    ($($request:ident -> $reply:ty, $path:literal, repeatable: $repeatable:literal;)*) => {$(
+    ($($request:ident -> $reply:ty, $path:literal;)*) => {$(
         impl Call for $request {
             const PATH: &'static str = concat!("/etcdserverpb.", $path);
-            const IS_REPEATABLE: bool = $repeatable;
             type Reply = $reply;
         }
     )*};
 }
 
 calls! {
-    Range -> RangeReply, "KV/Range", repeatable: true;
-    Txn -> TxnReply, "KV/Txn", repeatable: false;
-    Compact -> (), "KV/Compact", repeatable: false;
-    LeaseGrant -> Lease, "Lease/LeaseGrant", repeatable: true;
-    LeaseTimeToLive -> Lease, "Lease/LeaseTimeToLive", repeatable: true;
+    Txn -> TxnReply, "KV/Txn";
+    Delete -> DeleteReply, "KV/DeleteRange";
+    Compact -> (), "KV/Compact";
+    LeaseGrant -> Lease, "Lease/LeaseGrant";
+    LeaseTimeToLive -> Lease, "Lease/LeaseTimeToLive";
+    StatusRequest -> StatusReply, "Maintenance/Status";
+    WatchRequest -> WatchReply, "Watch/Watch";
+}
+
+impl Call for Range {
+    const PATH: &'static str = "/etcdserverpb.KV/Range";
+    type Reply = RangeReply;
+
+    fn max_reply_bytes(&self) -> usize {
+        if self.limit > 1 {
+            MAX_PAGE_BYTES
+        } else {
+            usize::MAX
+        }
+    }
+}
+
+/// The key after all that start with `prefix`, which ends in a slash.
+pub(super) fn end_of(prefix: &[u8]) -> Vec<u8> {
+    [prefix.strip_suffix(b"/").unwrap_or(prefix), b"0"].concat()
 }
 
 #[derive(Message)]
-pub(super) struct Header {
+pub(crate) struct StatusRequest {}
+
+#[derive(Message)]
+pub(crate) struct StatusReply {
+    #[prost(string, tag = "2")]
+    pub version: String,
+}
+
+#[derive(Message)]
+pub(crate) struct Header {
     #[prost(uint64, tag = "3")]
     pub revision: u64,
 }
 
 #[derive(Message)]
-pub(super) struct KeyValue {
+pub(crate) struct KeyValue {
     #[prost(bytes = "vec", tag = "1")]
     pub key: Vec<u8>,
     #[prost(uint64, tag = "3")]
@@ -52,7 +85,7 @@ pub(super) struct KeyValue {
 }
 
 #[derive(Message)]
-pub(super) struct Range {
+pub(crate) struct Range {
     #[prost(bytes = "vec", tag = "1")]
     pub key: Vec<u8>,
     #[prost(bytes = "vec", tag = "2")]
@@ -65,8 +98,19 @@ pub(super) struct Range {
     pub keys_only: bool,
 }
 
+impl Range {
+    /// One key at `revision`, or now for zero.
+    pub fn of(key: &[u8], revision: u64) -> Self {
+        Self {
+            key: key.into(),
+            revision,
+            ..Self::default()
+        }
+    }
+}
+
 #[derive(Message)]
-pub(super) struct RangeReply {
+pub(crate) struct RangeReply {
     #[prost(message, required, tag = "1")]
     pub header: Header,
     #[prost(message, repeated, tag = "2")]
@@ -76,7 +120,7 @@ pub(super) struct RangeReply {
 }
 
 #[derive(Message)]
-pub(super) struct Put {
+pub(crate) struct Put {
     #[prost(string, tag = "1")]
     pub key: String,
     #[prost(bytes = "bytes", tag = "2")]
@@ -86,13 +130,21 @@ pub(super) struct Put {
 }
 
 #[derive(Message)]
-pub(super) struct Delete {
+pub(crate) struct Delete {
     #[prost(string, tag = "1")]
     pub key: String,
 }
 
 #[derive(Message)]
-pub(super) struct Operation {
+pub(crate) struct DeleteReply {
+    #[prost(message, required, tag = "1")]
+    pub header: Header,
+    #[prost(uint64, tag = "2")]
+    pub deleted: u64,
+}
+
+#[derive(Message)]
+pub(crate) struct Operation {
     #[prost(message, optional, tag = "1")]
     pub range: Option<Range>,
     #[prost(message, optional, tag = "2")]
@@ -123,7 +175,7 @@ impl Operation {
 
 /// A test for equality. A key that does not exist has version and revision zero.
 #[derive(Message)]
-pub(super) struct Compare {
+pub(crate) struct Compare {
     #[prost(int32, tag = "2")]
     target: i32,
     #[prost(string, tag = "3")]
@@ -144,7 +196,7 @@ impl Compare {
         }
     }
 
-    pub fn revision_is(key: &str, revision: u64) -> Self {
+    fn revision_is(key: &str, revision: u64) -> Self {
         Self {
             target: 2,
             key: key.into(),
@@ -155,7 +207,7 @@ impl Compare {
 }
 
 #[derive(Message)]
-pub(super) struct Txn {
+pub(crate) struct Txn {
     #[prost(message, repeated, tag = "1")]
     pub compare: Vec<Compare>,
     #[prost(message, repeated, tag = "2")]
@@ -165,15 +217,20 @@ pub(super) struct Txn {
 }
 
 impl Txn {
+    /// Does `operation` if the key has `revision` or, for zero, does not exist.
+    pub fn conditional(key: &str, revision: u64, operation: Operation) -> Self {
+        let mut txn = Self::guarded(Compare::revision_is(key, revision), operation);
+        if revision == 0 {
+            // This is how kine knows a create.
+            txn.failure.clear();
+        }
+        txn
+    }
+
     /// Does `operation` if `compare` holds, and otherwise looks up the compared key.
     pub fn guarded(compare: Compare, operation: Operation) -> Self {
-        let lookup = Range {
-            key: compare.key.clone().into(),
-            keys_only: true,
-            ..Range::default()
-        };
         let lookup = Operation {
-            range: Some(lookup),
+            range: Some(Range::of(compare.key.as_bytes(), 0)),
             ..Operation::default()
         };
         Self {
@@ -185,13 +242,13 @@ impl Txn {
 }
 
 #[derive(Message)]
-pub(super) struct OperationReply {
+pub(crate) struct OperationReply {
     #[prost(message, optional, tag = "1")]
     range: Option<RangeReply>,
 }
 
 #[derive(Message)]
-pub(super) struct TxnReply {
+pub(crate) struct TxnReply {
     #[prost(message, required, tag = "1")]
     pub header: Header,
     #[prost(bool, tag = "2")]
@@ -208,25 +265,25 @@ impl TxnReply {
 }
 
 #[derive(Message)]
-pub(super) struct Compact {
+pub(crate) struct Compact {
     #[prost(uint64, tag = "1")]
     pub revision: u64,
 }
 
 #[derive(Message)]
-pub(super) struct LeaseGrant {
+pub(crate) struct LeaseGrant {
     #[prost(int64, tag = "1")]
     pub seconds: i64,
 }
 
 #[derive(Message)]
-pub(super) struct LeaseTimeToLive {
+pub(crate) struct LeaseTimeToLive {
     #[prost(int64, tag = "1")]
     pub id: i64,
 }
 
 #[derive(Message)]
-pub(super) struct Lease {
+pub(crate) struct Lease {
     #[prost(int64, tag = "2")]
     pub id: i64,
     #[prost(int64, tag = "3")]
@@ -234,23 +291,55 @@ pub(super) struct Lease {
 }
 
 #[derive(Message)]
-pub(super) struct WatchRequest {
-    #[prost(message, required, tag = "1")]
-    pub create: WatchRange,
+pub(crate) struct WatchRequest {
+    #[prost(message, optional, tag = "1")]
+    create: Option<WatchRange>,
+    #[prost(message, optional, tag = "3")]
+    progress: Option<()>,
+}
+
+impl WatchRequest {
+    pub fn create(prefix: &str, start_revision: u64) -> Self {
+        let range = WatchRange {
+            key: prefix.into(),
+            end: end_of(prefix.as_bytes()),
+            start_revision,
+            progress_notify: true,
+        };
+        Self {
+            create: Some(range),
+            progress: None,
+        }
+    }
+
+    pub fn progress() -> Self {
+        Self {
+            create: None,
+            progress: Some(()),
+        }
+    }
 }
 
 #[derive(Message)]
-pub(super) struct WatchRange {
+pub(crate) struct WatchRange {
     #[prost(bytes = "vec", tag = "1")]
     pub key: Vec<u8>,
     #[prost(bytes = "vec", tag = "2")]
     pub end: Vec<u8>,
     #[prost(uint64, tag = "3")]
     pub start_revision: u64,
+    #[prost(bool, tag = "4")]
+    pub progress_notify: bool,
 }
 
 #[derive(Message)]
-pub(super) struct WatchReply {
+pub(crate) struct WatchReply {
+    #[prost(message, required, tag = "1")]
+    pub header: Header,
+    #[prost(int64, tag = "2")]
+    pub watch_id: i64,
+    #[prost(bool, tag = "3")]
+    pub created: bool,
     #[prost(bool, tag = "4")]
     pub canceled: bool,
     #[prost(uint64, tag = "5")]
@@ -262,7 +351,7 @@ pub(super) struct WatchReply {
 }
 
 #[derive(Message)]
-pub(super) struct WatchEvent {
+pub(crate) struct WatchEvent {
     /// The event's type: put is zero and delete is one.
     #[prost(bool, tag = "1")]
     pub deleted: bool,

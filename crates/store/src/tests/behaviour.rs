@@ -8,53 +8,53 @@ use futures_util::FutureExt;
 use super::{Place, contents, put, set, spec};
 use crate::{CollectionSpec, Error, EventKind, Selection, Store};
 
-#[tokio::test]
-async fn one_of_many_racing_creates_wins() {
-    for place in Place::all() {
-        let store = place.open().await;
-        let things = store.open(spec("things"));
-        let writes = (0..20)
-            .map(|n| things.put("a/x", None, format!("m{n}").into(), None))
-            .collect();
-        let outcomes = store.commit_all(writes).await;
-        assert_eq!(outcomes.iter().filter(|outcome| outcome.is_ok()).count(), 1);
-        assert_eq!(
-            outcomes
-                .iter()
-                .filter(|outcome| matches!(outcome, Err(Error::Exists)))
-                .count(),
-            19
-        );
-    }
+on_every_backend!(
+    one_of_many_racing_creates_wins,
+    an_abandoned_write_harms_no_other,
+    objects_expire
+);
+
+async fn one_of_many_racing_creates_wins(new: fn() -> Place) {
+    let place = new();
+    let store = place.open().await;
+    let things = store.open(spec("things"));
+    let writes = (0..20)
+        .map(|n| things.put("a/x", None, format!("m{n}").into(), None))
+        .collect();
+    let outcomes = store.commit_all(writes).await;
+    assert_eq!(outcomes.iter().filter(|outcome| outcome.is_ok()).count(), 1);
+    assert_eq!(
+        outcomes
+            .iter()
+            .filter(|outcome| matches!(outcome, Err(Error::Exists)))
+            .count(),
+        19
+    );
 }
 
-#[tokio::test]
-async fn an_abandoned_write_harms_no_other() {
-    for place in Place::all() {
-        let things = place.open().await.open(spec("things"));
-        let _ = put(&things, "a/x", None, "m1").now_or_never();
-        set(&things, "a/y", "m2").await;
-        assert!(contents(&things).contains(&"a/y=m2".to_owned()));
-    }
+async fn an_abandoned_write_harms_no_other(new: fn() -> Place) {
+    let place = new();
+    let things = place.open().await.open(spec("things"));
+    let _ = put(&things, "a/x", None, "m1").now_or_never();
+    set(&things, "a/y", "m2").await;
+    assert!(contents(&things).contains(&"a/y=m2".to_owned()));
 }
 
-#[tokio::test]
-async fn objects_expire() {
-    for place in Place::all() {
-        let store = place.open().await;
-        let events = store.open(CollectionSpec {
-            ttl: Some(Duration::from_millis(1)),
-            ..spec("events")
-        });
-        let created = set(&events, "a/x", "m").await;
-        let deleted = events
-            .watch(Selection::default(), created)
-            .next()
-            .await
-            .unwrap();
-        assert_eq!(deleted[0].kind(), EventKind::Deleted);
-        assert!(contents(&events).is_empty());
-    }
+async fn objects_expire(new: fn() -> Place) {
+    let place = new();
+    let store = place.open().await;
+    let events = store.open(CollectionSpec {
+        ttl: Some(Duration::from_millis(1)),
+        ..spec("events")
+    });
+    let created = set(&events, "a/x", "m").await;
+    let deleted = events
+        .watch(Selection::default(), created)
+        .next()
+        .await
+        .unwrap();
+    assert_eq!(deleted[0].kind(), EventKind::Deleted);
+    assert!(contents(&events).is_empty());
 }
 
 #[tokio::test]
@@ -81,7 +81,7 @@ async fn a_slow_watcher_reads_on_from_history() {
 
 #[tokio::test]
 async fn a_busy_collection_leaves_a_quiet_one_its_history() {
-    let store = Place::memory().open_with(100_000).await;
+    let store = Place::memory().open_with(100_000, 0).await;
     let (busy, quiet) = (store.open(spec("busy")), store.open(spec("quiet")));
     let start = quiet.revision();
     let mut stuck = busy.watch(Selection::default(), start);

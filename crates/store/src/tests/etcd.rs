@@ -1,8 +1,14 @@
 //! What only a shared backend has: other writers, and outages.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
-use super::{Place, contents, put, set, spec};
+use prost::Message;
+
+use super::peer::{self, Peer};
+use super::{Place, contents, eventually, put, remove, set, spec};
+use crate::etcd::messages::{Compact, Range, Txn};
 use crate::{Collection, Error, Selection, StorageOptions, Store};
 
 /// Tries until etcd serves again.
@@ -13,8 +19,9 @@ async fn recover(things: &Collection) {
 }
 
 #[tokio::test]
+#[ignore = "needs etcd"]
 async fn two_servers_see_each_other() {
-    let Some(place) = Place::etcd(1) else { return };
+    let place = Place::etcd(1);
     let (first, second) = (place.open().await, place.open().await);
     let (one, other) = (first.open(spec("things")), second.open(spec("things")));
     let created = set(&one, "a/x", "m1").await;
@@ -36,30 +43,25 @@ async fn two_servers_see_each_other() {
 }
 
 #[tokio::test]
+#[ignore = "needs etcd"]
 async fn service_resumes_after_an_outage() {
-    let Some(mut place) = Place::etcd(1) else {
-        return;
-    };
+    let mut place = Place::etcd(1);
     let store = place.open().await;
     let things = store.open(spec("things"));
     let mut watch = things.watch(Selection::default(), set(&things, "a/x", "m1").await);
     place.members[0].kill();
     assert!(matches!(store.check().await, Err(Error::Unavailable(_))));
-    assert!(matches!(
-        put(&things, "a/y", None, "m2").await,
-        Err(Error::Unavailable(_))
-    ));
-    place.members[0].restart();
-    recover(&things).await;
-    let written = set(&things, "a/y", "m3").await;
+    // Calls wait for the member.
+    let restart = async { place.members[0].restart() };
+    let (written, read, ()) = tokio::join!(set(&things, "a/y", "m3"), things.sync(), restart);
+    assert_eq!(read, Ok(()));
     assert_eq!(watch.next().await.unwrap()[0].revision(), written);
 }
 
 #[tokio::test]
+#[ignore = "needs etcd"]
 async fn a_replaced_etcd_is_loaded_again() {
-    let Some(mut place) = Place::etcd(1) else {
-        return;
-    };
+    let mut place = Place::etcd(1);
     let things = place.open().await.open(spec("things"));
     let mut watch = things.watch(Selection::default(), set(&things, "a/x", "m1").await);
     place.members[0].kill();
@@ -70,10 +72,9 @@ async fn a_replaced_etcd_is_loaded_again() {
 }
 
 #[tokio::test]
+#[ignore = "needs etcd"]
 async fn overrides_and_prefixes_keep_data_apart() {
-    let (Some(main), Some(aside)) = (Place::etcd(1), Place::etcd(1)) else {
-        return;
-    };
+    let (main, aside) = (Place::etcd(1), Place::etcd(1));
     let etcd_servers_overrides = vec![format!("/events#{}", aside.members[0].url)];
     let etcd_compaction_interval = Duration::from_millis(10);
     let options = StorageOptions {
@@ -97,10 +98,9 @@ async fn overrides_and_prefixes_keep_data_apart() {
 }
 
 #[tokio::test]
+#[ignore = "needs etcd"]
 async fn losing_a_member_and_a_server_loses_no_write() {
-    let Some(mut place) = Place::etcd(3) else {
-        return;
-    };
+    let mut place = Place::etcd(3);
     let stores = [place.open().await, place.open().await];
     let servers = stores.each_ref().map(|store| store.open(spec("things")));
     let mut acknowledged = Vec::new();
@@ -133,10 +133,9 @@ async fn losing_a_member_and_a_server_loses_no_write() {
 }
 
 #[tokio::test]
+#[ignore = "needs etcd"]
 async fn what_was_compacted_unseen_is_loaded_again() {
-    let Some(mut place) = Place::etcd(3) else {
-        return;
-    };
+    let mut place = Place::etcd(3);
     let through = |members: &[super::member::Member], milliseconds: u64| StorageOptions {
         etcd_servers: members.iter().map(|member| member.url.clone()).collect(),
         etcd_compaction_interval: Duration::from_millis(milliseconds),
@@ -175,4 +174,270 @@ async fn what_was_compacted_unseen_is_loaded_again() {
         Ok(events) => assert!(events[0].revision() <= written.revision()),
         Err(error) => assert!(matches!(error, Error::Expired { .. }), "{error}"),
     }
+}
+
+#[tokio::test]
+#[ignore = "needs etcd"]
+async fn a_restore_is_noticed_after_etcd_has_passed_its_old_revision() {
+    let mut place = Place::etcd(1);
+    let (gate, relay) = Peer::gate(&place.members[0].url).await;
+    let things = Store::start(&relay.options())
+        .await
+        .unwrap()
+        .open(spec("things"));
+    set(&things, "a/x", "m1").await;
+    place.copy_members("etcd", "saved");
+    set(&things, "a/gone", "m2").await;
+    gate.store(false, Ordering::SeqCst);
+    place.copy_members("saved", "etcd");
+    let others = place.open().await.open(spec("things"));
+    for _ in 0..20 {
+        set(&others, "a/x", "m3").await;
+    }
+    gate.store(true, Ordering::SeqCst);
+    things.sync().await.unwrap();
+    assert_eq!(contents(&things), ["a/x=m3"]);
+}
+
+#[tokio::test]
+#[ignore = "needs etcd"]
+async fn calls_and_the_watch_leave_a_silent_member() {
+    let place = Place::etcd(3);
+    let things = place.open().await.open(spec("things"));
+    let mut watch = things.watch(Selection::default(), set(&things, "a/x", "m1").await);
+    place.members[0].signal("STOP");
+    things.sync().await.unwrap();
+    let written = set(&things, "a/y", "m2").await;
+    assert_eq!(watch.next().await.unwrap()[0].revision(), written);
+}
+
+#[tokio::test]
+#[ignore = "needs etcd"]
+async fn a_learner_is_passed_over() {
+    let place = Place::etcd(1);
+    let learner = Peer::start(
+        |_, _| async { Err((9, "etcdserver: rpc not supported for learner".into())) },
+        None,
+    )
+    .await;
+    let mut options = learner.options();
+    options.etcd_servers.push(place.members[0].url.clone());
+    let things = Store::start(&options).await.unwrap().open(spec("things"));
+    set(&things, "a/x", "m").await;
+    assert_eq!(contents(&things), ["a/x=m"]);
+}
+
+#[tokio::test]
+#[ignore = "needs etcd"]
+async fn a_write_whose_reply_is_lost_takes_effect_once() {
+    let place = Place::etcd(1);
+    let (url, writes) = (place.members[0].url.clone(), Arc::new(AtomicUsize::new(0)));
+    let losses = writes.clone();
+    // 1 loses the next write on its way there, and 2 its reply.
+    let lose = move |path: String, request| {
+        let (url, loss) = (
+            url.clone(),
+            if path.ends_with("Txn") {
+                losses.swap(0, Ordering::SeqCst)
+            } else {
+                0
+            },
+        );
+        async move {
+            let reply = if loss == 1 {
+                None
+            } else {
+                Some(peer::forward(&url, &path, request).await)
+            };
+            reply
+                .filter(|_| loss == 0)
+                .unwrap_or(Err((14, "etcdserver: leader changed".into())))
+        }
+    };
+    let relay = Peer::start(lose, Some(&place.members[0].url)).await;
+    let things = Store::start(&relay.options())
+        .await
+        .unwrap()
+        .open(spec("things"));
+    for loss in [1, 2] {
+        writes.store(loss, Ordering::SeqCst);
+        let created = set(&things, "a/x", "m1").await;
+        writes.store(loss, Ordering::SeqCst);
+        // Another client may have made that very update, so its success cannot be claimed.
+        assert_eq!(
+            put(&things, "a/x", Some(created), "m2").await.is_ok(),
+            loss == 1
+        );
+        assert_eq!(contents(&things), ["a/x=m2"]);
+        writes.store(loss, Ordering::SeqCst);
+        remove(&things, "a/x").await;
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs etcd"]
+async fn a_full_etcd_is_read_and_deleted_from() {
+    let place = Place::etcd_with(1, &["--quota-backend-bytes=3000000"]);
+    let (things, mut count) = (place.open().await.open(spec("things")), 0);
+    let refusal = loop {
+        match put(&things, &format!("a/{count}"), None, &"m".repeat(900_000)).await {
+            Ok(_) => count += 1,
+            Err(error) => break error,
+        }
+    };
+    assert!(matches!(refusal, Error::Full(_)), "{refusal}");
+    let things = place.open().await.open(spec("things"));
+    remove(&things, "a/0").await;
+    assert_eq!(things.sync().await, Ok(()));
+}
+
+#[tokio::test]
+#[ignore = "needs etcd"]
+async fn a_load_survives_compactions_and_heavy_pages() {
+    let place = Place::etcd(1);
+    let store = place.open().await;
+    let things = store.open(spec("things"));
+    let size = |n: usize| if n < 100 { 1 } else { 900_000 };
+    let writes =
+        (0..125).map(|n| things.put(&format!("a/{n:03}"), None, "m".repeat(size(n)).into(), None));
+    assert!(
+        store
+            .commit_all(writes.collect())
+            .await
+            .iter()
+            .all(Result::is_ok)
+    );
+    let (url, writer, pages) = (
+        place.members[0].url.clone(),
+        things.clone(),
+        Arc::new(AtomicUsize::new(0)),
+    );
+    let compact_between_pages = move |path: String, request: bytes::Bytes| {
+        let (url, writer, pages) = (url.clone(), writer.clone(), pages.clone());
+        async move {
+            let is_later_page = Range::decode(&request[..])
+                .is_ok_and(|range| range.limit > 0 && range.revision > 0);
+            if is_later_page && let page @ ..3 = pages.fetch_add(1, Ordering::SeqCst) {
+                remove(&writer, &format!("a/00{page}")).await;
+                let compact = Compact {
+                    revision: set(&writer, "a/009", &format!("n{page}")).await,
+                };
+                peer::forward(
+                    &url,
+                    "/etcdserverpb.KV/Compact",
+                    compact.encode_to_vec().into(),
+                )
+                .await?;
+            }
+            peer::forward(&url, &path, request).await
+        }
+    };
+    let relay = Peer::start(compact_between_pages, Some(&place.members[0].url)).await;
+    let loaded = Store::start(&relay.options())
+        .await
+        .unwrap()
+        .open(spec("things"));
+    assert!(contents(&loaded) == contents(&things) && loaded.snapshot().len() < 125);
+}
+
+/// What kine and a user of one prefix are allowed, in front of a real etcd.
+#[tokio::test]
+#[ignore = "needs etcd"]
+async fn kines_subset_and_one_prefix_are_enough() {
+    let place = Place::etcd(1);
+    let url = place.members[0].url.clone();
+    let restrict = move |path: String, request: bytes::Bytes| {
+        let url = url.clone();
+        let is_allowed = match path.rsplit('/').next() {
+            Some("Range") => Range::decode(&request[..]).is_ok_and(|range| {
+                !range.keys_only
+                    && range.key.starts_with(b"/registry/")
+                    && *range.end <= b"/registry0"[..]
+            }),
+            Some("Txn") => Txn::decode(&request[..]).is_ok_and(|txn| {
+                txn.compare.len() == 1
+                    && txn.success.len() == 1
+                    && txn.failure.iter().all(|each| each.range.is_some())
+            }),
+            other => other == Some("LeaseGrant"),
+        };
+        async move {
+            match is_allowed {
+                true => peer::forward(&url, &path, request).await,
+                false => Err((12, format!("{path} is not implemented by kine"))),
+            }
+        }
+    };
+    let kine = Peer::start(restrict, Some(&place.members[0].url)).await;
+    let etcd_prefix = "/neighbour".into();
+    let neighbour = Store::start(&StorageOptions {
+        etcd_prefix,
+        ..place.options.clone()
+    })
+    .await
+    .unwrap();
+    let (neighbour, direct) = (
+        neighbour.open(spec("things")),
+        place.open().await.open(spec("things")),
+    );
+    let store = Store::start(&kine.options()).await.unwrap();
+    let things = store.open(spec("things"));
+    for round in 0..10 {
+        set(&direct, "a/x", &format!("m{round}")).await;
+        let foreign = set(&neighbour, "a/y", "n").await;
+        things.sync().await.unwrap();
+        assert!(contents(&things) == [format!("a/x=m{round}")] && things.revision() >= foreign);
+    }
+    let ttl = Some(Duration::from_secs(60));
+    set(
+        &store.open(crate::CollectionSpec {
+            ttl,
+            ..spec("events")
+        }),
+        "a/x",
+        "m",
+    )
+    .await;
+    let source = crate::transfer::Source::store(&kine.options())
+        .await
+        .unwrap();
+    assert_eq!(
+        crate::transfer::verify(source, &|_, _| {}).await.unwrap(),
+        2
+    );
+    remove(&things, "a/x").await;
+    eventually(async || contents(&direct).is_empty()).await;
+}
+
+#[tokio::test]
+#[ignore = "needs etcd"]
+async fn a_page_from_before_the_start_is_read_from_etcd() {
+    let place = Place::etcd(1);
+    let things = place.open().await.open(spec("things"));
+    let first = set(&things, "a/x", "m1").await;
+    let second = set(&things, "a/x", "m2").await;
+    let things = place.open().await.open(spec("things"));
+    assert_eq!(
+        super::text(
+            things
+                .snapshot_at(first, "a")
+                .await
+                .unwrap()
+                .get("a/x")
+                .unwrap()
+        ),
+        "m1"
+    );
+    let compact = Compact { revision: second }.encode_to_vec();
+    peer::forward(
+        &place.members[0].url,
+        "/etcdserverpb.KV/Compact",
+        compact.into(),
+    )
+    .await
+    .unwrap();
+    assert!(matches!(
+        things.snapshot_at(first, "").await,
+        Err(Error::Expired { .. })
+    ));
 }

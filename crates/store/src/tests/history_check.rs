@@ -25,6 +25,7 @@ pub enum Action {
     },
     Refused {
         expected: Option<Revision>,
+        value: Option<String>,
     },
 }
 
@@ -62,6 +63,15 @@ impl History {
         {
             return Err("a revision was used twice, or went back".into());
         }
+        let mut values = std::collections::HashSet::new();
+        if let Some(again) = self.log.iter().find(|entry| {
+            entry
+                .value
+                .as_ref()
+                .is_some_and(|value| !values.insert(value))
+        }) {
+            return Err(format!("a write took effect twice: {again:?}"));
+        }
         self.operations.sort_by_key(|operation| operation.began);
         let mut placed = Vec::<(u64, Revision)>::new();
         for operation in &self.operations {
@@ -97,7 +107,12 @@ impl History {
         );
         match &operation.action {
             Action::Read(found) => moments.find(|&revision| held(revision) == *found),
-            Action::Refused { expected } => {
+            Action::Refused { value, .. }
+                if value.is_some() && self.log.iter().any(|entry| entry.value == *value) =>
+            {
+                None
+            }
+            Action::Refused { expected, .. } => {
                 moments.find(|&revision| revision_held(revision) != *expected)
             }
             Action::Wrote { expected, entry } => {

@@ -11,8 +11,7 @@ pub struct Member {
 }
 
 impl Member {
-    /// `None` if etcd is not installed. Naming it in `PINTLE_TEST_ETCD` makes that a failure.
-    pub fn start_cluster(directory: &Path, size: usize) -> Option<Vec<Member>> {
+    pub fn start_cluster(directory: &Path, size: usize, flags: &[&str]) -> Vec<Member> {
         let named = std::env::var_os("PINTLE_TEST_ETCD");
         let listeners: Vec<_> = (0..2 * size)
             .map(|_| TcpListener::bind("127.0.0.1:0").unwrap())
@@ -32,6 +31,7 @@ impl Member {
             let mut command = Command::new(named.as_deref().unwrap_or("etcd".as_ref()));
             command
                 .current_dir(directory)
+                .args(flags)
                 .stdout(Stdio::null())
                 .stderr(Stdio::null())
                 .args([
@@ -45,15 +45,11 @@ impl Member {
             if size == 1 {
                 command.args(["--heartbeat-interval=10", "--election-timeout=100"]);
             }
-            let process = command
-                .spawn()
-                .inspect_err(|error| assert!(named.is_none(), "{error}"))
-                .ok()?;
-            Some(Member {
+            Member {
                 url: clients[n].clone(),
+                process: command.spawn().expect("etcd is installed"),
                 command,
-                process,
-            })
+            }
         };
         (0..size).map(start).collect()
     }
@@ -63,6 +59,18 @@ impl Member {
             .kill()
             .and_then(|()| self.process.wait())
             .unwrap();
+    }
+
+    /// `STOP` or `CONT`.
+    pub fn signal(&self, name: &str) {
+        let kill = format!("kill -{name} {}", self.process.id());
+        assert!(
+            Command::new("sh")
+                .args(["-c", &kill])
+                .status()
+                .unwrap()
+                .success()
+        );
     }
 
     pub fn restart(&mut self) {

@@ -1,12 +1,40 @@
-//! One suite for every backend. It covers etcd if `etcd` is on the `PATH`, or `PINTLE_TEST_ETCD` names it.
+//! One suite for every backend. The tests on etcd are ignored unless asked for: they need `etcd` on
+//! the `PATH`, or named by `PINTLE_TEST_ETCD`.
+
+/// Declares the tests that run `async fn $name(new: fn() -> Place)` on each backend.
+macro_rules! on_every_backend {
+    ($($name:ident),*) => {$(
+        mod $name {
+            use crate::tests::Place;
+
+            #[tokio::test]
+            async fn embedded() {
+                super::$name(Place::memory).await;
+                super::$name(Place::disk).await;
+            }
+
+            #[tokio::test]
+            #[ignore = "needs etcd"]
+            async fn etcd() {
+                super::$name(|| Place::etcd(1)).await;
+            }
+        }
+    )*};
+}
 
 mod behaviour;
+mod clients;
+mod cluster_faults;
 mod data_directory;
+mod encrypted;
 mod etcd;
+mod history;
 mod history_check;
+mod limits;
 mod linearizability;
 mod member;
 mod model;
+mod peer;
 mod transfer;
 
 use std::sync::Arc;
@@ -14,9 +42,10 @@ use std::sync::Arc;
 use bytes::Bytes;
 use tempfile::TempDir;
 
+use crate::index::Room;
 use crate::{
-    Attributes, Collection, CollectionSpec, Layout, Object, Outcome, Revision, StorageOptions,
-    Store,
+    Collection, CollectionSpec, Layout, Object, Revision, Selectable, StorageOptions, Store,
+    Verdict,
 };
 use member::Member;
 
@@ -49,23 +78,36 @@ impl Place {
         place
     }
 
-    /// `None` if etcd is not installed.
-    fn etcd(members: usize) -> Option<Place> {
+    fn etcd(members: usize) -> Place {
+        Place::etcd_with(members, &[])
+    }
+
+    fn etcd_with(members: usize, flags: &[&str]) -> Place {
         let mut place = Place::new(StorageOptions::default());
-        place.members = Member::start_cluster(place.directory.path(), members)?;
+        place.members = Member::start_cluster(place.directory.path(), members, flags);
         place.options.etcd_servers = place
             .members
             .iter()
             .map(|member| member.url.clone())
             .collect();
-        Some(place)
+        place
     }
 
-    fn all() -> Vec<Place> {
-        [Place::memory(), Place::disk()]
-            .into_iter()
-            .chain(Place::etcd(1))
-            .collect()
+    /// Stops etcd, and copies its members' data from one set of folders to another.
+    fn copy_members(&mut self, from: &str, to: &str) {
+        self.members.iter_mut().for_each(Member::kill);
+        for n in 0..self.members.len() {
+            let script = format!("rm -rf m{n}.{to} && cp -a m{n}.{from} m{n}.{to}");
+            let mut copy = std::process::Command::new("sh");
+            assert!(
+                copy.args(["-c", &script])
+                    .current_dir(&self.directory)
+                    .status()
+                    .unwrap()
+                    .success()
+            );
+        }
+        self.members.iter_mut().for_each(Member::restart);
     }
 
     fn survives_restart(&self) -> bool {
@@ -76,8 +118,8 @@ impl Place {
         Store::start(&self.options).await.unwrap()
     }
 
-    async fn open_with(&self, history_bytes: usize) -> Store {
-        Store::start_with(&self.options, history_bytes)
+    async fn open_with(&self, memory: usize, disk: u64) -> Store {
+        Store::start_with(&self.options, None, Room { memory, disk })
             .await
             .unwrap()
     }
@@ -87,7 +129,7 @@ impl Place {
 fn spec(prefix: &str) -> CollectionSpec {
     let indexer = |object: &Object| {
         let initial = &text(object)[..1];
-        Attributes::new([("initial", initial)], [initial])
+        Selectable::new([("initial", initial)], [initial])
     };
     let layout = Layout {
         indexed_field: Some(0),
@@ -110,7 +152,7 @@ async fn put(
     key: &str,
     expected: Option<Revision>,
     data: &str,
-) -> Outcome {
+) -> Verdict {
     collection
         .commit(collection.put(key, expected, Bytes::copy_from_slice(data.as_bytes()), None))
         .await
@@ -131,4 +173,21 @@ fn contents(collection: &Collection) -> Vec<String> {
         .iter()
         .map(|object| format!("{}={}", object.key(), text(object)))
         .collect()
+}
+
+async fn remove(collection: &Collection, key: &str) -> Revision {
+    let delete = collection.delete(key, collection.get(key).unwrap().revision(), None);
+    collection.commit(delete).await.unwrap().revision()
+}
+
+/// Only a hang makes it fail.
+async fn eventually(mut holds: impl AsyncFnMut() -> bool) {
+    let poll = async {
+        while !holds().await {
+            tokio::time::sleep(std::time::Duration::from_millis(20)).await;
+        }
+    };
+    tokio::time::timeout(std::time::Duration::from_secs(120), poll)
+        .await
+        .unwrap();
 }

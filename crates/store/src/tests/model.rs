@@ -1,20 +1,26 @@
 //! Random operations, compared with a map that keeps all its past states.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use fastrand::Rng;
 use futures_util::FutureExt;
 
 use super::{Place, put, spec, text};
-use crate::{Collection, Error, EventKind, Revision, Selection, Store, Watch};
+use crate::{
+    Collection, ComputedField, Error, EventKind, FieldSet, Revision, Selection, Store, Watch,
+};
 
 /// "a-b/x" sorts before "a/x" by bytes, though "a" sorts before "a-b".
 const NAMESPACES: [&str; 3] = ["a", "a-b", "b"];
 const NAMES: [&str; 3] = ["x", "x1", "y"];
 const FIELDS: [&str; 2] = ["m", "n"];
 /// Room for a few dozen changes, so that trimming happens.
-const HISTORY_BYTES: usize = 12_000;
+const HISTORY_BYTES: usize = 6_000;
+const SPILL_BYTES: u64 = 2_000;
+
+static INITIALS: LazyLock<Arc<FieldSet>> =
+    LazyLock::new(|| FieldSet::new(spec("").layout.indexer.unwrap()));
 
 type State = BTreeMap<String, (Revision, String)>;
 
@@ -24,6 +30,7 @@ struct Choice {
     name: Option<&'static str>,
     field: Option<&'static str>,
     label: Option<&'static str>,
+    computed: Option<&'static str>,
     even_length: bool,
 }
 
@@ -32,12 +39,13 @@ impl Choice {
         let mut maybe =
             |options: &[&'static str]| rng.choice(options).copied().filter(|_| rng.u8(..3) == 0);
         let (namespace, name) = (maybe(&NAMESPACES), maybe(&NAMES));
-        let (field, label) = (maybe(&FIELDS), maybe(&FIELDS));
+        let (field, label, computed) = (maybe(&FIELDS), maybe(&FIELDS), maybe(&FIELDS));
         Choice {
             namespace,
             name,
             field,
             label,
+            computed,
             even_length: rng.u8(..3) == 0,
         }
     }
@@ -48,6 +56,11 @@ impl Choice {
             name: self.name.map(Into::into),
             field: self.field.map(Into::into),
             labels: Vec::from_iter(self.label.map(|value| ("initial".into(), value.into()))),
+            computed: self.computed.map(|value| ComputedField {
+                set: INITIALS.clone(),
+                position: 0,
+                value: value.into(),
+            }),
             predicate: None,
         };
         if self.even_length {
@@ -66,6 +79,7 @@ impl Choice {
                     .is_none_or(|name| key.ends_with(&format!("/{name}")))
                 && self.field.is_none_or(|field| data.starts_with(field))
                 && self.label.is_none_or(|label| data.starts_with(label))
+                && self.computed.is_none_or(|value| data.starts_with(value))
                 && (!self.even_length || data.len().is_multiple_of(2))
         });
         chosen
@@ -164,14 +178,18 @@ impl Run {
         self.states.insert(object.revision(), state);
     }
 
-    fn list(&mut self) {
+    async fn list(&mut self) {
         let (revision, choice) = (self.past_revision(), Choice::random(&mut self.rng));
         let from = if self.rng.bool() {
             self.key()
         } else {
             String::new()
         };
-        let snapshot = match self.collection.snapshot_at(revision) {
+        let snapshot = match self
+            .collection
+            .snapshot_at(revision, choice.namespace.unwrap_or_default())
+            .await
+        {
             Ok(snapshot) => snapshot,
             Err(error) => return self.expired(error, revision),
         };
@@ -215,7 +233,11 @@ impl Run {
             return;
         };
         let mut follower = self.followers.swap_remove(position);
-        while let Some(events) = follower.watch.next().now_or_never() {
+        let latest = *self.states.keys().next_back().unwrap();
+        while follower.watch.progress() < latest {
+            let Some(events) = follower.watch.next().now_or_never() else {
+                continue;
+            };
             let events = match events {
                 Ok(events) => events,
                 Err(error) => return self.expired(error, follower.at),
@@ -239,7 +261,6 @@ impl Run {
                 follower.at = event.revision();
             }
         }
-        assert!(follower.watch.progress() >= *self.states.keys().next_back().unwrap());
         assert_eq!(
             follower.copy,
             follower.choice.apply(&self.state_at(Revision::MAX))
@@ -252,7 +273,7 @@ impl Run {
     async fn restart(&mut self, place: &Place) {
         self.followers.clear();
         self.store.close().await;
-        self.store = place.open_with(HISTORY_BYTES).await;
+        self.store = place.open_with(HISTORY_BYTES, SPILL_BYTES).await;
         self.collection = self.store.open(spec("things"));
         assert!(self.collection.revision() >= *self.states.keys().next_back().unwrap());
         self.states
@@ -260,34 +281,34 @@ impl Run {
     }
 }
 
-#[tokio::test]
-async fn every_backend_agrees_with_the_model() {
+on_every_backend!(it_agrees_with_the_model);
+
+async fn it_agrees_with_the_model(new: fn() -> Place) {
     for seed in 0..3 {
-        for place in Place::all() {
-            let store = place.open_with(HISTORY_BYTES).await;
-            let collection = store.open(spec("things"));
-            let states = BTreeMap::from([(collection.revision(), State::new())]);
-            let mut run = Run {
-                rng: Rng::with_seed(seed),
-                store,
-                collection,
-                states,
-                followers: Vec::new(),
-                expirations: 0,
-            };
-            for _ in 0..800 {
-                match run.rng.u8(..200) {
-                    0 if place.survives_restart() => run.restart(&place).await,
-                    0..80 => run.write().await,
-                    80..130 => run.list(),
-                    130..145 => run.follow(),
-                    _ => run.drain(),
-                }
+        let place = new();
+        let store = place.open_with(HISTORY_BYTES, SPILL_BYTES).await;
+        let collection = store.open(spec("things"));
+        let states = BTreeMap::from([(collection.revision(), State::new())]);
+        let mut run = Run {
+            rng: Rng::with_seed(seed),
+            store,
+            collection,
+            states,
+            followers: Vec::new(),
+            expirations: 0,
+        };
+        for _ in 0..800 {
+            match run.rng.u8(..200) {
+                0 if place.survives_restart() => run.restart(&place).await,
+                0..80 => run.write().await,
+                80..130 => run.list().await,
+                130..145 => run.follow(),
+                _ => run.drain(),
             }
-            assert!(
-                run.expirations > 0,
-                "seed {seed} never reached the end of history"
-            );
         }
+        assert!(
+            run.expirations > 0,
+            "seed {seed} never reached the end of history"
+        );
     }
 }

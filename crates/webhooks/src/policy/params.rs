@@ -47,7 +47,7 @@ pub(super) async fn collect(
                 .snapshot()
                 .in_namespace(namespace)
                 .filter(|object| {
-                    selector.matches(|key| table.collection().attributes(object).label(key))
+                    selector.matches(|key| table.collection().selectable(object).label(key))
                 })
                 .cloned()
                 .collect()

@@ -5,9 +5,9 @@
 /// The layout is the byte length of the labels, the labels as alternating keys and values, then the
 /// fields. Every string follows its length as a varint.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Attributes(Box<[u8]>);
+pub struct Selectable(Box<[u8]>);
 
-impl Attributes {
+impl Selectable {
     /// Packs labels and field values.
     pub fn new<'a>(
         labels: impl IntoIterator<Item = (&'a str, &'a str)>,
@@ -25,6 +25,14 @@ impl Attributes {
             push(&mut packed, field.as_ref());
         }
         Self(packed.as_slice().into())
+    }
+
+    pub(crate) fn packed(&self) -> &[u8] {
+        &self.0
+    }
+
+    pub(crate) fn from_packed(packed: Vec<u8>) -> Self {
+        Self(packed.into())
     }
 
     /// The value of one label.
@@ -95,18 +103,18 @@ mod tests {
     #[test]
     fn finds_what_was_packed() {
         let long = "é".repeat(20_000);
-        let attributes = Attributes::new(
+        let selectable = Selectable::new(
             [("app", "tier"), ("tier", ""), ("long", &long)],
             ["", &long, "node"],
         );
-        assert_eq!(attributes.label("app"), Some("tier"));
-        assert_eq!(attributes.label("tier"), Some(""));
-        assert_eq!(attributes.label("long"), Some(long.as_str()));
-        assert_eq!(attributes.label("node"), None);
+        assert_eq!(selectable.label("app"), Some("tier"));
+        assert_eq!(selectable.label("tier"), Some(""));
+        assert_eq!(selectable.label("long"), Some(long.as_str()));
+        assert_eq!(selectable.label("node"), None);
         assert_eq!(
-            [0, 1, 2, 3].map(|n| attributes.field(n)),
+            [0, 1, 2, 3].map(|n| selectable.field(n)),
             ["", &long, "node", ""]
         );
-        assert_eq!(Attributes::default().label("app"), None);
+        assert_eq!(Selectable::default().label("app"), None);
     }
 }

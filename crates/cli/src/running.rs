@@ -1,0 +1,60 @@
+//! What goes on around a server, from before its start to after its stop.
+
+use std::time::Instant;
+
+use pintle_server::Server;
+
+use crate::arguments::Arguments;
+use crate::folder::Folder;
+use crate::schedule::Schedule;
+use crate::signals::{Signals, notify_supervisor};
+use crate::{Outcome, logging};
+
+pub(crate) struct Running {
+    signals: Signals,
+    schedule: Option<Schedule>,
+}
+
+impl Running {
+    /// `folder` has the files that go into backups.
+    pub fn prepare(arguments: &Arguments, folder: Option<Folder>) -> Outcome<Running> {
+        logging::install(&arguments.program)?;
+        Ok(Running {
+            schedule: Schedule::new(&arguments.backups, &arguments.server.storage, folder)?,
+            signals: Signals::listen()?,
+        })
+    }
+
+    pub fn announce(&self, server: &Server, began: Instant) {
+        tracing::info!(
+            "serving {} on https://{}, ready in {} ms",
+            server.version(),
+            server.address(),
+            began.elapsed().as_millis()
+        );
+        notify_supervisor("READY=1");
+    }
+
+    /// Stops the server gracefully at the first signal, and at once at the second.
+    pub async fn until_stopped(mut self, server: Server) -> Outcome {
+        let backups = self
+            .schedule
+            .map(|schedule| schedule.start(server.metrics()));
+        self.signals.next().await;
+        tracing::info!("shutting down");
+        notify_supervisor("STOPPING=1");
+        let stop = async {
+            // A backup that is reading keeps the store from wiping its log.
+            if let Some(backups) = backups {
+                backups.stop().await;
+            }
+            server.stop().await;
+        };
+        tokio::select! {
+            () = stop => Ok(()),
+            () = self.signals.next() => {
+                Err("stopped by a second signal, before all requests were finished".into())
+            }
+        }
+    }
+}
