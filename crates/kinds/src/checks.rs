@@ -134,3 +134,13 @@ pub(crate) fn warn_of_cidr(text: Text<'_>, warnings: &mut Vec<String>) {
         ));
     }
 }
+
+/// Reports the faults of a list that an annotation holds at that annotation.
+pub(crate) fn under_annotation<'a>(annotations: Dict<'a, Text<'a>>, key: &str, errors: &mut FieldErrors, validate: impl FnOnce(&mut FieldErrors)) {
+    let mut faults = FieldErrors::new();
+    validate(&mut faults);
+    for mut fault in faults {
+        fault.path = format!("{}.{key}{}", annotations.field_path(), fault.path).into();
+        errors.push(fault);
+    }
+}

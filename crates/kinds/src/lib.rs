@@ -26,6 +26,7 @@ mod reviews;
 mod row;
 mod selectors;
 mod storage;
+mod strict_addresses;
 #[cfg(test)]
 mod testing;
 #[cfg(test)]

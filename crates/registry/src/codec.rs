@@ -215,7 +215,7 @@ impl Codec {
             _ if data.starts_with(ENCRYPTED) => {
                 Err("no provider in --encryption-provider-config can read it, or its KMS plugin is away".to_owned())
             }
-            Encoding::CustomJson => json::parse(data).map_err(|error| error.to_string()),
+            Encoding::CustomJson => json::parse_reply(data).map_err(|error| error.to_string()),
             Encoding::Protobuf(schema) | Encoding::TypedJson(schema) if data.starts_with(MAGIC) => {
                 self.parse_protobuf(schema, data)
             }

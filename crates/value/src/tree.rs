@@ -232,7 +232,7 @@ impl Value {
     /// This value with [`Value::Raw`] text at its root parsed into a tree.
     pub fn expanded(&self) -> Cow<'_, Value> {
         match self {
-            Value::Raw(text) => Cow::Owned(json::parse(text.as_bytes()).unwrap_or_default()),
+            Value::Raw(text) => Cow::Owned(json::parse_reply(text.as_bytes()).unwrap_or_default()),
             other => Cow::Borrowed(other),
         }
     }

@@ -10,12 +10,12 @@ use super::*;
 use crate::selectors::validate_node_selector;
 
 /// A result and a device's status name a device by the same three fields.
-fn device_id<'a>(device: impl View<'a>) -> [&'a str; 3] {
+fn device_id<'a>(device: impl View<'a>) -> [&'a str; 4] {
     let device = device.cast::<AllocatedDeviceStatus<'a>>();
-    [device.driver(), device.pool(), device.device()].map(Text::get)
+    [device.driver(), device.pool(), device.device(), device.share_id()].map(Text::get)
 }
 
-fn allocated(claim: ResourceClaim<'_>) -> BTreeSet<[&str; 3]> {
+fn allocated(claim: ResourceClaim<'_>) -> BTreeSet<[&str; 4]> {
     claim
         .status()
         .allocation()
@@ -87,7 +87,7 @@ pub(super) fn validate(
     repeats(status.devices(), |device| device_id(*device)).for_each(|device| {
         errors.duplicate(
             device.field_path().child("deviceID"),
-            device_id(device).join("/"),
+            device_id(device).join("/").trim_end_matches('/'),
         )
     });
 }
@@ -96,6 +96,10 @@ fn validate_device_id(device: AllocatedDeviceStatus<'_>, errors: &mut FieldError
     validate_driver_name(device.driver(), errors);
     validate_pool_name(device.pool(), errors);
     errors.check(device.device(), names::dns_label);
+    errors.check_optional(device.share_id(), |id| {
+        let is_uuid = pintle_cel::formats::is_uuid(id, None) && id.len() == 36 && !id.contains(char::is_uppercase);
+        is_uuid.then_some(()).ok_or("must be a lowercase UUID in 8-4-4-4-12 format")
+    });
 }
 
 fn validate_allocation(
@@ -106,6 +110,7 @@ fn validate_allocation(
     for result in bounded(allocation.devices().results(), MAX_ITEMS, errors) {
         validate_request_name(result.request(), devices, errors);
         validate_device_id(result.cast(), errors);
+validate_binding(result.binding_conditions(), result.binding_failure_conditions(), errors);
     }
     for config in bounded(allocation.devices().config(), 2 * MAX_ITEMS, errors) {
         errors.required_one_of(config.source(), &["FromClaim", "FromClass"]);

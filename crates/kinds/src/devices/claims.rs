@@ -6,9 +6,9 @@ use pintle_resource::meta::validate_embedded_meta;
 use super::*;
 
 pub(super) fn claims() -> Row {
-    shared(Kind::<ResourceClaim>::namespaced("resourceclaims"))
+    device_kind(Kind::<ResourceClaim>::namespaced("resourceclaims"))
         .defaults(|mut claim| default_spec(claim.spec()))
-        .validate(|claim, errors| validate_devices(claim.spec().devices(), errors))
+        .validate_with(|claim, settings, errors| validate_devices(claim.spec().devices(), settings.features, errors))
         .validate_update(|new, old, errors| errors.immutable(new.spec(), old.spec()))
         .status_keeping(&["spec", "metadata"])
         .never_manages(&["spec"])
@@ -38,13 +38,13 @@ pub(super) fn claims() -> Row {
 }
 
 pub(super) fn templates() -> Row {
-    shared(Kind::<ResourceClaimTemplate>::namespaced(
+    device_kind(Kind::<ResourceClaimTemplate>::namespaced(
         "resourceclaimtemplates",
     ))
     .defaults(|mut template| default_spec(template.spec().spec()))
-    .validate(|template, errors| {
+    .validate_with(|template, settings, errors| {
         validate_embedded_meta(template.spec().metadata(), errors);
-        validate_devices(template.spec().spec().devices(), errors);
+        validate_devices(template.spec().spec().devices(), settings.features, errors);
     })
     .validate_update(|new, old, errors| errors.immutable(new.spec(), old.spec()))
     .age()
@@ -57,6 +57,7 @@ fn default_spec(mut spec: ResourceClaimSpecMut<'_>) {
         if request.view().allocation_mode() == "ExactCount" {
             request.count().default_if_zero(1);
         }
+request.tolerations().each().for_each(|mut toleration| toleration.operator().default_if_zero("Equal"));
     }
     for mut request in spec.devices().requests().each() {
         request
@@ -69,13 +70,16 @@ fn default_spec(mut spec: ResourceClaimSpecMut<'_>) {
     }
 }
 
-fn validate_devices(devices: DeviceClaim<'_>, errors: &mut FieldErrors) {
+fn validate_devices(devices: DeviceClaim<'_>, features: Features, errors: &mut FieldErrors) {
     bounded(devices.requests(), MAX_ITEMS, errors)
         .for_each(|request| validate_request(request, errors));
     errors.unique(devices.requests().iter().map(DeviceRequest::name));
     for constraint in bounded(devices.constraints(), MAX_ITEMS, errors) {
         validate_request_names(constraint.requests(), devices, errors);
-        if let Some(attribute) = errors.require_set(constraint.match_attribute()) {
+        let attribute = constraint.match_attribute().present().or(constraint.distinct_attribute().present());
+        if attribute.is_none() && features.has(Gate::DRAConsumableCapacity) {
+            errors.required(constraint, "exactly one of `matchAttribute` and `distinctAttribute` is required");
+        } else if let Some(attribute) = attribute.or_else(|| errors.require_set(constraint.match_attribute())) {
             validate_attribute_name(attribute, &attribute, errors);
             errors.refuse_if(
                 !attribute.is_empty() && !attribute.contains('/'),
@@ -119,6 +123,7 @@ fn validate_request(request: DeviceRequest<'_>, errors: &mut FieldErrors) {
 fn validate_selection(request: DeviceSubRequest<'_>, errors: &mut FieldErrors) {
     errors.check_required(request.device_class_name(), names::dns_subdomain);
     validate_selectors(request.selectors(), errors);
+super::taints::validate_tolerations(request.tolerations(), errors);
     match request.allocation_mode().get() {
         "All" => errors.refuse_if(
             request.count().is_set(),

@@ -5,16 +5,8 @@ use crate::checks::count;
 use crate::selectors::validate_node_selector;
 
 pub(super) fn row() -> Row {
-    shared(Kind::<ResourceSlice>::cluster("resourceslices"))
-        .prepare(|mut slice, _, _| {
-            // This belongs to DRAConsumableCapacity, and is inside a map, where a gate's path cannot lead.
-            for mut device in slice.spec().devices().each() {
-                device
-                    .capacity()
-                    .each()
-                    .for_each(|(_, mut capacity)| capacity.request_policy().clear());
-            }
-        })
+    device_kind(Kind::<ResourceSlice>::cluster("resourceslices"))
+        .defaults(|mut slice| slice.spec().devices().each().for_each(|mut device| device.taints().each().for_each(default_taint)))
         .generation()
         .validate(|slice, errors| validate(slice.spec(), errors))
         .validate_update(|new, old, errors| {
@@ -35,44 +27,61 @@ pub(super) fn row() -> Row {
 }
 
 fn validate(spec: ResourceSliceSpec<'_>, errors: &mut FieldErrors) {
-    const ONE: &str = "exactly one of `nodeName`, `nodeSelector` and `allNodes` is required";
+    
     validate_driver_name(spec.driver(), errors);
     validate_pool_name(spec.pool().name(), errors);
     errors.non_negative([spec.pool().generation()]);
     errors.within(spec.pool().resource_slice_count(), 1..=i64::MAX);
-    errors.check_optional(spec.node_name(), names::dns_subdomain);
-    errors.refuse_if(
-        spec.all_nodes().opt() == Some(false),
-        spec.all_nodes(),
-        "must be either unset or set to true",
-    );
+    
     if let Some(selector) = spec.node_selector().present() {
-        validate_node_selector(selector, errors);
-        errors.refuse_if(
-            selector.node_selector_terms().len() != 1,
+        errors.refuse_if(selector.node_selector_terms().len() != 1,
             selector.node_selector_terms(),
             "must have exactly one node selector term",
         );
     }
-    match count([
-        !spec.node_name().is_empty(),
-        spec.node_selector().is_set(),
-        spec.all_nodes().get(),
-    ]) {
-        0 => errors.required(spec, ONE),
-        1 => {}
-        _ => errors.invalid(spec, Value::Null, ONE),
-    }
+    validate_nodes(spec.cast(), spec.per_device_node_selection(), errors);
+    errors.refuse_if(spec.shared_counters().is_set() && spec.devices().is_set(), spec, "only one of `sharedCounters` or `devices` is allowed");
+    errors.unique(spec.shared_counters().iter().map(CounterSet::name));
+    bounded(spec.shared_counters(), 8, errors).for_each(|set| validate_counters(set.name(), set.counters(), errors));
     errors.unique(spec.devices().iter().map(Device::name));
-    bounded(spec.devices(), 128, errors).for_each(|device| validate_device(device, errors));
+    let is_advanced = spec.devices().iter().any(|device| device.taints().is_set() || device.consumes_counters().is_set());
+    for device in bounded(spec.devices(), if is_advanced { 64 } else { 128 }, errors) {
+        validate_device(device, errors);
+        if spec.per_device_node_selection().get() {
+            validate_nodes(device, View::absent(), errors);
+        } else if device.node_name().is_set() || device.node_selector().is_set() || device.all_nodes().is_set() {
+            errors.invalid(device, Value::Null, "a device may select nodes only if `perDeviceNodeSelection` is true");
+        }
+    }
+}
+
+/// Where the devices are. A slice's spec has the same fields as a device, and can leave it to each.
+fn validate_nodes(holder: Device<'_>, per_device: pintle_api::Flag<'_>, errors: &mut FieldErrors) {
+    const ONE: &str = "exactly one of `nodeName`, `nodeSelector`, `allNodes` and `perDeviceNodeSelection` is required";
+    errors.check_optional(holder.node_name(), names::dns_subdomain);
+    for flag in [holder.all_nodes(), per_device] {
+        errors.refuse_if(flag.opt() == Some(false), flag, "must be either unset or set to true");
+    }
+    if let Some(selector) = holder.node_selector().present() {
+        validate_node_selector(selector, errors);
+    }
+    match count([!holder.node_name().is_empty(), holder.node_selector().is_set(), holder.all_nodes().get(), per_device.get()]) {
+        0 => errors.required(holder, ONE),
+        1 => {}
+        _ => errors.invalid(holder, Value::Null, ONE),
+    }
 }
 
 fn validate_device(device: Device<'_>, errors: &mut FieldErrors) {
     errors.check(device.name(), names::dns_label);
-    device
-        .capacity()
-        .iter()
-        .for_each(|(name, capacity)| validate_attribute_name(capacity, name, errors));
+    for (name, capacity) in device.capacity().iter() {
+        validate_attribute_name(capacity, name, errors);
+        validate_policy(capacity, device.allow_multiple_allocations().get(), errors);
+    }
+    validate_taints(device.taints(), errors);
+    validate_binding(device.binding_conditions(), device.binding_failure_conditions(), errors);
+    errors.unique(device.consumes_counters().iter().map(DeviceCounterConsumption::counter_set));
+    bounded(device.consumes_counters(), 2, errors).for_each(|taken| validate_counters(taken.counter_set(), taken.counters(), errors));
     for (name, attribute) in device.attributes().iter() {
         validate_attribute_name(attribute, name, errors);
         errors.max_length(attribute.string(), 64);

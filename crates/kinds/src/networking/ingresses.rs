@@ -44,7 +44,7 @@ pub(super) fn ingresses() -> Row {
             }
         })
         .status()
-        .validate(|ingress, errors| {
+        .validate_with(crate::strict_addresses::ingress_status).validate(|ingress, errors| {
             ingress
                 .status()
                 .load_balancer()

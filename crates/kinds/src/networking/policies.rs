@@ -11,7 +11,7 @@ use crate::selectors::validate_selector;
 use crate::workloads::selector_cell;
 
 pub(super) fn row() -> Row {
-    Kind::<NetworkPolicy>::namespaced("networkpolicies")
+    Kind::<NetworkPolicy>::namespaced("networkpolicies").validate_with(crate::strict_addresses::network_policy)
         .short_names(&["netpol"])
         .defaults(default)
         .generation()

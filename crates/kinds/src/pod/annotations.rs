@@ -4,7 +4,7 @@ use pintle_api::core_v1::*;
 
 use super::inspect::{MIRROR_ANNOTATION, containers};
 use super::{scheduling, security};
-use crate::checks::descending_path;
+use crate::checks::{descending_path, under_annotation};
 use crate::prelude::*;
 
 pub(super) const APP_ARMOR_PREFIX: &str = "container.apparmor.security.beta.kubernetes.io/";
@@ -18,7 +18,7 @@ type Annotations<'a> = Dict<'a, Text<'a>>;
 pub(super) fn validate_annotations(
     annotations: Annotations<'_>,
     spec: PodSpec<'_>,
-    errors: &mut FieldErrors,
+    features: Features, errors: &mut FieldErrors,
 ) {
     for (key, text) in annotations.iter() {
         match key {
@@ -27,7 +27,7 @@ pub(super) fn validate_annotations(
                 text,
                 "must set spec.nodeName if mirror pod annotation is set",
             ),
-            DELETION_COST => {
+            DELETION_COST if features.has(Gate::PodDeletionCost) => {
                 let is_plain = text == "0" || !text.starts_with(['+', '0']);
                 errors.refuse_if(
                     !is_plain || text.parse::<i32>().is_err(),
@@ -69,24 +69,11 @@ pub(super) fn validate_annotations(
 }
 
 fn validate_tolerations(annotations: Annotations<'_>, text: &str, errors: &mut FieldErrors) {
-    let is_toleration = |item: &Value| matches!(item, Value::Object(_) | Value::Null);
-    match pintle_value::json::parse(text.as_bytes()) {
-        Ok(list @ (Value::Array(_) | Value::Null)) if list.items().iter().all(is_toleration) => {
-            let mut faults = FieldErrors::new();
-            List::<Toleration<'_>>::new(&list)
-                .iter()
-                .for_each(|toleration| scheduling::validate_toleration(toleration, &mut faults));
-            for mut fault in faults {
-                fault.path =
-                    format!("{}.{TOLERATIONS}{}", annotations.field_path(), fault.path).into();
-                errors.push(fault);
-            }
-        }
-        _ => errors.invalid(
-            annotations,
-            TOLERATIONS,
-            "must be a JSON list of tolerations",
-        ),
+    match pintle_schema::json::decode_leniently(scheduling::TOLERATIONS, text) {
+        Ok(list) => under_annotation(annotations, TOLERATIONS, errors, |faults| {
+            List::<Toleration<'_>>::new(&list).iter().for_each(|toleration| scheduling::validate_toleration(toleration, faults));
+        }),
+        Err(problem) => errors.invalid(annotations, TOLERATIONS, problem),
     }
 }
 

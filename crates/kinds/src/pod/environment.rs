@@ -101,8 +101,8 @@ fn validate_source(source: EnvVarSource<'_>, has_value: bool, errors: &mut Field
         errors.invalid(
             source,
             "",
-            "must specify exactly one of `fieldRef`, `resourceFieldRef`, `configMapKeyRef` and \
-             `secretKeyRef`",
+            "must specify exactly one of `fieldRef`, `resourceFieldRef`, `configMapKeyRef`, \
+             `secretKeyRef` and `fileKeyRef`",
         );
     } else if has_value {
         errors.invalid(source, "", "may not be specified when `value` is not empty");

@@ -6,6 +6,9 @@ mod defaults;
 mod environment;
 mod inspect;
 mod prepare;
+mod projections;
+mod resize;
+mod restarts;
 mod scheduling;
 mod security;
 mod spec;
@@ -68,8 +71,7 @@ pub(crate) fn row() -> Row {
             "metadata.ownerReferences",
         ])
         .prepare(status::prepare)
-        .validate(status::validate)
-        .validate_update(status::validate_update)
+        .validate_with(status::validate).validate_with(crate::strict_addresses::pod_status).validate_update_with(status::validate_update)
         .warn(status::warn)
         .subresource("ephemeralcontainers")
         .never_manages(&["status"])
@@ -84,7 +86,7 @@ pub(crate) fn row() -> Row {
         .never_manages(&["status"])
         .prepare(prepare::take_resources)
         .validate_with(validate)
-        .validate_update(update::validate_resize)
+        .validate_update_with(resize::validate)
         .exchanges("attach", &["create", "get"], "v1", "PodAttachOptions")
         .exchanges("binding", &["create"], "v1", "Binding")
         .exchanges("eviction", &["create"], "policy/v1", "Eviction")
@@ -136,7 +138,7 @@ fn unpadded(text: &str) -> Verdict {
 
 fn validate(pod: Pod<'_>, settings: &Settings, errors: &mut FieldErrors) {
     let spec = pod.spec();
-    annotations::validate_annotations(pod.metadata().annotations(), spec, errors);
+    annotations::validate_annotations(pod.metadata().annotations(), spec, settings.features, errors);
     spec::validate_spec(spec, Some(&pod.metadata().name()), settings, errors);
     containers(spec).for_each(|container| errors.check(container.image(), unpadded));
     if spec.resource_claims().is_set() && is_mirror(pod) {

@@ -6,7 +6,7 @@ use pintle_api::core_v1::*;
 use pintle_value::ip;
 
 use super::annotations::validate_annotation_changes;
-use super::inspect::is_sidecar;
+use super::inspect::containers;
 use super::security::IDS;
 use crate::checks::{one_of_each_family, warn_of_ip};
 use crate::prelude::*;
@@ -41,8 +41,9 @@ pub(super) fn prepare(mut pod: PodMut<'_>, old: Option<Pod<'_>>, _: &Circumstanc
     }
 }
 
-pub(super) fn validate(pod: Pod<'_>, errors: &mut FieldErrors) {
+pub(super) fn validate(pod: Pod<'_>, settings: &Settings, errors: &mut FieldErrors) {
     let status = pod.status();
+    super::annotations::validate_annotations(pod.metadata().annotations(), pod.spec(), settings.features, errors);
     errors.non_negative([status.observed_generation()]);
     errors.check_filled(status.nominated_node_name(), names::dns_subdomain);
     for condition in status.conditions() {
@@ -72,14 +73,16 @@ pub(super) fn validate(pod: Pod<'_>, errors: &mut FieldErrors) {
         first,
         "must be equal to `hostIP`",
     );
-    validate_claim_statuses(pod, errors);
+    validate_claim_statuses(pod, settings.features, errors);
+validate_extended_claim(pod, errors);
     for container in status
         .container_statuses()
         .iter()
         .chain(status.init_container_statuses())
         .chain(status.ephemeral_container_statuses())
     {
-        let Some(user) = container.user().linux().present() else {
+        validate_device_health(container, pod.spec(), errors);
+let Some(user) = container.user().linux().present() else {
             continue;
         };
         if pod.spec().os().name() == "windows" {
@@ -92,7 +95,7 @@ pub(super) fn validate(pod: Pod<'_>, errors: &mut FieldErrors) {
     }
 }
 
-fn validate_claim_statuses(pod: Pod<'_>, errors: &mut FieldErrors) {
+fn validate_claim_statuses(pod: Pod<'_>, features: Features, errors: &mut FieldErrors) {
     let statuses = pod.status().resource_claim_statuses();
     let claims = pod.spec().resource_claims();
     let claimed: BTreeSet<&str> = claims.iter().map(|claim| claim.name().get()).collect();
@@ -103,13 +106,54 @@ fn validate_claim_statuses(pod: Pod<'_>, errors: &mut FieldErrors) {
             "must match the name of an entry in `spec.resourceClaims`",
         );
         if let Some(name) = status.resource_claim_name().opt() {
-            errors.check_at(status.name(), name, names::dns_subdomain);
+            let at = if features.has(Gate::DeclaredDeviceFaults) { status.resource_claim_name() } else { status.name() };
+            errors.check_at(at, name, names::dns_subdomain);
         }
     }
     errors.unique(statuses.iter().map(PodResourceClaimStatus::name));
 }
 
-pub(super) fn validate_update(pod: Pod<'_>, stored: Pod<'_>, errors: &mut FieldErrors) {
+fn validate_extended_claim(pod: Pod<'_>, errors: &mut FieldErrors) {
+    let Some(status) = pod.status().extended_resource_claim_status().present() else { return };
+    errors.check_required(status.resource_claim_name(), names::dns_subdomain);
+    errors.require(status.request_mappings());
+    for mapping in status.request_mappings() {
+        let (name, resource) = (mapping.container_name(), mapping.resource_name());
+        match containers(pod.spec()).find(|container| container.name() == name.get()) {
+            None => errors.invalid(name, name, "must match the name of an entry in spec.initContainers or spec.containers"),
+            Some(container) => errors.refuse_if(!container.resources().requests().contains_key(&resource), resource, "must be a resource that the container requests"),
+        }
+        errors.check_at(status.field_path().child("requestName"), &mapping.request_name(), names::dns_label);
+    }
+    fn key(mapping: ContainerExtendedResourceRequest<'_>) -> [Text<'_>; 3] {
+        [mapping.container_name(), mapping.resource_name(), mapping.request_name()]
+    }
+    repeats(status.request_mappings(), |mapping| key(*mapping).map(Text::get)).flat_map(key).for_each(|text| errors.duplicate(text, text));
+}
+
+fn validate_device_health(status: ContainerStatus<'_>, spec: PodSpec<'_>, errors: &mut FieldErrors) {
+    for allocated in status.allocated_resources_status() {
+        let name = allocated.name();
+        let asks_for_it = |container: Container<'_>| match name.strip_prefix("claim:") {
+            Some(claimed) => {
+                let (claim, request) = claimed.split_once('/').unwrap_or((claimed, ""));
+                container.resources().claims().iter().any(|own| own.name() == claim && own.request() == request)
+            }
+            None => container.resources().requests().contains_key(&name),
+        };
+        let container = containers(spec).find(|container| container.name() == status.name().get());
+        errors.refuse_if(!container.is_none_or(asks_for_it), name, "must match one of the container's resource claims or requests");
+        for device in allocated.resources() {
+            errors.one_of(device.health(), &["Healthy", "Unhealthy", "Unknown"]);
+            if device.message().is_set() && errors.require(device.message()) {
+                errors.max_length(device.message(), 1024);
+            }
+        }
+        errors.unique(allocated.resources().iter().map(ResourceHealth::resource_id));
+    }
+}
+
+pub(super) fn validate_update(pod: Pod<'_>, stored: Pod<'_>, settings: &Settings, errors: &mut FieldErrors) {
     validate_annotation_changes(
         pod.metadata().annotations(),
         stored.metadata().annotations(),
@@ -117,61 +161,11 @@ pub(super) fn validate_update(pod: Pod<'_>, stored: Pod<'_>, errors: &mut FieldE
     );
     let (new, old, spec) = (pod.status(), stored.status(), stored.spec());
     errors.immutable(new.qos_class(), old.qos_class());
-    let policy = spec.restart_policy().get();
-    let of_init = |name: &str| {
-        if spec
-            .init_containers()
-            .iter()
-            .any(|container| container.name() == name && is_sidecar(container))
-        {
-            "Always"
-        } else {
-            policy
-        }
-    };
-    validate_stay_terminated(
-        new.container_statuses(),
-        old.container_statuses(),
-        |_| policy,
-        errors,
-    );
-    validate_stay_terminated(
-        new.init_container_statuses(),
-        old.init_container_statuses(),
-        of_init,
-        errors,
-    );
-    validate_stay_terminated(
-        new.ephemeral_container_statuses(),
-        old.ephemeral_container_statuses(),
-        |_| "Never",
-        errors,
-    );
-}
-
-/// A container that will not be restarted cannot come back to life.
-fn validate_stay_terminated<'a>(
-    new: List<'a, ContainerStatus<'a>>,
-    old: List<'a, ContainerStatus<'a>>,
-    policy: impl Fn(&str) -> &'a str,
-    errors: &mut FieldErrors,
-) {
-    for old in old.iter().filter(|old| old.state().terminated().is_set()) {
-        let restarts = match policy(&old.name()) {
-            "OnFailure" => old.state().terminated().exit_code().get() != 0,
-            other => other == "Always",
-        };
-        if !restarts
-            && new
-                .iter()
-                .any(|new| new.name() == old.name() && !new.state().terminated().is_set())
-        {
-            errors.forbidden(
-                old.state(),
-                "may not be transitioned to non-terminated state",
-            );
-        }
+    let nominated = new.nominated_node_name();
+    if settings.features.has(Gate::ClearingNominatedNodeNameAfterBinding) && spec.node_name().is_set() && nominated != old.nominated_node_name() {
+        errors.forbid(nominated, "may not be set on pods that are already bound to a node");
     }
+    super::restarts::validate_stay_terminated(pod, stored, errors);
 }
 
 pub(super) fn warn(pod: Pod<'_>, warnings: &mut Vec<String>) {

@@ -169,6 +169,7 @@ impl Rules for Behaviour {
             .validate_change
             .iter()
             .for_each(|validate| validate(&new, old.as_deref(), &self.settings, errors));
+(self.restate)(errors, self.settings.features);
     }
 
     fn warn(&self, write: Write<'_>, object: &Value, notes: &Notes) {
@@ -191,7 +192,7 @@ impl Rules for Behaviour {
 
     fn reset_fields(&self, subresource: &str) -> &[&'static str] {
         self.hooks(subresource)
-            .map_or(&[], |hooks| hooks.reset_fields)
+            .map_or(&[], |hooks| match hooks.resets_status_with { Some(gate) if self.settings.features.has(gate) => &["status"], _ => hooks.reset_fields })
     }
 
     fn convert(&self, object: Value, api_version: &str) -> Result<Value, Status> {

@@ -60,7 +60,7 @@ pub fn parse(bytes: &[u8]) -> Result<Value, Error> {
     parse_guided(bytes, ()).map(|parsed| parsed.value)
 }
 
-/// Parses a peer's reply, which may wrap, or add to, a document that is itself as deep as allowed.
+/// Parses a peer's reply or a stored object, which may wrap, or add to, a document that is itself as deep as allowed.
 pub fn parse_reply(bytes: &[u8]) -> Result<Value, Error> {
     parse_to_depth(bytes, (), 2 * MAX_DEPTH).map(|parsed| parsed.value)
 }

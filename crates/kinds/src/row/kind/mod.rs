@@ -10,7 +10,8 @@ use std::sync::{Arc, OnceLock};
 use pintle_api::{Slot, Type};
 use pintle_resource::checks::Rule;
 use pintle_resource::{Dependents, Resource};
-use pintle_value::{Value, names};
+use pintle_release::{Features, Gate};
+use pintle_value::{FieldErrors, Value, names};
 
 use super::{Behaviour, Deletion, Listing, Row, Settings, Version, WriteRules};
 
@@ -46,7 +47,7 @@ impl<T: Type + 'static> Kind<T> {
             hub: version,
             convert: None,
             name_rule: Some(names::dns_subdomain),
-            allows_any_finalizer: false,
+            allows_any_finalizer: false, gated_name_rule: None, restate: |_, _| {},
             defaults: Vec::new(),
             canonicalize: Vec::new(),
             hooks: Vec::new(),
@@ -159,6 +160,16 @@ impl<T: Type + 'static> Kind<T> {
     /// The rule for names, if they are not DNS subdomains.
     pub(crate) fn named(self, rule: Rule) -> Self {
         self.with(|kind| kind.behaviour.name_rule = Some(rule))
+    }
+
+    /// Another rule for names, while a gate is on.
+    pub(crate) fn named_with(self, gate: Gate, rule: Rule) -> Self {
+        self.with(|kind| kind.behaviour.gated_name_rule = Some((gate, rule)))
+    }
+
+    /// For a kind whose faults have other reasons or paths in other releases.
+    pub(crate) fn restates(self, restate: fn(&mut FieldErrors, Features)) -> Self {
+        self.with(|kind| kind.behaviour.restate = restate)
     }
 
     /// A finalizer's name needs no domain.
