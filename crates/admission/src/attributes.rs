@@ -54,7 +54,9 @@ pub struct Attributes<'a> {
     pub old: Option<&'a Value>,
     /// The CreateOptions, UpdateOptions or DeleteOptions; null in a connect.
     pub options: &'a Value,
-    /// Whether nothing will be stored.
+    /// Whether an update comes as a patch.
+pub is_patch: bool,
+/// Whether nothing will be stored.
     pub dry_run: bool,
     /// Who asks.
     pub user: &'a User,

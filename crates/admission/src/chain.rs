@@ -14,7 +14,7 @@ use pintle_value::{Status, Value};
 use crate::catalog::{ByDefault, Make, PLUGINS, Parts};
 use crate::config::read_settings;
 use crate::plugin::Step;
-use crate::plugins::Escalation;
+use crate::plugins::{Escalation, StatusWriters};
 use crate::timer::{self, Durations, Timer};
 use crate::{AdmissionOptions, Attributes, Plugin, Round};
 
@@ -113,7 +113,7 @@ impl Chain {
             .map(read_settings)
             .transpose()?
             .unwrap_or_default();
-        let mut steps = Vec::new();
+        let mut steps = vec![("StatusWriters", Step::waiting(StatusWriters(context.clone())))];
         for (name, _, make) in PLUGINS
             .iter()
             .filter(|(name, default, _)| is_enabled(options, name, default))

@@ -35,7 +35,8 @@ const GROUPS: &[fn() -> Vec<Row>] = &[
     crate::extension::rows,
     crate::flow_control::rows,
     crate::leases::rows,
-    crate::networking::rows,
+    crate::migrations::rows,
+crate::networking::rows,
     crate::placement::rows,
     crate::rbac::rows,
     crate::reviews::rows,
@@ -98,7 +99,7 @@ impl Catalog {
                 .collect(),
             custom_scale: Some(as_resource(crate::exchanged::custom_scales())),
             features,
-            resources: own.filter_map(|api| serve(api).ok()).collect(),
+            resources: own.map(serve).collect::<Result<_, _>>()?,
             group_versions,
         })
     }

@@ -17,6 +17,7 @@ mod flow_control;
 mod formats;
 
 mod leases;
+mod migrations;
 mod networking;
 mod placement;
 pub mod pod;

@@ -44,10 +44,15 @@ fn storage_classes() -> Row {
             );
             validate_topologies(class.allowed_topologies(), errors);
         })
-        .validate_update(|new, old, errors| {
-            errors.frozen(new.parameters(), old.parameters());
-            errors.frozen(new.provisioner(), old.provisioner());
-            errors.frozen(new.reclaim_policy(), old.reclaim_policy());
+        .validate_update_with(|new, old, settings, errors| {
+            let fields = |class: StorageClass<'_>| [class.parameters().cast::<Text<'_>>(), class.provisioner(), class.reclaim_policy()].map(|field| (field.field_path(), Value::from(field)));
+            for ((path, new), (_, old)) in fields(new).into_iter().zip(fields(old)) {
+                match settings.features.has(Gate::DeclaredFaults) {
+                    _ if new == old => {}
+                    true => errors.invalid(path, new, "field is immutable"),
+                    false => errors.forbidden(path, "field is immutable"),
+                }
+            }
             errors.immutable(new.volume_binding_mode(), old.volume_binding_mode());
         })
         .warn(|class, warnings| {
@@ -169,13 +174,25 @@ fn drivers() -> Row {
             spec.pod_info_on_mount().default_to(false);
             spec.storage_capacity().default_to(false);
             spec.requires_republish().default_to(false);
-            spec.se_linux_mount().default_to(false);
+            
             spec.fs_group_policy().default_to("ReadWriteOnceWithFSType");
             spec.volume_lifecycle_modes()
                 .default_if_zero(value!(["Persistent"]));
         })
+        .defaults_with(|mut driver, features| {
+            if features.has(Gate::SELinuxMountReadWriteOncePod) {
+                driver.spec().se_linux_mount().default_to(false);
+            }
+        })
+        .warn_with(|driver, old, features, warnings| {
+            let (spec, is_new) = (driver.spec(), old.is_none_or(|old| old.spec().token_requests() != driver.spec().token_requests()));
+            if features.has(Gate::CSIServiceAccountTokenSecrets) && is_new && spec.token_requests().is_set() && !spec.service_account_token_in_secrets().is_set() {
+                warnings.push("spec.serviceAccountTokenInSecrets is unset; if supported by this CSI driver, set to true to prevent possible logging of tokens in volume attributes".into());
+            }
+        })
         // Unlike other kinds, it has no generation until its spec first changes.
-        .prepare(|mut driver, old, _| {
+        .prepare(|mut driver, old, context| {
+context.withhold(driver.tree_mut(), old.map(View::tree));
             if let Some(old) = old.filter(|old| old.spec() != driver.view().spec()) {
                 driver
                     .metadata()
@@ -196,6 +213,9 @@ fn drivers() -> Row {
                     &["Persistent", "Ephemeral"],
                 )
             });
+            let in_secrets = spec.service_account_token_in_secrets();
+            errors.refuse_if(in_secrets.is_set() && spec.token_requests().is_empty(), in_secrets, "is set but no tokenRequests are specified");
+            errors.optional_within(spec.node_allocatable_update_period_seconds(), 10..=i64::MAX);
             errors.unique(spec.token_requests().iter().map(TokenRequest::audience));
             spec.token_requests().iter().for_each(|request| {
                 errors.optional_within(request.expiration_seconds(), 600..=1 << 32)
@@ -260,8 +280,7 @@ fn nodes() -> Row {
                 .iter()
                 .for_each(|driver| validate_node_driver(driver, errors));
         })
-        .validate_update(|new, old, errors| {
-            let stored: BTreeMap<&str, CSINodeDriver<'_>> = old
+        .validate_update_with(|new, old, settings, errors| { let stored: BTreeMap<&str, CSINodeDriver<'_>> = old
                 .spec()
                 .drivers()
                 .iter()
@@ -270,7 +289,13 @@ fn nodes() -> Row {
             let has_changed = new.spec().drivers().iter().any(|driver| {
                 stored
                     .get(driver.name().get())
-                    .is_some_and(|old| !same(driver, *old))
+                    .is_some_and(|old| {
+                    let mut undone = Value::from(driver);
+                    if settings.features.has(Gate::MutableCSINodeAllocatableCount) {
+                        undone.copy_field("allocatable", old.tree());
+                    }
+                    !same(View::new(&undone), *old)
+                })
             });
             errors.refuse_if(
                 has_changed,

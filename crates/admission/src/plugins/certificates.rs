@@ -2,7 +2,7 @@
 
 use pintle_api::certificates_v1::CertificateSigningRequest;
 use pintle_crypto::x509::SigningRequest;
-use pintle_request::{Access, User};
+use pintle_request::User;
 
 use super::prelude::*;
 
@@ -39,28 +39,7 @@ impl SignerPermission {
             return Ok(());
         }
         let (verb, signer) = (self.verb, old.spec().signer_name().get());
-        for name in [
-            signer,
-            &format!("{}/*", signer.split('/').next().unwrap_or_default()),
-        ] {
-            if self
-                .context
-                .allows(
-                    request.user,
-                    Access {
-                        verb,
-                        group: GROUP,
-                        version: "*",
-                        resource: "signers",
-                        name,
-                        ..Access::default()
-                    },
-                )
-                .await
-            {
-                return Ok(());
-            }
-        }
+        if super::signers::may_act_for(&self.context, request, verb, signer).await { return Ok(()); }
         Err(request.forbidden(
             object,
             format_args!("user not permitted to {verb} requests with signerName {signer:?}"),

@@ -19,7 +19,8 @@ mod runtime_classes;
 mod service_accounts;
 mod storage;
 mod tolerations;
-mod trust_bundles;
+mod signers;
+mod status_writers;
 
 pub(crate) use certificates::{SignerPermission, SubjectRestriction};
 pub(crate) use escalation::Escalation;
@@ -43,7 +44,8 @@ pub(crate) use storage::{ClaimResize, DefaultStorageClass, StorageProtection};
 pub(crate) use tolerations::{
     DefaultTolerations, ExtendedResourceTolerations, TolerationRestriction,
 };
-pub(crate) use trust_bundles::BundleAttestation;
+pub(crate) use signers::BundleAttestation;
+pub(crate) use status_writers::StatusWriters;
 
 /// What nearly every plugin uses.
 mod prelude {

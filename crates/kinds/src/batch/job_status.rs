@@ -76,10 +76,8 @@ pub(super) fn validate_progress(
         && new.start_time() != old.start_time()
         && !job.spec().suspend().get()
     {
-        errors.required(
-            new.start_time(),
-            "cannot be changed or removed unless the job is suspended",
-        );
+        const WHY: &str = "cannot be changed or removed unless the job is suspended";
+        if settings.features.has(Gate::JobStartTimeInvalid) { errors.invalid(new.start_time(), new.start_time(), WHY) } else { errors.required(new.start_time(), WHY) }
     }
 }
 

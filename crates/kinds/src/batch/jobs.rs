@@ -32,7 +32,7 @@ pub(super) fn row() -> Row {
         .validate_with(validate)
         .validate_create(validate_host_names)
         .validate_create(|job, errors| validate_generated_selector(job, true, errors))
-        .validate_update(validate_update)
+        .validate_update_with(validate_update)
         .warn(warn_of_many_indexes)
         .status()
         .validate(job_status::validate)
@@ -195,7 +195,7 @@ fn validate_host_names(job: Job<'_>, errors: &mut FieldErrors) {
     }
 }
 
-fn validate_update(job: Job<'_>, stored: Job<'_>, errors: &mut FieldErrors) {
+fn validate_update(job: Job<'_>, stored: Job<'_>, settings: &Settings, errors: &mut FieldErrors) {
     let (new, old) = (job.spec(), stored.spec());
     validate_generated_selector(
         job,
@@ -218,15 +218,23 @@ fn validate_update(job: Job<'_>, stored: Job<'_>, errors: &mut FieldErrors) {
     errors.immutable(new.managed_by(), old.managed_by());
     errors.immutable(new.success_policy(), old.success_policy());
 
+    let status = stored.status();
+    let is_unstarted = old.suspend().get() && !status.start_time().is_set();
+    let has_stopped = status.conditions().iter().any(|condition| condition.r#type() == "Suspended" && condition.status() == "True");
+    let is_at_rest = (is_unstarted || (old.suspend().get() && has_stopped)) && status.active().get() == 0;
     let mut undone = Value::from(new.template());
-    if old.suspend().get() && !stored.status().start_time().is_set() {
+    if if settings.features.has(Gate::MutableSchedulingDirectivesForSuspendedJobs) { is_at_rest } else { is_unstarted } {
         undo_placement(PodTemplateSpecMut::new(&mut undone), old);
     }
-    errors.refuse_if(
-        !same(View::new(&undone), old.template()),
-        new.template(),
-        "field is immutable",
-    );
+    if !(is_at_rest && settings.features.has(Gate::MutablePodResourcesForSuspendedJobs)) {
+        return errors.refuse_if(!same(View::new(&undone), old.template()), new.template(), "field is immutable");
+    }
+    let mut template = PodTemplateSpecMut::new(&mut undone);
+    let mut spec = template.spec();
+    let stored = old.template().spec();
+    spec.containers().each().zip(stored.containers()).for_each(|(mut own, old)| own.resources().copy_from(old.resources()));
+    spec.init_containers().each().zip(stored.init_containers()).for_each(|(mut own, old)| own.resources().copy_from(old.resources()));
+    errors.refuse_if(!same(spec.view(), stored), new.template().spec(), "field is immutable");
 }
 
 /// A queueing system may decide where a Job runs, until it first starts.

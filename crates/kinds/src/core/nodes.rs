@@ -61,7 +61,16 @@ pub(super) fn row() -> Row {
         })
         .wide("Kernel-Version", |node| {
             cells::or(node.status().node_info().kernel_version(), "<unknown>")
+        }).shown("..36")
+        .wide("Kernel-Version", |node| {
+            let info = node.status().node_info();
+            let kernel = info.kernel_version().opt().filter(|text| !text.is_empty()).unwrap_or("<unknown>");
+            match info.architecture().get() {
+                "" => kernel.into(),
+                architecture => format!("{kernel} ({architecture})").into(),
+            }
         })
+        .shown("36..")
         .wide("Container-Runtime", |node| {
             cells::or(
                 node.status().node_info().container_runtime_version(),

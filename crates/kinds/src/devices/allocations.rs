@@ -5,8 +5,11 @@ use std::collections::BTreeSet;
 use pintle_resource::meta::validate_conditions;
 use pintle_value::ip;
 
-use super::claims::{validate_request_name, validate_request_names};
-use super::*;
+use pintle_api::resource_v1::*;
+
+use crate::checks::validate_driver_name;
+use super::shared::*;
+use crate::prelude::*;
 use crate::selectors::validate_node_selector;
 
 /// A result and a device's status name a device by the same three fields.

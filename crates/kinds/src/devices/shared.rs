@@ -1,6 +1,6 @@
 //! The checks that the device kinds share.
 
-use pintle_api::resource_v1::{CELDeviceSelector, DeviceConfiguration, DeviceSelector};
+use pintle_api::resource_v1::{CELDeviceSelector, DeviceClaim, DeviceRequest, DeviceConfiguration, DeviceSelector};
 use pintle_api::Type;
 use pintle_cel::{DEVICE_SELECTOR_COST_LIMIT, Env, Expect};
 use pintle_value::ErrorKind;
@@ -128,4 +128,45 @@ pub(super) fn validate_attribute_name(at: impl Into<Path> + Copy, name: &str, er
             errors.too_long(at, limit);
         }
     }
+}
+
+pub(super) fn validate_request_names<'a>(
+    names: List<'a, Text<'a>>,
+    devices: DeviceClaim<'a>,
+    errors: &mut FieldErrors,
+) {
+    bounded(names, MAX_ITEMS, errors).for_each(|name| validate_request_name(name, devices, errors));
+    errors.unique(names);
+}
+
+pub(super) fn validate_request_name(
+    name: Text<'_>,
+    devices: DeviceClaim<'_>,
+    errors: &mut FieldErrors,
+) {
+    let (main, alternative) = name
+        .split_once('/')
+        .map_or((name.get(), None), |(main, alternative)| {
+            (main, Some(alternative))
+        });
+    let has_alternative = |request: DeviceRequest<'_>| {
+        alternative.is_none_or(|name| {
+            request
+                .first_available()
+                .iter()
+                .any(|alternative| alternative.name() == name)
+        })
+    };
+    let is_known = devices
+        .requests()
+        .iter()
+        .take(MAX_ITEMS)
+        .any(|request| request.name() == main && has_alternative(request));
+    errors.check(name, |name| name.split('/').try_for_each(names::dns_label));
+    errors.refuse_if(
+        !is_known,
+        name,
+        "must be the name of a request in the claim, or that and the name of a subrequest \
+         separated by '/'",
+    );
 }

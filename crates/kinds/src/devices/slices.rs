@@ -1,6 +1,13 @@
 //! ResourceSlices.
 
-use super::*;
+use pintle_api::resource_v1::*;
+
+use super::capacity::{validate_counters, validate_policy};
+use super::taints::{default_taint, validate_taints};
+use crate::checks::validate_driver_name;
+use super::shared::*;
+use crate::formats::semver::semantic_version;
+use crate::prelude::*;
 use crate::checks::count;
 use crate::selectors::validate_node_selector;
 
@@ -102,27 +109,4 @@ fn validate_device(device: Device<'_>, errors: &mut FieldErrors) {
             "the total number of attributes and capacities must not exceed 32",
         );
     }
-}
-
-fn semantic_version(text: &str) -> Verdict {
-    let is_digits = |part: &str| part.bytes().all(|byte| byte.is_ascii_digit());
-    let is_number =
-        |part: &str| !part.is_empty() && is_digits(part) && (part == "0" || !part.starts_with('0'));
-    let is_word = |part: &str| {
-        !part.is_empty()
-            && part
-                .bytes()
-                .all(|byte| byte.is_ascii_alphanumeric() || byte == b'-')
-    };
-    let (text, build) = text.split_once('+').unwrap_or((text, "0"));
-    let (core, prerelease) = text.split_once('-').unwrap_or((text, "0"));
-    let is_valid = core.split('.').count() == 3
-        && core.split('.').all(is_number)
-        && prerelease
-            .split('.')
-            .all(|part| is_number(part) || is_word(part) && !is_digits(part))
-        && build.split('.').all(is_word);
-    is_valid
-        .then_some(())
-        .ok_or("must be a version as semver.org 2.0.0 defines it")
 }

@@ -7,7 +7,7 @@ use pintle_value::time::Time;
 use crate::prelude::*;
 
 pub(super) fn row() -> Row {
-    super::extension::<APIService>("apiservices")
+    super::matching::extension::<APIService>("apiservices")
         .stored_under("apiregistration.k8s.io/apiservices")
         .stored_as_json()
         .named(names::path_segment)

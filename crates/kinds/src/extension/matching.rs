@@ -104,8 +104,7 @@ pub(super) fn validate_expression(
 
 pub(super) fn validate_match_conditions<'a>(
     conditions: List<'a, MatchCondition<'a>>,
-    params: bool,
-    errors: &mut FieldErrors,
+    params: bool, features: Features, errors: &mut FieldErrors,
 ) {
     if conditions.is_empty() || !errors.max_items(conditions, 64) {
         return;
@@ -113,8 +112,7 @@ pub(super) fn validate_match_conditions<'a>(
     let env = Env::admission(pintle_cel::AdmissionInputs {
         params,
         authorizer: true,
-        variables: false,
-    });
+        variables: false }).as_of(Some(features.compatible_minor()));
     for condition in conditions {
         errors.check_required(condition.name(), names::qualified_name);
         validate_expression(condition.expression(), &env, Expect::Bool, errors);
@@ -125,4 +123,11 @@ pub(super) fn validate_match_conditions<'a>(
             .map(MatchCondition::name)
             .filter(|name| !name.is_empty()),
     );
+}
+
+pub(super) fn extension<T: pintle_api::Type + 'static>(plural: &'static str) -> Kind<T> {
+    Kind::cluster(plural)
+        .categories(&["api-extensions"])
+        .any_finalizers()
+        .needs_version()
 }

@@ -2,12 +2,12 @@
 
 mod api_services;
 mod matching;
+mod mutations;
 mod policies;
 #[cfg(test)]
 mod tests;
 mod webhooks;
 
-use pintle_api::Type;
 use pintle_api::admissionregistration_v1::{
     MutatingWebhookConfiguration, ValidatingWebhookConfiguration,
 };
@@ -17,7 +17,7 @@ use crate::prelude::*;
 pub(crate) fn rows() -> Vec<Row> {
     vec![
         api_services::row(),
-        policies::policies(),
+        mutations::policies(), mutations::bindings(), policies::policies(),
         policies::bindings(),
         webhooks::configurations::<MutatingWebhookConfiguration>("mutatingwebhookconfigurations")
             .defaults(webhooks::default_mutating)
@@ -27,11 +27,4 @@ pub(crate) fn rows() -> Vec<Row> {
         )
         .row(),
     ]
-}
-
-fn extension<T: Type + 'static>(plural: &'static str) -> Kind<T> {
-    Kind::cluster(plural)
-        .categories(&["api-extensions"])
-        .any_finalizers()
-        .needs_version()
 }

@@ -1,5 +1,6 @@
 //! ValidatingAdmissionPolicies and their bindings.
 
+use pintle_api::Type;
 use pintle_api::admissionregistration_v1::*;
 use pintle_cel::{AdmissionInputs, Env, Expect};
 use pintle_resource::meta::{split_api_version, validate_conditions};
@@ -10,7 +11,7 @@ use crate::prelude::*;
 use crate::selectors::{selector_text, validate_selector};
 
 pub(super) fn policies() -> Row {
-    super::extension::<ValidatingAdmissionPolicy>("validatingadmissionpolicies")
+    super::matching::extension::<ValidatingAdmissionPolicy>("validatingadmissionpolicies")
         .defaults(|mut policy| {
             policy.spec().failure_policy().default_to("Fail");
             policy
@@ -21,7 +22,7 @@ pub(super) fn policies() -> Row {
                 .for_each(default_matching);
         })
         .generation()
-        .validate(validate_policy)
+        .validate_with(validate_policy)
         .status_keeping(&["spec", "metadata"])
         .validate(|policy, errors| {
             validate_conditions(policy.status().conditions(), errors);
@@ -33,15 +34,7 @@ pub(super) fn policies() -> Row {
         .integer("Validations", |policy| {
             policy.spec().validations().len().into()
         })
-        .column("ParamKind", |policy| {
-            policy
-                .spec()
-                .param_kind()
-                .present()
-                .map_or("<unset>".into(), |kind| {
-                    format!("{}/{}", kind.api_version(), kind.kind()).into()
-                })
-        })
+        .column("ParamKind", |policy| param_kind_cell(policy.spec().param_kind()))
         .age()
         .row()
 }
@@ -66,8 +59,12 @@ fn variable_name(name: &str) -> Verdict {
     }
 }
 
-fn validate_policy(policy: ValidatingAdmissionPolicy<'_>, errors: &mut FieldErrors) {
-    let spec = policy.spec();
+pub(super) fn param_kind_cell(kind: ParamKind<'_>) -> Value {
+    kind.present().map_or("<unset>".into(), |kind| format!("{}/{}", kind.api_version(), kind.kind()).into())
+}
+
+/// Checks what both kinds of policy have. Gives what their expressions may use, with the authorizer and without.
+pub(super) fn validate_common(spec: ValidatingAdmissionPolicySpec<'_>, features: Features, errors: &mut FieldErrors) -> [Env; 2] {
     errors.one_of(spec.failure_policy(), FAILURE_POLICIES);
     if let Some(kind) = spec.param_kind().present() {
         errors.check_required(kind.api_version(), api_version);
@@ -80,25 +77,14 @@ fn validate_policy(policy: ValidatingAdmissionPolicy<'_>, errors: &mut FieldErro
         errors.require(matching.resource_rules());
     }
     let params = spec.param_kind().is_set();
-    validate_match_conditions(spec.match_conditions(), params, errors);
-    if spec.validations().is_empty() && spec.audit_annotations().is_empty() {
-        errors.required(
-            spec.validations(),
-            "validations or auditAnnotations must contain at least one item",
-        );
-        errors.required(
-            spec.audit_annotations(),
-            "validations or auditAnnotations must contain at least one item",
-        );
-    }
+    validate_match_conditions(spec.match_conditions(), params, features, errors);
 
-    // A message may not ask the authorizer.
+// A message may not ask the authorizer.
     let [mut env, mut message_env] = [true, false].map(|authorizer| {
         Env::admission(AdmissionInputs {
             params,
             authorizer,
-            variables: true,
-        })
+            variables: true }).as_of(Some(features.compatible_minor()))
     });
     for variable in spec.variables() {
         errors.check_required(variable.name(), variable_name);
@@ -111,6 +97,17 @@ fn validate_policy(policy: ValidatingAdmissionPolicy<'_>, errors: &mut FieldErro
                 .add_variable(&variable.name(), &variable.expression())
                 .or_else(|_| message_env.add_variable(&variable.name(), "dyn(null)"))
                 .ok();
+        }
+    }
+    [env, message_env]
+}
+
+fn validate_policy(policy: ValidatingAdmissionPolicy<'_>, settings: &Settings, errors: &mut FieldErrors) {
+    let spec = policy.spec();
+    let [env, message_env] = validate_common(spec, settings.features, errors);
+    if spec.validations().is_empty() && spec.audit_annotations().is_empty() {
+        for list in [spec.validations(), spec.audit_annotations().cast()] {
+            errors.required(list, "validations or auditAnnotations must contain at least one item");
         }
     }
     spec.validations()
@@ -171,31 +168,33 @@ fn validate_validation(
 }
 
 pub(super) fn bindings() -> Row {
-    super::extension::<ValidatingAdmissionPolicyBinding>("validatingadmissionpolicybindings")
-        .defaults(|mut binding| {
-            binding
-                .spec()
-                .match_resources()
-                .existing()
-                .into_iter()
-                .for_each(default_matching)
-        })
+    binding_kind::<ValidatingAdmissionPolicyBinding>("validatingadmissionpolicybindings")
+        .validate(|binding, errors| validate_actions(binding.spec().validation_actions(), errors))
+        .row()
+}
+
+/// What both kinds of binding have.
+pub(super) fn binding_kind<T: Type + 'static>(plural: &'static str) -> Kind<T> {
+    fn spec<'a>(binding: impl View<'a>) -> ValidatingAdmissionPolicyBindingSpec<'a> {
+        binding.cast::<ValidatingAdmissionPolicyBinding<'a>>().spec()
+    }
+    super::matching::extension::<T>(plural)
+        .defaults(|mut binding| binding.cast::<ValidatingAdmissionPolicyBinding<'static>>().spec().match_resources().existing().into_iter().for_each(default_matching))
         .generation()
-        .validate(|binding, errors| validate_binding(binding.spec(), errors))
-        .column("PolicyName", |binding| {
-            binding.spec().policy_name().get().into()
-        })
-        .column("ParamRef", |binding| match binding.spec().param_ref() {
-            reference if reference.name().is_set() => format!(
-                "{}/{}",
-                reference.namespace().opt().unwrap_or("*"),
-                reference.name()
-            )
-            .into(),
+        .validate(|binding, errors| validate_binding(spec(binding), errors))
+        .column("PolicyName", |binding| spec(binding).policy_name().get().into())
+        .column("ParamRef", |binding| match spec(binding).param_ref() {
+            reference if reference.name().is_set() => format!("{}/{}", reference.namespace().opt().unwrap_or("*"), reference.name()).into(),
             reference => cells::or(selector_text(reference.selector()), "<unset>"),
         })
         .age()
-        .row()
+}
+
+fn validate_actions<'a>(actions: List<'a, Text<'a>>, errors: &mut FieldErrors) {
+    errors.require(actions);
+    actions.iter().for_each(|action| errors.one_of(action, &["Audit", "Deny", "Warn"]));
+    errors.unique(actions);
+    errors.refuse_if(actions.contains("Deny") && actions.contains("Warn"), actions, "must not contain both Deny and Warn");
 }
 
 fn validate_binding(spec: ValidatingAdmissionPolicyBindingSpec<'_>, errors: &mut FieldErrors) {
@@ -203,17 +202,7 @@ fn validate_binding(spec: ValidatingAdmissionPolicyBindingSpec<'_>, errors: &mut
     if let Some(matching) = spec.match_resources().present() {
         validate_matching(matching, errors);
     }
-    let actions = spec.validation_actions();
-    errors.require(actions);
-    actions
-        .iter()
-        .for_each(|action| errors.one_of(action, &["Audit", "Deny", "Warn"]));
-    errors.unique(actions);
-    errors.refuse_if(
-        actions.contains("Deny") && actions.contains("Warn"),
-        actions,
-        "must not contain both Deny and Warn",
-    );
+    
     let Some(reference) = spec.param_ref().present() else {
         return;
     };

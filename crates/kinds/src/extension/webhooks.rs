@@ -8,7 +8,7 @@ use crate::prelude::*;
 use crate::validate_client_config;
 
 pub(super) fn configurations<T: Type + 'static>(plural: &'static str) -> Kind<T> {
-    super::extension::<T>(plural)
+    super::matching::extension::<T>(plural)
         .defaults(|mut configuration| {
             configuration
                 .cast::<MutatingWebhookConfiguration<'static>>()
@@ -17,13 +17,13 @@ pub(super) fn configurations<T: Type + 'static>(plural: &'static str) -> Kind<T>
                 .for_each(default)
         })
         .generation_of(&["webhooks"])
-        .validate(|configuration, errors| {
+        .validate_with(|configuration, settings, errors| {
             let webhooks = configuration
                 .cast::<MutatingWebhookConfiguration<'_>>()
                 .webhooks();
             webhooks
                 .iter()
-                .for_each(|webhook| validate(webhook, errors));
+                .for_each(|webhook| validate(webhook, settings.features, errors));
             errors.unique(
                 webhooks
                     .iter()
@@ -58,14 +58,14 @@ fn default(mut webhook: MutatingWebhookMut<'_>) {
     }
 }
 
-fn validate(webhook: MutatingWebhook<'_>, errors: &mut FieldErrors) {
+fn validate(webhook: MutatingWebhook<'_>, features: Features, errors: &mut FieldErrors) {
     errors.check_required(webhook.name(), names::fully_qualified_name);
     validate_matching(webhook.cast(), errors);
     webhook
         .rules()
         .iter()
         .for_each(|rule| validate_rule(rule, errors));
-    validate_match_conditions(webhook.match_conditions(), false, errors);
+    validate_match_conditions(webhook.match_conditions(), false, features, errors);
     validate_client_config(
         webhook.client_config().tree(),
         &webhook.client_config().into(),

@@ -4,3 +4,4 @@ pub(crate) mod cron;
 pub(crate) mod image;
 pub(crate) mod indexes;
 pub(crate) mod pem;
+pub(crate) mod semver;

@@ -76,7 +76,8 @@ pub(super) fn service_cidrs() -> Row {
                 errors.immutable(ranges, old_ranges);
             }
         })
-        .subresource("status")
+        .guards_status_with(Gate::ServiceCIDRStatusFieldWiping)
+.subresource("status")
         .keeps(&["spec", "metadata"])
         .never_manages(&["spec"])
         .column("CIDRs", |range| {

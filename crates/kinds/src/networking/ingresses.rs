@@ -19,6 +19,15 @@ pub(super) fn ingresses() -> Row {
         .stored_under("ingress")
         .generation()
         .validate(|ingress, errors| validate_spec(ingress.spec(), errors))
+        .validate_with(|ingress, settings, errors| {
+            let paths = ingress.spec().rules().iter().flat_map(|rule| rule.http().paths());
+            let backends = paths.map(|path| path.backend()).chain([ingress.spec().default_backend()]);
+            for name in backends.map(|backend| backend.service().name()).filter(|_| !settings.features.has(Gate::RelaxedServiceNameValidation)) {
+                if names::dns_label(&name).is_ok() {
+                    errors.check(name, names::dns1035_label);
+                }
+            }
+        })
         .validate_create(|ingress, errors| {
             let annotation = ingress.tree().annotation(CLASS_ANNOTATION);
             if annotation
@@ -164,7 +173,7 @@ fn validate_backend(backend: IngressBackend<'_>, errors: &mut FieldErrors) {
     match (backend.resource().present(), backend.service().present()) {
         (Some(resource), None) => validate_reference(resource, errors),
         (None, Some(service)) => {
-            errors.check_required(service.name(), names::dns1035_label);
+            errors.check_required(service.name(), names::dns_label);
             match (
                 service.port().name().present(),
                 service.port().number().present(),
@@ -207,6 +216,12 @@ pub(super) fn classes() -> Row {
         .validate_update(|new, old, errors| {
             errors.immutable(new.spec().controller(), old.spec().controller())
         })
+        .column("Name", |class| {
+            let is_default = class.tree().annotation("ingressclass.kubernetes.io/is-default-class") == Some("true");
+            format!("{}{}", class.metadata().name(), if is_default { " (default)" } else { "" }).into()
+        })
+        .holding_names()
+        .shown("36..")
         .column("Controller", |class| class.spec().controller().get().into())
         .column("Parameters", |class| {
             let kind = |parameters: IngressClassParametersReference<'_>| {

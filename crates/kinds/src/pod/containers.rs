@@ -83,7 +83,7 @@ validate_file_references(container, pod, errors);
 fn validate_file_references(container: Container<'_>, pod: &Surroundings<'_>, errors: &mut FieldErrors) {
     for reference in container.env().iter().filter_map(|variable| variable.value_from().file_key_ref().present()) {
         let name = reference.volume_name();
-        errors.check_required(reference.key(), environment::relaxed_variable_name);
+        errors.check_required(reference.key(), names::env_var_name);
         errors.check_required(name, names::dns_label);
         errors.check_required(reference.path(), no_backsteps);
         match pod.volumes.get(name.get()) {

@@ -1,4 +1,4 @@
-//! Who may publish a signer's trust anchors.
+//! Who may act for a signer, and so publish its trust anchors.
 
 use pintle_api::certificates_v1beta1::ClusterTrustBundle;
 use pintle_request::Access;
@@ -6,6 +6,17 @@ use pintle_request::Access;
 use super::prelude::*;
 
 const GROUP: &str = "certificates.k8s.io";
+
+/// Whether the user has a verb on the signer, or on all of its domain.
+pub(super) async fn may_act_for(context: &Context, request: &Attributes<'_>, verb: &str, signer: &str) -> bool {
+    for name in [signer, &format!("{}/*", signer.split('/').next().unwrap_or_default())] {
+        let access = Access { verb, group: GROUP, version: "*", resource: "signers", name, ..Access::default() };
+        if context.allows(request.user, access).await {
+            return true;
+        }
+    }
+    false
+}
 
 /// Writing a signer's bundle needs `attest` on that signer.
 pub(crate) struct BundleAttestation(pub Context);
@@ -20,22 +31,7 @@ impl BundleAttestation {
         {
             return Ok(());
         }
-        for name in [
-            signer,
-            &format!("{}/*", signer.split('/').next().unwrap_or_default()),
-        ] {
-            let access = Access {
-                verb: "attest",
-                group: GROUP,
-                version: "*",
-                resource: "signers",
-                name,
-                ..Access::default()
-            };
-            if self.0.allows(request.user, access).await {
-                return Ok(());
-            }
-        }
+        if may_act_for(&self.0, request, "attest", signer).await { return Ok(()); }
         Err(request.forbidden(
             object,
             format_args!("user not permitted to attest for signerName {signer:?}"),

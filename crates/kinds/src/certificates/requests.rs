@@ -5,6 +5,7 @@ use pintle_resource::checks::CONDITION_STATUSES;
 use pintle_value::names::Verdict;
 use pintle_value::time::{Time, human_duration};
 
+use super::signers::signer_name;
 use crate::formats::pem;
 use crate::prelude::*;
 
@@ -37,7 +38,7 @@ const VERDICTS: [&str; 3] = ["Approved", "Denied", "Failed"];
 
 type Request<'a> = CertificateSigningRequest<'a>;
 
-pub(crate) fn rows() -> Vec<Row> {
+pub(super) fn rows() -> Vec<Row> {
     let requests = Kind::<Request>::cluster("certificatesigningrequests")
         .short_names(&["csr"])
         .named(names::path_segment)
@@ -142,17 +143,9 @@ fn stamp_conditions(
     }
 }
 
-fn signer_name(name: &str) -> Verdict {
-    let (domain, path) = name
-        .split_once('/')
-        .ok_or("must be a fully qualified domain and path of the form 'example.com/signer-name'")?;
-    names::dns_subdomain(domain).and(names::fully_qualified_domain(domain))?;
-    path.split('.').try_for_each(names::dns_subdomain)?;
-    if name == "kubernetes.io/legacy-unknown" {
-        Err("the legacy signerName is not allowed via this API version")
-    } else {
-        Ok(())
-    }
+fn own_signer_name(name: &str) -> Verdict {
+    signer_name(name)?;
+    (name != "kubernetes.io/legacy-unknown").then_some(()).ok_or("the legacy signerName is not allowed via this API version")
 }
 
 fn validate_spec(request: Request<'_>, errors: &mut FieldErrors) {
@@ -165,7 +158,7 @@ fn validate_spec(request: Request<'_>, errors: &mut FieldErrors) {
         .iter()
         .for_each(|usage| errors.one_of(usage, USAGES));
     errors.unique(spec.usages());
-    errors.check_required(spec.signer_name(), signer_name);
+    errors.check_required(spec.signer_name(), own_signer_name);
     errors.max_length(spec.signer_name(), 571);
     errors.optional_within(spec.expiration_seconds(), 600..=i64::MAX);
 }
