@@ -55,8 +55,8 @@ pub struct Attributes<'a> {
     /// The CreateOptions, UpdateOptions or DeleteOptions; null in a connect.
     pub options: &'a Value,
     /// Whether an update comes as a patch.
-pub is_patch: bool,
-/// Whether nothing will be stored.
+    pub is_patch: bool,
+    /// Whether nothing will be stored.
     pub dry_run: bool,
     /// Who asks.
     pub user: &'a User,

@@ -113,7 +113,10 @@ impl Chain {
             .map(read_settings)
             .transpose()?
             .unwrap_or_default();
-        let mut steps = vec![("StatusWriters", Step::waiting(StatusWriters(context.clone())))];
+        let mut steps = vec![(
+            "StatusWriters",
+            Step::waiting(StatusWriters(context.clone())),
+        )];
         for (name, _, make) in PLUGINS
             .iter()
             .filter(|(name, default, _)| is_enabled(options, name, default))

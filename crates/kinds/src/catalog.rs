@@ -36,7 +36,7 @@ const GROUPS: &[fn() -> Vec<Row>] = &[
     crate::flow_control::rows,
     crate::leases::rows,
     crate::migrations::rows,
-crate::networking::rows,
+    crate::networking::rows,
     crate::placement::rows,
     crate::rbac::rows,
     crate::reviews::rows,

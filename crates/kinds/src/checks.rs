@@ -62,9 +62,20 @@ pub(crate) fn descending_path(path: &str) -> Verdict {
     }
 }
 
+const EMPTY_DRIVER_NAME: &str = "the name of a driver must not be empty";
+
+/// Only earlier releases call an empty driver name invalid as well as required.
+pub(crate) fn restate_driver_names(errors: &mut FieldErrors, features: Features) {
+    if features.has(Gate::DeclaredDeviceFaults) {
+        errors.retain(|fault| fault.detail != EMPTY_DRIVER_NAME);
+    }
+}
+
 /// The name of a storage or device driver, which may have capitals.
 pub(crate) fn validate_driver_name(name: Text<'_>, errors: &mut FieldErrors) {
-    errors.require(name);
+    if !errors.require(name) {
+        return errors.invalid(name, name, EMPTY_DRIVER_NAME);
+    }
     errors.max_length(name, 63);
     errors.check_at(name, &name.to_lowercase(), names::dns_subdomain);
 }
@@ -136,7 +147,12 @@ pub(crate) fn warn_of_cidr(text: Text<'_>, warnings: &mut Vec<String>) {
 }
 
 /// Reports the faults of a list that an annotation holds at that annotation.
-pub(crate) fn under_annotation<'a>(annotations: Dict<'a, Text<'a>>, key: &str, errors: &mut FieldErrors, validate: impl FnOnce(&mut FieldErrors)) {
+pub(crate) fn under_annotation<'a>(
+    annotations: Dict<'a, Text<'a>>,
+    key: &str,
+    errors: &mut FieldErrors,
+    validate: impl FnOnce(&mut FieldErrors),
+) {
     let mut faults = FieldErrors::new();
     validate(&mut faults);
     for mut fault in faults {

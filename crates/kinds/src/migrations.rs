@@ -17,28 +17,51 @@ pub(crate) fn rows() -> Vec<Row> {
         .validate_update(validate_progress)
         .column("Resource", |migration| {
             let resource = migration.spec().resource();
-            pintle_value::GroupResource::new(&resource.group(), &resource.resource()).to_string().into()
+            pintle_value::GroupResource::new(&resource.group(), &resource.resource())
+                .to_string()
+                .into()
         })
         .column("Status", |migration| {
-            let phases = phases(migration).filter(|phase| matches!(*phase, "Running" | "Failed" | "Succeeded"));
+            let phases = phases(migration)
+                .filter(|phase| matches!(*phase, "Running" | "Failed" | "Succeeded"));
             phases.last().unwrap_or("Unknown").into()
         });
     vec![migrations.row()]
 }
 
 fn phases(migration: StorageVersionMigration<'_>) -> impl Iterator<Item = &str> {
-    let holding = migration.status().conditions().iter().filter(|condition| condition.status() == "True");
+    let holding = migration
+        .status()
+        .conditions()
+        .iter()
+        .filter(|condition| condition.status() == "True");
     holding.map(|condition| condition.r#type().get())
 }
 
-fn validate_progress(new: StorageVersionMigration<'_>, old: StorageVersionMigration<'_>, errors: &mut FieldErrors) {
+fn validate_progress(
+    new: StorageVersionMigration<'_>,
+    old: StorageVersionMigration<'_>,
+    errors: &mut FieldErrors,
+) {
     let (version, conditions) = (new.status().resource_version(), new.status().conditions());
-    errors.refuse_if(version.starts_with('0') || !version.bytes().all(|byte| byte.is_ascii_digit()), version, "must be a resource version");
+    errors.refuse_if(
+        version.starts_with('0') || !version.bytes().all(|byte| byte.is_ascii_digit()),
+        version,
+        "must be a resource version",
+    );
     if old.status().resource_version().is_set() {
         errors.immutable(version, old.status().resource_version());
     }
     validate_conditions(conditions, errors);
-    let ends = |migration| ["Succeeded", "Failed"].map(|end| phases(migration).any(|phase| phase == end));
-    let is_undone = ends(old).into_iter().zip(ends(new)).any(|(was, is)| was && !is);
-    errors.refuse_if(ends(new) == [true, true] || is_undone, conditions, "a migration succeeds or fails, and then stays so");
+    let ends =
+        |migration| ["Succeeded", "Failed"].map(|end| phases(migration).any(|phase| phase == end));
+    let is_undone = ends(old)
+        .into_iter()
+        .zip(ends(new))
+        .any(|(was, is)| was && !is);
+    errors.refuse_if(
+        ends(new) == [true, true] || is_undone,
+        conditions,
+        "a migration succeeds or fails, and then stays so",
+    );
 }

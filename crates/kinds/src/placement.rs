@@ -154,6 +154,7 @@ fn runtime_classes() -> Row {
         .any_finalizers()
         .creates_on_update()
         .needs_version()
+        .restates(restate)
         .validate(validate_runtime_class)
         .validate_update(|new, old, errors| errors.immutable(new.handler(), old.handler()))
         .warn(|class, warnings| {
@@ -194,4 +195,23 @@ fn validate_runtime_class(class: RuntimeClass<'_>, errors: &mut FieldErrors) {
         .map(Text::get)
     });
     repeated.for_each(|toleration| errors.duplicate(toleration, toleration));
+}
+
+fn restate(errors: &mut FieldErrors, features: Features) {
+    if !features.has(Gate::DeclaredFaults) {
+        return;
+    }
+    for mut fault in std::mem::take(errors) {
+        fault.path = fault
+            .path
+            .as_str()
+            .replace("tolerations.tolerations", "tolerations")
+            .into();
+        match fault.value.as_ref().is_some_and(|value| *value == "")
+            && fault.path.as_str() == "handler"
+        {
+            true => errors.required(fault.path, ""),
+            false => errors.push(fault),
+        }
+    }
 }

@@ -45,7 +45,14 @@ fn storage_classes() -> Row {
             validate_topologies(class.allowed_topologies(), errors);
         })
         .validate_update_with(|new, old, settings, errors| {
-            let fields = |class: StorageClass<'_>| [class.parameters().cast::<Text<'_>>(), class.provisioner(), class.reclaim_policy()].map(|field| (field.field_path(), Value::from(field)));
+            let fields = |class: StorageClass<'_>| {
+                [
+                    class.parameters().cast::<Text<'_>>(),
+                    class.provisioner(),
+                    class.reclaim_policy(),
+                ]
+                .map(|field| (field.field_path(), Value::from(field)))
+            };
             for ((path, new), (_, old)) in fields(new).into_iter().zip(fields(old)) {
                 match settings.features.has(Gate::DeclaredFaults) {
                     _ if new == old => {}
@@ -280,16 +287,15 @@ fn nodes() -> Row {
                 .iter()
                 .for_each(|driver| validate_node_driver(driver, errors));
         })
-        .validate_update_with(|new, old, settings, errors| { let stored: BTreeMap<&str, CSINodeDriver<'_>> = old
+        .validate_update_with(|new, old, settings, errors| {
+            let stored: BTreeMap<&str, CSINodeDriver<'_>> = old
                 .spec()
                 .drivers()
                 .iter()
                 .map(|driver| (driver.name().get(), driver))
                 .collect();
             let has_changed = new.spec().drivers().iter().any(|driver| {
-                stored
-                    .get(driver.name().get())
-                    .is_some_and(|old| {
+                stored.get(driver.name().get()).is_some_and(|old| {
                     let mut undone = Value::from(driver);
                     if settings.features.has(Gate::MutableCSINodeAllocatableCount) {
                         undone.copy_field("allocatable", old.tree());

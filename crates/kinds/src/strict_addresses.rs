@@ -9,13 +9,19 @@ use pintle_value::ip;
 use crate::prelude::*;
 
 /// An address that is not even leniently one is another rule's fault.
-fn check<'a>(addresses: impl IntoIterator<Item = (Path, &'a str)>, settings: &Settings, errors: &mut FieldErrors) {
+fn check<'a>(
+    addresses: impl IntoIterator<Item = (Path, &'a str)>,
+    settings: &Settings,
+    errors: &mut FieldErrors,
+) {
     if !settings.features.has(Gate::StrictIPCIDRValidation) {
         return;
     }
     for (path, text) in addresses {
         let verdict = match ip::parse_cidr(text) {
-            Some(range) if range != range.trunc() => Err("must not have bits set beyond the prefix length"),
+            Some(range) if range != range.trunc() => {
+                Err("must not have bits set beyond the prefix length")
+            }
             Some(_) => ip::parse_cidr_strict(text).map(drop),
             None if ip::parse(text).is_some() => ip::parse_strict(text).map(drop),
             None => Ok(()),
@@ -32,12 +38,24 @@ fn placed(text: Text<'_>) -> (Path, &str) {
 
 pub(crate) fn pod_spec(spec: PodSpec<'_>, settings: &Settings, errors: &mut FieldErrors) {
     let aliases = spec.host_aliases().iter().map(|alias| alias.ip());
-    check(aliases.chain(spec.dns_config().nameservers()).map(placed), settings, errors);
+    check(
+        aliases.chain(spec.dns_config().nameservers()).map(placed),
+        settings,
+        errors,
+    );
 }
 
 pub(crate) fn pod_status(pod: Pod<'_>, settings: &Settings, errors: &mut FieldErrors) {
-    let addresses = pod.status().pod_ips().iter().chain(pod.status().host_ips().iter().map(View::cast));
-    check(addresses.map(|address| (address.field_path(), address.ip().get())), settings, errors);
+    let addresses = pod
+        .status()
+        .pod_ips()
+        .iter()
+        .chain(pod.status().host_ips().iter().map(View::cast));
+    check(
+        addresses.map(|address| (address.field_path(), address.ip().get())),
+        settings,
+        errors,
+    );
 }
 
 pub(crate) fn node(node: Node<'_>, settings: &Settings, errors: &mut FieldErrors) {
@@ -46,17 +64,54 @@ pub(crate) fn node(node: Node<'_>, settings: &Settings, errors: &mut FieldErrors
 
 pub(crate) fn service(service: Service<'_>, settings: &Settings, errors: &mut FieldErrors) {
     let spec = service.spec();
-    check(spec.cluster_ips().iter().chain(spec.external_ips()).map(placed), settings, errors);
+    check(
+        spec.cluster_ips()
+            .iter()
+            .chain(spec.external_ips())
+            .map(placed),
+        settings,
+        errors,
+    );
     let ranges = spec.load_balancer_source_ranges().texts().enumerate();
-    check(ranges.map(|(position, range)| (spec.field_path().child("LoadBalancerSourceRanges").index(position), range.trim())), settings, errors);
-    let annotation = service.metadata().annotations().at("service.beta.kubernetes.io/load-balancer-source-ranges");
+    check(
+        ranges.map(|(position, range)| {
+            (
+                spec.field_path()
+                    .child("LoadBalancerSourceRanges")
+                    .index(position),
+                range.trim(),
+            )
+        }),
+        settings,
+        errors,
+    );
+    let annotation = service
+        .metadata()
+        .annotations()
+        .at("service.beta.kubernetes.io/load-balancer-source-ranges");
     if spec.load_balancer_source_ranges().is_empty() && annotation.is_set() {
-        check(annotation.get().split(',').map(|range| (annotation.field_path(), range.trim())), settings, errors);
+        check(
+            annotation
+                .get()
+                .split(',')
+                .map(|range| (annotation.field_path(), range.trim())),
+            settings,
+            errors,
+        );
     }
 }
 
 pub(crate) fn service_status(service: Service<'_>, settings: &Settings, errors: &mut FieldErrors) {
-    check(service.status().load_balancer().ingress().iter().map(|ingress| placed(ingress.ip())), settings, errors);
+    check(
+        service
+            .status()
+            .load_balancer()
+            .ingress()
+            .iter()
+            .map(|ingress| placed(ingress.ip())),
+        settings,
+        errors,
+    );
 }
 
 pub(crate) fn ingress_status(ingress: Ingress<'_>, settings: &Settings, errors: &mut FieldErrors) {
@@ -64,17 +119,54 @@ pub(crate) fn ingress_status(ingress: Ingress<'_>, settings: &Settings, errors: 
 }
 
 pub(crate) fn endpoints(endpoints: Endpoints<'_>, settings: &Settings, errors: &mut FieldErrors) {
-    let addresses = endpoints.subsets().iter().flat_map(|subset| subset.addresses().iter().chain(subset.not_ready_addresses()));
-    check(addresses.map(|address| placed(address.ip())), settings, errors);
+    let addresses = endpoints.subsets().iter().flat_map(|subset| {
+        subset
+            .addresses()
+            .iter()
+            .chain(subset.not_ready_addresses())
+    });
+    check(
+        addresses.map(|address| placed(address.ip())),
+        settings,
+        errors,
+    );
 }
 
-pub(crate) fn endpoint_slice(slice: EndpointSlice<'_>, settings: &Settings, errors: &mut FieldErrors) {
-    let endpoints = slice.endpoints().iter().filter(|_| slice.address_type() != "FQDN");
-    check(endpoints.flat_map(|endpoint| endpoint.addresses()).map(placed), settings, errors);
+pub(crate) fn endpoint_slice(
+    slice: EndpointSlice<'_>,
+    settings: &Settings,
+    errors: &mut FieldErrors,
+) {
+    let endpoints = slice
+        .endpoints()
+        .iter()
+        .filter(|_| slice.address_type() != "FQDN");
+    check(
+        endpoints
+            .flat_map(|endpoint| endpoint.addresses())
+            .map(placed),
+        settings,
+        errors,
+    );
 }
 
-pub(crate) fn network_policy(policy: NetworkPolicy<'_>, settings: &Settings, errors: &mut FieldErrors) {
-    let peers = policy.spec().ingress().iter().flat_map(|rule| rule.from()).chain(policy.spec().egress().iter().flat_map(|rule| rule.to()));
+pub(crate) fn network_policy(
+    policy: NetworkPolicy<'_>,
+    settings: &Settings,
+    errors: &mut FieldErrors,
+) {
+    let peers = policy
+        .spec()
+        .ingress()
+        .iter()
+        .flat_map(|rule| rule.from())
+        .chain(policy.spec().egress().iter().flat_map(|rule| rule.to()));
     let blocks = peers.filter_map(|peer| peer.ip_block().present());
-    check(blocks.flat_map(|block| block.except().iter().chain([block.cidr()])).map(placed), settings, errors);
+    check(
+        blocks
+            .flat_map(|block| block.except().iter().chain([block.cidr()]))
+            .map(placed),
+        settings,
+        errors,
+    );
 }

@@ -42,6 +42,7 @@ impl Submission<'_> {
             exchanged: row,
             namespace: if is_namespace { name } else { self.namespace },
             name,
+            is_patch: self.options.is_patch,
             names_object: self.names_object,
             old,
             options,

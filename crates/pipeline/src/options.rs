@@ -44,6 +44,8 @@ pub struct WriteOptions {
     pub as_create: Value,
     /// The same if it updates.
     pub as_update: Value,
+    /// Whether the request is a patch.
+    pub is_patch: bool,
 }
 
 impl WriteOptions {
@@ -59,6 +61,7 @@ impl WriteOptions {
             field_manager: field_manager.into(),
             as_create: typed("CreateOptions"),
             as_update: typed("UpdateOptions"),
+            is_patch: false,
             ..WriteOptions::default()
         }
     }

@@ -39,7 +39,9 @@ impl SignerPermission {
             return Ok(());
         }
         let (verb, signer) = (self.verb, old.spec().signer_name().get());
-        if super::signers::may_act_for(&self.context, request, verb, signer).await { return Ok(()); }
+        if super::signers::may_act_for(&self.context, request, verb, signer).await {
+            return Ok(());
+        }
         Err(request.forbidden(
             object,
             format_args!("user not permitted to {verb} requests with signerName {signer:?}"),

@@ -17,10 +17,10 @@ mod priority;
 mod quota;
 mod runtime_classes;
 mod service_accounts;
-mod storage;
-mod tolerations;
 mod signers;
 mod status_writers;
+mod storage;
+mod tolerations;
 
 pub(crate) use certificates::{SignerPermission, SubjectRestriction};
 pub(crate) use escalation::Escalation;
@@ -40,12 +40,12 @@ pub(crate) use priority::Priority;
 pub(crate) use quota::Quota;
 pub(crate) use runtime_classes::RuntimeClasses;
 pub(crate) use service_accounts::ServiceAccounts;
+pub(crate) use signers::BundleAttestation;
+pub(crate) use status_writers::StatusWriters;
 pub(crate) use storage::{ClaimResize, DefaultStorageClass, StorageProtection};
 pub(crate) use tolerations::{
     DefaultTolerations, ExtendedResourceTolerations, TolerationRestriction,
 };
-pub(crate) use signers::BundleAttestation;
-pub(crate) use status_writers::StatusWriters;
 
 /// What nearly every plugin uses.
 mod prelude {

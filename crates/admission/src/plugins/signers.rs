@@ -8,9 +8,24 @@ use super::prelude::*;
 const GROUP: &str = "certificates.k8s.io";
 
 /// Whether the user has a verb on the signer, or on all of its domain.
-pub(super) async fn may_act_for(context: &Context, request: &Attributes<'_>, verb: &str, signer: &str) -> bool {
-    for name in [signer, &format!("{}/*", signer.split('/').next().unwrap_or_default())] {
-        let access = Access { verb, group: GROUP, version: "*", resource: "signers", name, ..Access::default() };
+pub(super) async fn may_act_for(
+    context: &Context,
+    request: &Attributes<'_>,
+    verb: &str,
+    signer: &str,
+) -> bool {
+    for name in [
+        signer,
+        &format!("{}/*", signer.split('/').next().unwrap_or_default()),
+    ] {
+        let access = Access {
+            verb,
+            group: GROUP,
+            version: "*",
+            resource: "signers",
+            name,
+            ..Access::default()
+        };
         if context.allows(request.user, access).await {
             return true;
         }
@@ -31,7 +46,9 @@ impl BundleAttestation {
         {
             return Ok(());
         }
-        if may_act_for(&self.0, request, "attest", signer).await { return Ok(()); }
+        if may_act_for(&self.0, request, "attest", signer).await {
+            return Ok(());
+        }
         Err(request.forbidden(
             object,
             format_args!("user not permitted to attest for signerName {signer:?}"),

@@ -118,6 +118,7 @@ impl Cluster {
             exchanged: table.resource(),
             namespace: sent.namespace(),
             name: sent.name(),
+            is_patch: false,
             names_object: old.is_some(),
             old: old.as_ref(),
             options: &NULL,

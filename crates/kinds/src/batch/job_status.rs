@@ -77,7 +77,11 @@ pub(super) fn validate_progress(
         && !job.spec().suspend().get()
     {
         const WHY: &str = "cannot be changed or removed unless the job is suspended";
-        if settings.features.has(Gate::JobStartTimeInvalid) { errors.invalid(new.start_time(), new.start_time(), WHY) } else { errors.required(new.start_time(), WHY) }
+        if settings.features.has(Gate::JobStartTimeInvalid) {
+            errors.invalid(new.start_time(), new.start_time(), WHY)
+        } else {
+            errors.required(new.start_time(), WHY)
+        }
     }
 }
 

@@ -220,21 +220,50 @@ fn validate_update(job: Job<'_>, stored: Job<'_>, settings: &Settings, errors: &
 
     let status = stored.status();
     let is_unstarted = old.suspend().get() && !status.start_time().is_set();
-    let has_stopped = status.conditions().iter().any(|condition| condition.r#type() == "Suspended" && condition.status() == "True");
-    let is_at_rest = (is_unstarted || (old.suspend().get() && has_stopped)) && status.active().get() == 0;
+    let has_stopped = status
+        .conditions()
+        .iter()
+        .any(|condition| condition.r#type() == "Suspended" && condition.status() == "True");
+    let is_at_rest =
+        (is_unstarted || (old.suspend().get() && has_stopped)) && status.active().get() == 0;
     let mut undone = Value::from(new.template());
-    if if settings.features.has(Gate::MutableSchedulingDirectivesForSuspendedJobs) { is_at_rest } else { is_unstarted } {
+    if if settings
+        .features
+        .has(Gate::MutableSchedulingDirectivesForSuspendedJobs)
+    {
+        is_at_rest
+    } else {
+        is_unstarted
+    } {
         undo_placement(PodTemplateSpecMut::new(&mut undone), old);
     }
-    if !(is_at_rest && settings.features.has(Gate::MutablePodResourcesForSuspendedJobs)) {
-        return errors.refuse_if(!same(View::new(&undone), old.template()), new.template(), "field is immutable");
+    if !(is_at_rest
+        && settings
+            .features
+            .has(Gate::MutablePodResourcesForSuspendedJobs))
+    {
+        return errors.refuse_if(
+            !same(View::new(&undone), old.template()),
+            new.template(),
+            "field is immutable",
+        );
     }
     let mut template = PodTemplateSpecMut::new(&mut undone);
     let mut spec = template.spec();
     let stored = old.template().spec();
-    spec.containers().each().zip(stored.containers()).for_each(|(mut own, old)| own.resources().copy_from(old.resources()));
-    spec.init_containers().each().zip(stored.init_containers()).for_each(|(mut own, old)| own.resources().copy_from(old.resources()));
-    errors.refuse_if(!same(spec.view(), stored), new.template().spec(), "field is immutable");
+    spec.containers()
+        .each()
+        .zip(stored.containers())
+        .for_each(|(mut own, old)| own.resources().copy_from(old.resources()));
+    spec.init_containers()
+        .each()
+        .zip(stored.init_containers())
+        .for_each(|(mut own, old)| own.resources().copy_from(old.resources()));
+    errors.refuse_if(
+        !same(spec.view(), stored),
+        new.template().spec(),
+        "field is immutable",
+    );
 }
 
 /// A queueing system may decide where a Job runs, until it first starts.

@@ -17,18 +17,31 @@ pub(super) fn row() -> Row {
         .needs_version()
         .named(bundle_name)
         .validate(validate)
-        .validate_update(|new, old, errors| errors.immutable(new.spec().signer_name(), old.spec().signer_name()))
+        .validate_update(|new, old, errors| {
+            errors.immutable(new.spec().signer_name(), old.spec().signer_name())
+        })
         .refuses_namespace_selector()
-        .selectable("spec.signerName", |bundle| bundle.spec().signer_name().get().into())
-        .column("SignerName", |bundle| cells::or_none(bundle.spec().signer_name()))
+        .selectable("spec.signerName", |bundle| {
+            bundle.spec().signer_name().get().into()
+        })
+        .column("SignerName", |bundle| {
+            cells::or_none(bundle.spec().signer_name())
+        })
         .row()
 }
 
 fn validate(bundle: ClusterTrustBundle<'_>, errors: &mut FieldErrors) {
     let (signer, anchors) = (bundle.spec().signer_name(), bundle.spec().trust_bundle());
     errors.check_filled(signer, signer_name);
-    for name in [bundle.metadata().name(), bundle.metadata().generate_name()].into_iter().filter(|name| name.is_set()) {
-        let is_proper = name.rsplit_once(':').map(|(prefix, _)| prefix) == signer.opt().map(|signer| signer.replace('/', ":")).as_deref();
+    for name in [bundle.metadata().name(), bundle.metadata().generate_name()]
+        .into_iter()
+        .filter(|name| name.is_set())
+    {
+        let is_proper = name.rsplit_once(':').map(|(prefix, _)| prefix)
+            == signer
+                .opt()
+                .map(|signer| signer.replace('/', ":"))
+                .as_deref();
         errors.refuse_if(!is_proper, name, "must start with the signer's name, with ':' for '/' and after it, and have no other ':'");
     }
     if anchors.len() > MAX_BYTES {
@@ -41,7 +54,8 @@ fn validate(bundle: ClusterTrustBundle<'_>, errors: &mut FieldErrors) {
 fn trust_anchors(text: &str) -> Verdict {
     let mut seen = BTreeSet::new();
     for block in pem::blocks(text.as_bytes()) {
-        let is_authority = Certificate::from_der(&block.der).is_ok_and(|certificate| certificate.is_authority());
+        let is_authority =
+            Certificate::from_der(&block.der).is_ok_and(|certificate| certificate.is_authority());
         if block.label != "CERTIFICATE" || block.has_headers || !is_authority {
             return Err("each PEM block must be the CERTIFICATE of an authority, without headers");
         }
@@ -49,5 +63,9 @@ fn trust_anchors(text: &str) -> Verdict {
             return Err("must not have the same certificate twice");
         }
     }
-    if seen.is_empty() { Err("at least one trust anchor must be provided") } else { Ok(()) }
+    if seen.is_empty() {
+        Err("at least one trust anchor must be provided")
+    } else {
+        Ok(())
+    }
 }

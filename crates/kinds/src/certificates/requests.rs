@@ -145,7 +145,9 @@ fn stamp_conditions(
 
 fn own_signer_name(name: &str) -> Verdict {
     signer_name(name)?;
-    (name != "kubernetes.io/legacy-unknown").then_some(()).ok_or("the legacy signerName is not allowed via this API version")
+    (name != "kubernetes.io/legacy-unknown")
+        .then_some(())
+        .ok_or("the legacy signerName is not allowed via this API version")
 }
 
 fn validate_spec(request: Request<'_>, errors: &mut FieldErrors) {

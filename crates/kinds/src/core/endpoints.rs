@@ -7,7 +7,8 @@ use crate::checks::{PROTOCOLS, routable_ip, warn_of_ip};
 use crate::prelude::*;
 
 pub(super) fn row() -> Row {
-    Kind::<Endpoints>::namespaced("endpoints").validate_with(crate::strict_addresses::endpoints)
+    Kind::<Endpoints>::namespaced("endpoints")
+        .validate_with(crate::strict_addresses::endpoints)
         .short_names(&["ep"])
         .stored_under("services/endpoints")
         .creates_on_update()

@@ -71,7 +71,8 @@ fn service_accounts() -> Row {
             "authentication.k8s.io/v1",
             "TokenRequest",
         )
-        .column("Secrets", |account| account.secrets().len().into()).shown("..35")
+        .column("Secrets", |account| account.secrets().len().into())
+        .shown("..35")
         .age()
         .row()
 }

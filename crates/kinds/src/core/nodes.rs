@@ -3,12 +3,12 @@
 use std::collections::BTreeSet;
 
 use pintle_api::Type;
+use pintle_api::core_v1::*;
 use pintle_schema::Schema;
 use pintle_schema::json::decode_leniently;
-use pintle_api::core_v1::{Node, NodeMut, NodeSpec};
 use pintle_value::ip;
 
-use crate::checks::{under_annotation, one_of_each_family, warn_of_cidr};
+use crate::checks::{one_of_each_family, under_annotation, warn_of_cidr};
 use crate::pod::TAINT_EFFECTS;
 use crate::prelude::*;
 use crate::resources::{is_plainly_whole, round_up, validate_amount};
@@ -17,7 +17,8 @@ const TAINTS_ANNOTATION: &str = "scheduler.alpha.kubernetes.io/taints";
 const AVOID_PODS: &str = "scheduler.alpha.kubernetes.io/preferAvoidPods";
 
 pub(super) fn row() -> Row {
-    Kind::<Node>::cluster("nodes").validate_with(crate::strict_addresses::node)
+    Kind::<Node>::cluster("nodes")
+        .validate_with(crate::strict_addresses::node)
         .short_names(&["no"])
         .stored_under("minions")
         .defaults(default)
@@ -61,10 +62,15 @@ pub(super) fn row() -> Row {
         })
         .wide("Kernel-Version", |node| {
             cells::or(node.status().node_info().kernel_version(), "<unknown>")
-        }).shown("..36")
+        })
+        .shown("..36")
         .wide("Kernel-Version", |node| {
             let info = node.status().node_info();
-            let kernel = info.kernel_version().opt().filter(|text| !text.is_empty()).unwrap_or("<unknown>");
+            let kernel = info
+                .kernel_version()
+                .opt()
+                .filter(|text| !text.is_empty())
+                .unwrap_or("<unknown>");
             match info.architecture().get() {
                 "" => kernel.into(),
                 architecture => format!("{kernel} ({architecture})").into(),
@@ -147,7 +153,8 @@ fn validate_taints<'a>(taints: List<'a, Taint<'a>>, errors: &mut FieldErrors) {
         errors.check(taint.value(), names::label_value);
         errors.required_one_of(taint.effect(), TAINT_EFFECTS);
     }
-    repeats(taints, |taint| (taint.key().get(), taint.effect().get())).for_each(|taint| errors.duplicate(taint, taint));
+    repeats(taints, |taint| (taint.key().get(), taint.effect().get()))
+        .for_each(|taint| errors.duplicate(taint, taint));
 }
 
 /// The annotations that were once what fields are now.
@@ -156,30 +163,57 @@ fn validate_annotations(node: Node<'_>, errors: &mut FieldErrors) {
     let annotations = node.metadata().annotations();
     let filled = |key| node.tree().annotation(key).filter(|text| !text.is_empty());
     match filled(TAINTS_ANNOTATION).map(|text| decode_leniently(&TAINTS, text)) {
-        Some(Ok(taints)) => under_annotation(annotations, TAINTS_ANNOTATION, errors, |faults| validate_taints(List::new(&taints), faults)),
+        Some(Ok(taints)) => under_annotation(annotations, TAINTS_ANNOTATION, errors, |faults| {
+            validate_taints(List::new(&taints), faults)
+        }),
         Some(Err(problem)) => errors.invalid(annotations, TAINTS_ANNOTATION, problem),
         None => {}
     }
-    match filled(AVOID_PODS).map(|text| decode_leniently(<AvoidPods<'static> as Type>::SCHEMA, text)) {
+    match filled(AVOID_PODS)
+        .map(|text| decode_leniently(<AvoidPods<'static> as Type>::SCHEMA, text))
+    {
         Some(Ok(avoided)) => {
-            for (position, entry) in AvoidPods::new(&avoided).prefer_avoid_pods().iter().enumerate() {
-                let at = annotations.field_path().child(AVOID_PODS).index(position).child("PodSignature");
+            for (position, entry) in AvoidPods::new(&avoided)
+                .prefer_avoid_pods()
+                .iter()
+                .enumerate()
+            {
+                let at = annotations
+                    .field_path()
+                    .child(AVOID_PODS)
+                    .index(position)
+                    .child("PodSignature");
                 match entry.pod_signature().pod_controller().present() {
                     None => errors.required(at, ""),
                     Some(owner) if owner.controller().get() => {}
-                    Some(_) => errors.invalid(at.child("PodController").child("Controller"), false, "must point to a controller"),
+                    Some(_) => errors.invalid(
+                        at.child("PodController").child("Controller"),
+                        false,
+                        "must point to a controller",
+                    ),
                 }
             }
         }
-        Some(Err(problem)) => errors.invalid(annotations.field_path().child("AvoidPods"), AVOID_PODS, problem),
+        Some(Err(problem)) => errors.invalid(
+            annotations.field_path().child("AvoidPods"),
+            AVOID_PODS,
+            problem,
+        ),
         None => {}
     }
 }
 
 fn feature_name(name: &str) -> names::Verdict {
-    let is_word = |part: &str| part.starts_with(|first: char| first.is_ascii_alphabetic()) && part.bytes().all(|byte| byte.is_ascii_alphanumeric());
-    let is_valid = name.len() <= 253 && name.starts_with(|first: char| first.is_ascii_uppercase()) && name.split('/').all(is_word);
-    is_valid.then_some(()).ok_or("must be like MyFeature or MyFeature/mySubFeature, in at most 253 characters")
+    let is_word = |part: &str| {
+        part.starts_with(|first: char| first.is_ascii_alphabetic())
+            && part.bytes().all(|byte| byte.is_ascii_alphanumeric())
+    };
+    let is_valid = name.len() <= 253
+        && name.starts_with(|first: char| first.is_ascii_uppercase())
+        && name.split('/').all(is_word);
+    is_valid
+        .then_some(())
+        .ok_or("must be like MyFeature or MyFeature/mySubFeature, in at most 253 characters")
 }
 
 fn validate_update(node: Node<'_>, stored: Node<'_>, errors: &mut FieldErrors) {

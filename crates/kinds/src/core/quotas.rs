@@ -27,7 +27,8 @@ const COMPUTE: [&str; 6] = [
 ];
 
 pub(super) fn row() -> Row {
-    Kind::<ResourceQuota>::namespaced("resourcequotas").warn_with(warn_of_requests)
+    Kind::<ResourceQuota>::namespaced("resourcequotas")
+        .warn_with(warn_of_requests)
         .short_names(&["quota"])
         .returns_deleted()
         .defaults(|mut quota| {
@@ -166,14 +167,26 @@ fn usage(quota: ResourceQuota<'_>, of_limits: bool) -> Value {
     .into()
 }
 
-fn warn_of_requests(quota: ResourceQuota<'_>, old: Option<ResourceQuota<'_>>, features: Features, warnings: &mut Vec<String>) {
+fn warn_of_requests(
+    quota: ResourceQuota<'_>,
+    old: Option<ResourceQuota<'_>>,
+    features: Features,
+    warnings: &mut Vec<String>,
+) {
     let hard = |name: String| Some((quota.spec().hard().at(&name).opt()?, name));
-    for name in ["cpu", "memory", "storage", "ephemeral-storage"].into_iter().filter(|_| old.is_none() && features.has(Gate::QuotaWarnsOfRequests)) {
+    for name in ["cpu", "memory", "storage", "ephemeral-storage"]
+        .into_iter()
+        .filter(|_| old.is_none() && features.has(Gate::QuotaWarnsOfRequests))
+    {
         let bare = || hard(name.into()).filter(|_| matches!(name, "cpu" | "memory"));
-        if let Some(((request, requested), (limit, limited))) = hard(format!("requests.{name}")).or_else(bare).zip(hard(format!("limits.{name}")))
+        if let Some(((request, requested), (limit, limited))) = hard(format!("requests.{name}"))
+            .or_else(bare)
+            .zip(hard(format!("limits.{name}")))
             && request > limit
         {
-            warnings.push(format!("ResourceQuota {requested} ({request}) should be less than {limited} ({limit})"));
+            warnings.push(format!(
+                "ResourceQuota {requested} ({request}) should be less than {limited} ({limit})"
+            ));
         }
     }
 }

@@ -15,7 +15,10 @@ const TOPOLOGY_HINTS: &str = "service.kubernetes.io/topology-aware-hints";
 const TRAFFIC_POLICIES: &[&str] = &["Cluster", "Local"];
 
 pub(super) fn row() -> Row {
-    let services = Kind::<Service>::namespaced("services").validate_with(crate::strict_addresses::service).named_with(Gate::RelaxedServiceNameValidation, names::dns_label).warn_with(warn_of_deprecations)
+    let services = Kind::<Service>::namespaced("services")
+        .validate_with(crate::strict_addresses::service)
+        .named_with(Gate::RelaxedServiceNameValidation, names::dns_label)
+        .warn_with(warn_of_deprecations)
         .short_names(&["svc"])
         .categories(&["all"])
         .stored_under("services/specs")
@@ -32,7 +35,8 @@ pub(super) fn row() -> Row {
         .validate_update(service_updates::validate_update)
         .warn(warn)
         .status()
-        .validate_with(crate::strict_addresses::service_status).validate_with(validate_status)
+        .validate_with(crate::strict_addresses::service_status)
+        .validate_with(validate_status)
         .warn(|service, warnings| {
             service
                 .status()
@@ -405,12 +409,26 @@ fn warn(service: Service<'_>, warnings: &mut Vec<String>) {
         .for_each(|range| warn_of_cidr(range, warnings));
 }
 
-fn warn_of_deprecations(service: Service<'_>, _: Option<Service<'_>>, features: Features, warnings: &mut Vec<String>) {
+fn warn_of_deprecations(
+    service: Service<'_>,
+    _: Option<Service<'_>>,
+    features: Features,
+    warnings: &mut Vec<String>,
+) {
     let spec = service.spec();
-    if features.has(Gate::ExternalIPsDeprecated) && spec.external_ips().is_set() && spec.cluster_ip() != "None" && spec.r#type() != "ExternalName" {
-        warnings.push("spec.externalIPs is deprecated and may no longer be implemented in some clusters".into());
+    if features.has(Gate::ExternalIPsDeprecated)
+        && spec.external_ips().is_set()
+        && spec.cluster_ip() != "None"
+        && spec.r#type() != "ExternalName"
+    {
+        warnings.push(
+            "spec.externalIPs is deprecated and may no longer be implemented in some clusters"
+                .into(),
+        );
     }
     if features.has(Gate::PreferCloseDeprecated) && spec.traffic_distribution() == "PreferClose" {
-        warnings.push(r#"spec.trafficDistribution: "PreferClose" is deprecated; use "PreferSameZone""#.into());
+        warnings.push(
+            r#"spec.trafficDistribution: "PreferClose" is deprecated; use "PreferSameZone""#.into(),
+        );
     }
 }

@@ -7,15 +7,21 @@ use pintle_value::ip;
 
 use pintle_api::resource_v1::*;
 
-use crate::checks::validate_driver_name;
 use super::shared::*;
+use crate::checks::validate_driver_name;
 use crate::prelude::*;
 use crate::selectors::validate_node_selector;
 
 /// A result and a device's status name a device by the same three fields.
 fn device_id<'a>(device: impl View<'a>) -> [&'a str; 4] {
     let device = device.cast::<AllocatedDeviceStatus<'a>>();
-    [device.driver(), device.pool(), device.device(), device.share_id()].map(Text::get)
+    [
+        device.driver(),
+        device.pool(),
+        device.device(),
+        device.share_id(),
+    ]
+    .map(Text::get)
 }
 
 fn allocated(claim: ResourceClaim<'_>) -> BTreeSet<[&str; 4]> {
@@ -100,8 +106,12 @@ fn validate_device_id(device: AllocatedDeviceStatus<'_>, errors: &mut FieldError
     validate_pool_name(device.pool(), errors);
     errors.check(device.device(), names::dns_label);
     errors.check_optional(device.share_id(), |id| {
-        let is_uuid = pintle_cel::formats::is_uuid(id, None) && id.len() == 36 && !id.contains(char::is_uppercase);
-        is_uuid.then_some(()).ok_or("must be a lowercase UUID in 8-4-4-4-12 format")
+        let is_uuid = pintle_cel::formats::is_uuid(id, None)
+            && id.len() == 36
+            && !id.contains(char::is_uppercase);
+        is_uuid
+            .then_some(())
+            .ok_or("must be a lowercase UUID in 8-4-4-4-12 format")
     });
 }
 
@@ -113,7 +123,11 @@ fn validate_allocation(
     for result in bounded(allocation.devices().results(), MAX_ITEMS, errors) {
         validate_request_name(result.request(), devices, errors);
         validate_device_id(result.cast(), errors);
-validate_binding(result.binding_conditions(), result.binding_failure_conditions(), errors);
+        validate_binding(
+            result.binding_conditions(),
+            result.binding_failure_conditions(),
+            errors,
+        );
     }
     for config in bounded(allocation.devices().config(), 2 * MAX_ITEMS, errors) {
         errors.required_one_of(config.source(), &["FromClaim", "FromClass"]);

@@ -12,7 +12,9 @@ use crate::prelude::*;
 pub(super) fn claims() -> Row {
     device_kind(Kind::<ResourceClaim>::namespaced("resourceclaims"))
         .defaults(|mut claim| default_spec(claim.spec()))
-        .validate_with(|claim, settings, errors| validate_devices(claim.spec().devices(), settings.features, errors))
+        .validate_with(|claim, settings, errors| {
+            validate_devices(claim.spec().devices(), settings.features, errors)
+        })
         .validate_update(|new, old, errors| errors.immutable(new.spec(), old.spec()))
         .status_keeping(&["spec", "metadata"])
         .never_manages(&["spec"])
@@ -61,7 +63,10 @@ fn default_spec(mut spec: ResourceClaimSpecMut<'_>) {
         if request.view().allocation_mode() == "ExactCount" {
             request.count().default_if_zero(1);
         }
-request.tolerations().each().for_each(|mut toleration| toleration.operator().default_if_zero("Equal"));
+        request
+            .tolerations()
+            .each()
+            .for_each(|mut toleration| toleration.operator().default_if_zero("Equal"));
     }
     for mut request in spec.devices().requests().each() {
         request
@@ -80,10 +85,18 @@ fn validate_devices(devices: DeviceClaim<'_>, features: Features, errors: &mut F
     errors.unique(devices.requests().iter().map(DeviceRequest::name));
     for constraint in bounded(devices.constraints(), MAX_ITEMS, errors) {
         validate_request_names(constraint.requests(), devices, errors);
-        let attribute = constraint.match_attribute().present().or(constraint.distinct_attribute().present());
+        let attribute = constraint
+            .match_attribute()
+            .present()
+            .or(constraint.distinct_attribute().present());
         if attribute.is_none() && features.has(Gate::DRAConsumableCapacity) {
-            errors.required(constraint, "exactly one of `matchAttribute` and `distinctAttribute` is required");
-        } else if let Some(attribute) = attribute.or_else(|| errors.require_set(constraint.match_attribute())) {
+            errors.required(
+                constraint,
+                "exactly one of `matchAttribute` and `distinctAttribute` is required",
+            );
+        } else if let Some(attribute) =
+            attribute.or_else(|| errors.require_set(constraint.match_attribute()))
+        {
             validate_attribute_name(attribute, &attribute, errors);
             errors.refuse_if(
                 !attribute.is_empty() && !attribute.contains('/'),
@@ -127,7 +140,7 @@ fn validate_request(request: DeviceRequest<'_>, errors: &mut FieldErrors) {
 fn validate_selection(request: DeviceSubRequest<'_>, errors: &mut FieldErrors) {
     errors.check_required(request.device_class_name(), names::dns_subdomain);
     validate_selectors(request.selectors(), errors);
-super::taints::validate_tolerations(request.tolerations(), errors);
+    super::taints::validate_tolerations(request.tolerations(), errors);
     match request.allocation_mode().get() {
         "All" => errors.refuse_if(
             request.count().is_set(),
@@ -138,4 +151,3 @@ super::taints::validate_tolerations(request.tolerations(), errors);
         _ => errors.one_of(request.allocation_mode(), &["All", "ExactCount"]),
     }
 }
-

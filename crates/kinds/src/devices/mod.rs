@@ -21,8 +21,12 @@ pub(crate) fn rows() -> Vec<Row> {
         .generation()
         .validate(|class, errors| {
             let name = class.spec().extended_resource_name();
-errors.refuse_if(name.is_set() && !is_extended(&name), name, "must be a valid extended resource name");
-validate_selectors(class.spec().selectors(), errors);
+            errors.refuse_if(
+                name.is_set() && !is_extended(&name),
+                name,
+                "must be a valid extended resource name",
+            );
+            validate_selectors(class.spec().selectors(), errors);
             bounded(class.spec().config(), MAX_ITEMS, errors)
                 .for_each(|config| validate_config(config.cast(), errors));
         })
@@ -31,7 +35,7 @@ validate_selectors(class.spec().selectors(), errors);
         classes.row(),
         claims::claims(),
         claims::templates(),
-        slices::row(), taints::rules(),
+        slices::row(),
+        taints::rules(),
     ]
 }
-

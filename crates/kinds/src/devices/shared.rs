@@ -1,7 +1,9 @@
 //! The checks that the device kinds share.
 
-use pintle_api::resource_v1::{CELDeviceSelector, DeviceClaim, DeviceRequest, DeviceConfiguration, DeviceSelector};
 use pintle_api::Type;
+use pintle_api::resource_v1::{
+    CELDeviceSelector, DeviceClaim, DeviceConfiguration, DeviceRequest, DeviceSelector,
+};
 use pintle_cel::{DEVICE_SELECTOR_COST_LIMIT, Env, Expect};
 use pintle_value::ErrorKind;
 use pintle_value::names::Verdict;
@@ -13,7 +15,9 @@ pub(super) const MAX_ITEMS: usize = 32;
 const MAX_TEXT_BYTES: usize = 10 << 10;
 
 pub(super) fn device_kind<T: Type + 'static>(kind: Kind<T>) -> Kind<T> {
-    kind.returns_deleted().restates(restate).converts(super::v1beta1::convert)
+    kind.returns_deleted()
+        .restates(restate)
+        .converts(super::v1beta1::convert)
 }
 
 /// Earlier releases call a list too long, and blame a repeated item's key rather than the item.
@@ -24,7 +28,11 @@ fn restate(errors: &mut FieldErrors, features: Features) {
     for mut fault in std::mem::take(errors) {
         if fault.kind == ErrorKind::TooLong && fault.detail.ends_with(" items") {
             fault.kind = ErrorKind::TooMany;
-        } else if let (ErrorKind::Duplicate, Some((item, "name" | "uid" | "deviceID" | "counterSet"))) = (fault.kind, fault.path.as_str().rsplit_once('.')) {
+        } else if let (
+            ErrorKind::Duplicate,
+            Some((item, "name" | "uid" | "deviceID" | "counterSet")),
+        ) = (fault.kind, fault.path.as_str().rsplit_once('.'))
+        {
             fault.path = item.to_owned().into();
         }
         errors.push(fault);
@@ -32,14 +40,26 @@ fn restate(errors: &mut FieldErrors, features: Features) {
 }
 
 /// The conditions that bind a device, and those that mean that binding has failed.
-pub(super) fn validate_binding<'a>(wanted: List<'a, Text<'a>>, failures: List<'a, Text<'a>>, errors: &mut FieldErrors) {
+pub(super) fn validate_binding<'a>(
+    wanted: List<'a, Text<'a>>,
+    failures: List<'a, Text<'a>>,
+    errors: &mut FieldErrors,
+) {
     for (own, other) in [(wanted, failures), (failures, wanted)] {
         bounded(own, 4, errors).for_each(|name| errors.check(name, names::qualified_name));
         errors.unique(own);
-        errors.refuse_if(own.is_empty() && !other.is_empty(), own, "bindingConditions and bindingFailureConditions must be set together");
+        errors.refuse_if(
+            own.is_empty() && !other.is_empty(),
+            own,
+            "bindingConditions and bindingFailureConditions must be set together",
+        );
     }
     for failure in failures {
-        errors.refuse_if(wanted.contains(&failure), failure, "must not be one of the bindingConditions");
+        errors.refuse_if(
+            wanted.contains(&failure),
+            failure,
+            "must not be one of the bindingConditions",
+        );
     }
 }
 
@@ -60,7 +80,10 @@ pub(super) fn bounded<'a, T: View<'a>>(
     list.iter().take(limit)
 }
 
-pub(super) fn validate_selectors<'a>(selectors: List<'a, DeviceSelector<'a>>, errors: &mut FieldErrors) {
+pub(super) fn validate_selectors<'a>(
+    selectors: List<'a, DeviceSelector<'a>>,
+    errors: &mut FieldErrors,
+) {
     for selector in bounded(selectors, MAX_ITEMS, errors) {
         let Some(expression) = errors
             .require_set(selector.cel())
@@ -107,7 +130,11 @@ pub(super) fn validate_pool_name(name: Text<'_>, errors: &mut FieldErrors) {
 }
 
 /// The name of an attribute or a capacity: an identifier, after an optional domain.
-pub(super) fn validate_attribute_name(at: impl Into<Path> + Copy, name: &str, errors: &mut FieldErrors) {
+pub(super) fn validate_attribute_name(
+    at: impl Into<Path> + Copy,
+    name: &str,
+    errors: &mut FieldErrors,
+) {
     let domain_rule = |domain: &str| -> Verdict { names::dns_subdomain(&domain.to_lowercase()) };
     let (domain, identifier) = name
         .split_once('/')

@@ -19,15 +19,29 @@ pub(super) fn rules() -> Row {
         .prepare(|mut rule, old, _| {
             // Eviction counts from when the effect began.
             let taint = rule.view().spec().taint();
-            if old.is_some_and(|old| old.spec().taint().effect() != taint.effect().get() && old.spec().taint().time_added().tree() == taint.time_added().tree()) {
-                rule.spec().taint().time_added().set(Time::now().to_rfc3339());
+            if old.is_some_and(|old| {
+                old.spec().taint().effect() != taint.effect().get()
+                    && old.spec().taint().time_added().tree() == taint.time_added().tree()
+            }) {
+                rule.spec()
+                    .taint()
+                    .time_added()
+                    .set(Time::now().to_rfc3339());
             }
         })
         .generation()
         .validate(|rule, errors| {
             let selector = rule.spec().device_selector();
-            selector.driver().present().into_iter().for_each(|driver| validate_driver_name(driver, errors));
-            selector.pool().present().into_iter().for_each(|pool| validate_pool_name(pool, errors));
+            selector
+                .driver()
+                .present()
+                .into_iter()
+                .for_each(|driver| validate_driver_name(driver, errors));
+            selector
+                .pool()
+                .present()
+                .into_iter()
+                .for_each(|pool| validate_pool_name(pool, errors));
             errors.check_optional(selector.device(), names::dns_label);
             validate_taint(rule.spec().taint().cast(), errors);
         })
@@ -39,7 +53,9 @@ pub(super) fn rules() -> Row {
         .column("Key", |rule| rule.spec().taint().key().into())
         .column("Value", |rule| rule.spec().taint().value().get().into())
         .column("Effect", |rule| rule.spec().taint().effect().into())
-        .column("TimeAdded", |rule| cells::since(rule.spec().taint().time_added()).into())
+        .column("TimeAdded", |rule| {
+            cells::since(rule.spec().taint().time_added()).into()
+        })
         .age()
         .row()
 }
@@ -60,12 +76,19 @@ pub(super) fn validate_taints<'a>(taints: List<'a, DeviceTaint<'a>>, errors: &mu
     bounded(taints, MAX_TAINTS, errors).for_each(|taint| validate_taint(taint, errors));
 }
 
-pub(super) fn validate_tolerations<'a>(tolerations: List<'a, DeviceToleration<'a>>, errors: &mut FieldErrors) {
+pub(super) fn validate_tolerations<'a>(
+    tolerations: List<'a, DeviceToleration<'a>>,
+    errors: &mut FieldErrors,
+) {
     for toleration in bounded(tolerations, MAX_TAINTS, errors) {
         errors.check_filled(toleration.key(), names::qualified_name);
         errors.required_one_of(toleration.operator(), &["Equal", "Exists"]);
         match toleration.operator().get() {
-            "Exists" => errors.refuse_if(toleration.value().is_set(), toleration.value(), "must be empty for operator `Exists`"),
+            "Exists" => errors.refuse_if(
+                toleration.value().is_set(),
+                toleration.value(),
+                "must be empty for operator `Exists`",
+            ),
             "Equal" => errors.check(toleration.value(), names::label_value),
             _ => {}
         }

@@ -104,7 +104,9 @@ pub(super) fn validate_expression(
 
 pub(super) fn validate_match_conditions<'a>(
     conditions: List<'a, MatchCondition<'a>>,
-    params: bool, features: Features, errors: &mut FieldErrors,
+    params: bool,
+    features: Features,
+    errors: &mut FieldErrors,
 ) {
     if conditions.is_empty() || !errors.max_items(conditions, 64) {
         return;
@@ -112,7 +114,9 @@ pub(super) fn validate_match_conditions<'a>(
     let env = Env::admission(pintle_cel::AdmissionInputs {
         params,
         authorizer: true,
-        variables: false }).as_of(Some(features.compatible_minor()));
+        variables: false,
+    })
+    .as_of(Some(features.compatible_minor()));
     for condition in conditions {
         errors.check_required(condition.name(), names::qualified_name);
         validate_expression(condition.expression(), &env, Expect::Bool, errors);

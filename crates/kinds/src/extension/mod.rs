@@ -17,7 +17,9 @@ use crate::prelude::*;
 pub(crate) fn rows() -> Vec<Row> {
     vec![
         api_services::row(),
-        mutations::policies(), mutations::bindings(), policies::policies(),
+        mutations::policies(),
+        mutations::bindings(),
+        policies::policies(),
         policies::bindings(),
         webhooks::configurations::<MutatingWebhookConfiguration>("mutatingwebhookconfigurations")
             .defaults(webhooks::default_mutating)

@@ -34,7 +34,9 @@ pub(super) fn policies() -> Row {
         .integer("Validations", |policy| {
             policy.spec().validations().len().into()
         })
-        .column("ParamKind", |policy| param_kind_cell(policy.spec().param_kind()))
+        .column("ParamKind", |policy| {
+            param_kind_cell(policy.spec().param_kind())
+        })
         .age()
         .row()
 }
@@ -60,11 +62,17 @@ fn variable_name(name: &str) -> Verdict {
 }
 
 pub(super) fn param_kind_cell(kind: ParamKind<'_>) -> Value {
-    kind.present().map_or("<unset>".into(), |kind| format!("{}/{}", kind.api_version(), kind.kind()).into())
+    kind.present().map_or("<unset>".into(), |kind| {
+        format!("{}/{}", kind.api_version(), kind.kind()).into()
+    })
 }
 
 /// Checks what both kinds of policy have. Gives what their expressions may use, with the authorizer and without.
-pub(super) fn validate_common(spec: ValidatingAdmissionPolicySpec<'_>, features: Features, errors: &mut FieldErrors) -> [Env; 2] {
+pub(super) fn validate_common(
+    spec: ValidatingAdmissionPolicySpec<'_>,
+    features: Features,
+    errors: &mut FieldErrors,
+) -> [Env; 2] {
     errors.one_of(spec.failure_policy(), FAILURE_POLICIES);
     if let Some(kind) = spec.param_kind().present() {
         errors.check_required(kind.api_version(), api_version);
@@ -79,12 +87,14 @@ pub(super) fn validate_common(spec: ValidatingAdmissionPolicySpec<'_>, features:
     let params = spec.param_kind().is_set();
     validate_match_conditions(spec.match_conditions(), params, features, errors);
 
-// A message may not ask the authorizer.
+    // A message may not ask the authorizer.
     let [mut env, mut message_env] = [true, false].map(|authorizer| {
         Env::admission(AdmissionInputs {
             params,
             authorizer,
-            variables: true }).as_of(Some(features.compatible_minor()))
+            variables: true,
+        })
+        .as_of(Some(features.compatible_minor()))
     });
     for variable in spec.variables() {
         errors.check_required(variable.name(), variable_name);
@@ -102,12 +112,19 @@ pub(super) fn validate_common(spec: ValidatingAdmissionPolicySpec<'_>, features:
     [env, message_env]
 }
 
-fn validate_policy(policy: ValidatingAdmissionPolicy<'_>, settings: &Settings, errors: &mut FieldErrors) {
+fn validate_policy(
+    policy: ValidatingAdmissionPolicy<'_>,
+    settings: &Settings,
+    errors: &mut FieldErrors,
+) {
     let spec = policy.spec();
     let [env, message_env] = validate_common(spec, settings.features, errors);
     if spec.validations().is_empty() && spec.audit_annotations().is_empty() {
         for list in [spec.validations(), spec.audit_annotations().cast()] {
-            errors.required(list, "validations or auditAnnotations must contain at least one item");
+            errors.required(
+                list,
+                "validations or auditAnnotations must contain at least one item",
+            );
         }
     }
     spec.validations()
@@ -176,15 +193,32 @@ pub(super) fn bindings() -> Row {
 /// What both kinds of binding have.
 pub(super) fn binding_kind<T: Type + 'static>(plural: &'static str) -> Kind<T> {
     fn spec<'a>(binding: impl View<'a>) -> ValidatingAdmissionPolicyBindingSpec<'a> {
-        binding.cast::<ValidatingAdmissionPolicyBinding<'a>>().spec()
+        binding
+            .cast::<ValidatingAdmissionPolicyBinding<'a>>()
+            .spec()
     }
     super::matching::extension::<T>(plural)
-        .defaults(|mut binding| binding.cast::<ValidatingAdmissionPolicyBinding<'static>>().spec().match_resources().existing().into_iter().for_each(default_matching))
+        .defaults(|mut binding| {
+            binding
+                .cast::<ValidatingAdmissionPolicyBinding<'static>>()
+                .spec()
+                .match_resources()
+                .existing()
+                .into_iter()
+                .for_each(default_matching)
+        })
         .generation()
         .validate(|binding, errors| validate_binding(spec(binding), errors))
-        .column("PolicyName", |binding| spec(binding).policy_name().get().into())
+        .column("PolicyName", |binding| {
+            spec(binding).policy_name().get().into()
+        })
         .column("ParamRef", |binding| match spec(binding).param_ref() {
-            reference if reference.name().is_set() => format!("{}/{}", reference.namespace().opt().unwrap_or("*"), reference.name()).into(),
+            reference if reference.name().is_set() => format!(
+                "{}/{}",
+                reference.namespace().opt().unwrap_or("*"),
+                reference.name()
+            )
+            .into(),
             reference => cells::or(selector_text(reference.selector()), "<unset>"),
         })
         .age()
@@ -192,9 +226,15 @@ pub(super) fn binding_kind<T: Type + 'static>(plural: &'static str) -> Kind<T> {
 
 fn validate_actions<'a>(actions: List<'a, Text<'a>>, errors: &mut FieldErrors) {
     errors.require(actions);
-    actions.iter().for_each(|action| errors.one_of(action, &["Audit", "Deny", "Warn"]));
+    actions
+        .iter()
+        .for_each(|action| errors.one_of(action, &["Audit", "Deny", "Warn"]));
     errors.unique(actions);
-    errors.refuse_if(actions.contains("Deny") && actions.contains("Warn"), actions, "must not contain both Deny and Warn");
+    errors.refuse_if(
+        actions.contains("Deny") && actions.contains("Warn"),
+        actions,
+        "must not contain both Deny and Warn",
+    );
 }
 
 fn validate_binding(spec: ValidatingAdmissionPolicyBindingSpec<'_>, errors: &mut FieldErrors) {
@@ -202,7 +242,7 @@ fn validate_binding(spec: ValidatingAdmissionPolicyBindingSpec<'_>, errors: &mut
     if let Some(matching) = spec.match_resources().present() {
         validate_matching(matching, errors);
     }
-    
+
     let Some(reference) = spec.param_ref().present() else {
         return;
     };

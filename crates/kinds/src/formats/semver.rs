@@ -31,6 +31,10 @@ type Parts<'a> = Vec<Result<u64, &'a str>>;
 pub(crate) fn precedence(version: &str) -> (Parts<'_>, bool, Parts<'_>) {
     let version = version.split('+').next().unwrap_or("");
     let (core, prerelease) = version.split_once('-').unwrap_or((version, ""));
-    let parts = |text| str::split(text, '.').map(|part| part.parse::<u64>().or(Err(part))).collect::<Vec<_>>();
+    let parts = |text| {
+        str::split(text, '.')
+            .map(|part| part.parse::<u64>().or(Err(part)))
+            .collect::<Vec<_>>()
+    };
     (parts(core), prerelease.is_empty(), parts(prerelease))
 }

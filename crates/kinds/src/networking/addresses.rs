@@ -77,7 +77,7 @@ pub(super) fn service_cidrs() -> Row {
             }
         })
         .guards_status_with(Gate::ServiceCIDRStatusFieldWiping)
-.subresource("status")
+        .subresource("status")
         .keeps(&["spec", "metadata"])
         .never_manages(&["spec"])
         .column("CIDRs", |range| {

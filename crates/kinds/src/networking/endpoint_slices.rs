@@ -11,7 +11,8 @@ use crate::prelude::*;
 const MAX_HINTS: usize = 8;
 
 pub(super) fn row() -> Row {
-    Kind::<EndpointSlice>::namespaced("endpointslices").validate_with(crate::strict_addresses::endpoint_slice)
+    Kind::<EndpointSlice>::namespaced("endpointslices")
+        .validate_with(crate::strict_addresses::endpoint_slice)
         .defaults(|mut slice| {
             for mut port in slice.ports().each() {
                 port.name().default_to("");

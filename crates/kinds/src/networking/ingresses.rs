@@ -20,9 +20,18 @@ pub(super) fn ingresses() -> Row {
         .generation()
         .validate(|ingress, errors| validate_spec(ingress.spec(), errors))
         .validate_with(|ingress, settings, errors| {
-            let paths = ingress.spec().rules().iter().flat_map(|rule| rule.http().paths());
-            let backends = paths.map(|path| path.backend()).chain([ingress.spec().default_backend()]);
-            for name in backends.map(|backend| backend.service().name()).filter(|_| !settings.features.has(Gate::RelaxedServiceNameValidation)) {
+            let paths = ingress
+                .spec()
+                .rules()
+                .iter()
+                .flat_map(|rule| rule.http().paths());
+            let backends = paths
+                .map(|path| path.backend())
+                .chain([ingress.spec().default_backend()]);
+            for name in backends
+                .map(|backend| backend.service().name())
+                .filter(|_| !settings.features.has(Gate::RelaxedServiceNameValidation))
+            {
                 if names::dns_label(&name).is_ok() {
                     errors.check(name, names::dns1035_label);
                 }
@@ -53,7 +62,8 @@ pub(super) fn ingresses() -> Row {
             }
         })
         .status()
-        .validate_with(crate::strict_addresses::ingress_status).validate(|ingress, errors| {
+        .validate_with(crate::strict_addresses::ingress_status)
+        .validate(|ingress, errors| {
             ingress
                 .status()
                 .load_balancer()
@@ -217,8 +227,16 @@ pub(super) fn classes() -> Row {
             errors.immutable(new.spec().controller(), old.spec().controller())
         })
         .column("Name", |class| {
-            let is_default = class.tree().annotation("ingressclass.kubernetes.io/is-default-class") == Some("true");
-            format!("{}{}", class.metadata().name(), if is_default { " (default)" } else { "" }).into()
+            let is_default = class
+                .tree()
+                .annotation("ingressclass.kubernetes.io/is-default-class")
+                == Some("true");
+            format!(
+                "{}{}",
+                class.metadata().name(),
+                if is_default { " (default)" } else { "" }
+            )
+            .into()
         })
         .holding_names()
         .shown("36..")

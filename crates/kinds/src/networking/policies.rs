@@ -11,7 +11,8 @@ use crate::selectors::validate_selector;
 use crate::workloads::selector_cell;
 
 pub(super) fn row() -> Row {
-    Kind::<NetworkPolicy>::namespaced("networkpolicies").validate_with(crate::strict_addresses::network_policy)
+    Kind::<NetworkPolicy>::namespaced("networkpolicies")
+        .validate_with(crate::strict_addresses::network_policy)
         .short_names(&["netpol"])
         .defaults(default)
         .generation()

@@ -18,7 +18,8 @@ type Annotations<'a> = Dict<'a, Text<'a>>;
 pub(super) fn validate_annotations(
     annotations: Annotations<'_>,
     spec: PodSpec<'_>,
-    features: Features, errors: &mut FieldErrors,
+    features: Features,
+    errors: &mut FieldErrors,
 ) {
     for (key, text) in annotations.iter() {
         match key {
@@ -71,7 +72,9 @@ pub(super) fn validate_annotations(
 fn validate_tolerations(annotations: Annotations<'_>, text: &str, errors: &mut FieldErrors) {
     match pintle_schema::json::decode_leniently(scheduling::TOLERATIONS, text) {
         Ok(list) => under_annotation(annotations, TOLERATIONS, errors, |faults| {
-            List::<Toleration<'_>>::new(&list).iter().for_each(|toleration| scheduling::validate_toleration(toleration, faults));
+            List::<Toleration<'_>>::new(&list)
+                .iter()
+                .for_each(|toleration| scheduling::validate_toleration(toleration, faults));
         }),
         Err(problem) => errors.invalid(annotations, TOLERATIONS, problem),
     }

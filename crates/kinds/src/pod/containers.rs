@@ -40,7 +40,7 @@ pub(super) fn validate_containers(pod: &Surroundings<'_>, errors: &mut FieldErro
     spec.containers()
         .iter()
         .for_each(|container| validate_hooks(container, spec, errors));
-super::restarts::validate_policies(spec, pod.settings.features, errors);
+    super::restarts::validate_policies(spec, pod.settings.features, errors);
     for container in spec.init_containers() {
         // Init containers run one at a time, so their ports cannot clash with each other.
         validate_host_ports([container].into_iter(), errors);
@@ -70,7 +70,7 @@ fn validate_container(container: Container<'_>, pod: &Surroundings<'_>, errors: 
     validate_ports(container.ports(), errors);
     environment::validate_environment(container, pod.settings.features, errors);
     validate_mounts(container, pod, errors);
-validate_file_references(container, pod, errors);
+    validate_file_references(container, pod, errors);
     validate_devices(container, pod, errors);
     validate_requirements(container.resources(), check_container_resource, errors);
     validate_claims(container.resources().claims(), pod.spec, errors);
@@ -80,15 +80,27 @@ validate_file_references(container, pod, errors);
     }
 }
 
-fn validate_file_references(container: Container<'_>, pod: &Surroundings<'_>, errors: &mut FieldErrors) {
-    for reference in container.env().iter().filter_map(|variable| variable.value_from().file_key_ref().present()) {
+fn validate_file_references(
+    container: Container<'_>,
+    pod: &Surroundings<'_>,
+    errors: &mut FieldErrors,
+) {
+    for reference in container
+        .env()
+        .iter()
+        .filter_map(|variable| variable.value_from().file_key_ref().present())
+    {
         let name = reference.volume_name();
         errors.check_required(reference.key(), names::env_var_name);
         errors.check_required(name, names::dns_label);
         errors.check_required(reference.path(), no_backsteps);
         match pod.volumes.get(name.get()) {
             None => errors.not_found(name, name),
-            Some(volume) => errors.refuse_if(!volume.empty_dir().is_set(), name, "referenced volume must be of type emptyDir"),
+            Some(volume) => errors.refuse_if(
+                !volume.empty_dir().is_set(),
+                name,
+                "referenced volume must be of type emptyDir",
+            ),
         }
     }
 }
@@ -426,8 +438,8 @@ fn validate_ephemeral(
     }
     forbid_hooks(container.cast(), WHY, errors);
     errors.forbid(container.ports(), WHY);
-errors.forbid(container.restart_policy(), WHY);
-errors.forbid(container.restart_policy_rules(), WHY);
+    errors.forbid(container.restart_policy(), WHY);
+    errors.forbid(container.restart_policy_rules(), WHY);
     errors.forbid(container.resize_policy(), WHY);
     if !container.resources().tree().is_zero() {
         errors.forbidden(container.resources(), WHY);

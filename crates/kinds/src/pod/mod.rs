@@ -71,7 +71,9 @@ pub(crate) fn row() -> Row {
             "metadata.ownerReferences",
         ])
         .prepare(status::prepare)
-        .validate_with(status::validate).validate_with(crate::strict_addresses::pod_status).validate_update_with(status::validate_update)
+        .validate_with(status::validate)
+        .validate_with(crate::strict_addresses::pod_status)
+        .validate_update_with(status::validate_update)
         .warn(status::warn)
         .subresource("ephemeralcontainers")
         .never_manages(&["status"])
@@ -138,7 +140,12 @@ fn unpadded(text: &str) -> Verdict {
 
 fn validate(pod: Pod<'_>, settings: &Settings, errors: &mut FieldErrors) {
     let spec = pod.spec();
-    annotations::validate_annotations(pod.metadata().annotations(), spec, settings.features, errors);
+    annotations::validate_annotations(
+        pod.metadata().annotations(),
+        spec,
+        settings.features,
+        errors,
+    );
     spec::validate_spec(spec, Some(&pod.metadata().name()), settings, errors);
     containers(spec).for_each(|container| errors.check(container.image(), unpadded));
     if spec.resource_claims().is_set() && is_mirror(pod) {

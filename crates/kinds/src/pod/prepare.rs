@@ -233,7 +233,9 @@ pub(super) fn take_resources(
     let Some(old) = old else { return };
     let sent = start_from(&mut pod, old);
     if context.has(Gate::InPlacePodLevelResourcesVerticalScaling) {
-        pod.spec().resources().copy_from(Pod::new(&sent).spec().resources());
+        pod.spec()
+            .resources()
+            .copy_from(Pod::new(&sent).spec().resources());
     }
     take(pod.spec().containers(), Pod::new(&sent).spec().containers());
     take(

@@ -1,32 +1,59 @@
 //! What a write to a pod's `resize` subresource may change.
 
-use pintle_api::core_v1::{Container, Pod, PodSpecMut, ResourceRequirements, ResourceRequirementsMut};
+use pintle_api::core_v1::{
+    Container, Pod, PodSpecMut, ResourceRequirements, ResourceRequirementsMut,
+};
 
 use super::inspect::{has_pod_level_resources, is_mirror, is_sidecar, qos_class};
 use crate::prelude::*;
 
 type Containers<'a> = List<'a, Container<'a>>;
 
-pub(super) fn validate(pod: Pod<'_>, stored: Pod<'_>, settings: &Settings, errors: &mut FieldErrors) {
+pub(super) fn validate(
+    pod: Pod<'_>,
+    stored: Pod<'_>,
+    settings: &Settings,
+    errors: &mut FieldErrors,
+) {
     let (new, old) = (pod.spec(), stored.spec());
     let is_pod_level = has_pod_level_resources(old) || has_pod_level_resources(new);
     let unsupported = [
         (is_mirror(stored), "static pods"),
         (old.os().name() == "windows", "windows pods"),
-        (is_pod_level && !settings.features.has(Gate::InPlacePodLevelResourcesVerticalScaling), "pods with pod-level resources"),
+        (
+            is_pod_level
+                && !settings
+                    .features
+                    .has(Gate::InPlacePodLevelResourcesVerticalScaling),
+            "pods with pod-level resources",
+        ),
     ];
     if let Some((_, which)) = unsupported.iter().find(|(applies, _)| *applies) {
         return errors.forbidden("[]", format_args!("{which} cannot be resized"));
     }
     if stored.status().qos_class() != qos_class(new) {
-        errors.invalid(new, qos_class(new), "Pod QOS Class may not change as a result of resizing");
+        errors.invalid(
+            new,
+            qos_class(new),
+            "Pod QOS Class may not change as a result of resizing",
+        );
     }
-    let running = stored.status().container_statuses().iter().find(|status| status.state().running().is_set());
+    let running = stored
+        .status()
+        .container_statuses()
+        .iter()
+        .find(|status| status.state().running().is_set());
     if running.is_some_and(|status| !status.resources().is_set()) {
         errors.forbidden(new, "Pod running on node without support for resize");
     }
-    let lists = [(new.containers(), old.containers()), (new.init_containers(), old.init_containers())];
-    if !lists.into_iter().all(|(new, old)| validate_same_containers(new, old, errors)) {
+    let lists = [
+        (new.containers(), old.containers()),
+        (new.init_containers(), old.init_containers()),
+    ];
+    if !lists
+        .into_iter()
+        .all(|(new, old)| validate_same_containers(new, old, errors))
+    {
         return;
     }
 
@@ -41,20 +68,50 @@ pub(super) fn validate(pod: Pod<'_>, stored: Pod<'_>, settings: &Settings, error
             spec.resources().clear();
         }
     }
-    for ((mut container, new), old) in spec.containers().each().zip(new.containers()).zip(old.containers()) {
-        undo(container.resources(), new.resources(), old.resources(), errors);
-        
+    for ((mut container, new), old) in spec
+        .containers()
+        .each()
+        .zip(new.containers())
+        .zip(old.containers())
+    {
+        undo(
+            container.resources(),
+            new.resources(),
+            old.resources(),
+            errors,
+        );
     }
-    let resizes_any = settings.features.has(Gate::InPlacePodVerticalScalingInitContainers);
-    for ((mut container, new), old) in spec.init_containers().each().zip(new.init_containers()).zip(old.init_containers()) {
+    let resizes_any = settings
+        .features
+        .has(Gate::InPlacePodVerticalScalingInitContainers);
+    for ((mut container, new), old) in spec
+        .init_containers()
+        .each()
+        .zip(new.init_containers())
+        .zip(old.init_containers())
+    {
         if !is_sidecar(old) && !resizes_any {
             continue;
         }
-        undo(container.resources(), new.resources(), old.resources(), errors);
-        
+        undo(
+            container.resources(),
+            new.resources(),
+            old.resources(),
+            errors,
+        );
+
         if resizes_any && !same(container.view(), old) {
-            errors.forbidden(new, "only cpu and memory resources for init or sidecar containers are mutable");
-        } else if !is_sidecar(old) && !same(new, old) && old.resize_policy().iter().any(|policy| policy.restart_policy() == "RestartContainer") {
+            errors.forbidden(
+                new,
+                "only cpu and memory resources for init or sidecar containers are mutable",
+            );
+        } else if !is_sidecar(old)
+            && !same(new, old)
+            && old
+                .resize_policy()
+                .iter()
+                .any(|policy| policy.restart_policy() == "RestartContainer")
+        {
             errors.forbidden(new, "non-sidecar init containers with a resize policy of RestartContainer cannot be resized");
         }
     }
@@ -64,13 +121,23 @@ pub(super) fn validate(pod: Pod<'_>, stored: Pod<'_>, settings: &Settings, error
 }
 
 /// Puts back the old cpu and memory, none of which may have been removed.
-fn undo(mut resources: ResourceRequirementsMut<'_>, new: ResourceRequirements<'_>, old: ResourceRequirements<'_>, errors: &mut FieldErrors) {
-    for (field, new, old) in [("requests", new.requests(), old.requests()), ("limits", new.limits(), old.limits())] {
+fn undo(
+    mut resources: ResourceRequirementsMut<'_>,
+    new: ResourceRequirements<'_>,
+    old: ResourceRequirements<'_>,
+    errors: &mut FieldErrors,
+) {
+    for (field, new, old) in [
+        ("requests", new.requests(), old.requests()),
+        ("limits", new.limits(), old.limits()),
+    ] {
         if !old.keys().all(|name| new.contains_key(name)) {
             errors.forbidden(new, format_args!("resource {field} cannot be removed"));
         }
         let mut list = Value::from(new);
-        ["cpu", "memory"].into_iter().for_each(|name| list.copy_field(name, old.tree()));
+        ["cpu", "memory"]
+            .into_iter()
+            .for_each(|name| list.copy_field(name, old.tree()));
         resources.tree_mut().set_or_remove(field, list);
     }
 }

@@ -22,7 +22,12 @@ pub(crate) fn validate_template(
         .with_tree(template.metadata().tree());
     validate_labels(flat.labels(), errors);
     validate_annotations(flat.annotations(), errors);
-    annotations::validate_annotations(flat.annotations(), template.spec(), settings.features, errors);
+    annotations::validate_annotations(
+        flat.annotations(),
+        template.spec(),
+        settings.features,
+        errors,
+    );
     annotations::validate_profiles_agree(template, false, errors);
     validate_spec(template.spec(), None, settings, errors);
     errors.forbid(
@@ -48,7 +53,7 @@ pub(super) fn validate_spec(
         errors,
     );
     validate_resource_claims(spec.resource_claims(), errors);
-crate::strict_addresses::pod_spec(spec, settings, errors);
+    crate::strict_addresses::pod_spec(spec, settings, errors);
     security::validate_pod_security(spec, settings, errors);
     scheduling::validate_scheduling(spec, errors);
     validate_network(spec, pod_name.is_some(), settings.features, errors);
@@ -155,7 +160,10 @@ fn validate_network(spec: PodSpec<'_>, is_pod: bool, features: Features, errors:
         errors.check(name, names::dns_subdomain);
         errors.max_length(name, 64);
         if spec.set_hostname_as_fqdn().get() || spec.host_network().get() {
-            errors.forbidden(name, "may not be specified when setHostnameAsFQDN or hostNetwork is true");
+            errors.forbidden(
+                name,
+                "may not be specified when setHostnameAsFQDN or hostNetwork is true",
+            );
         }
     }
     for alias in spec.host_aliases() {

@@ -43,7 +43,12 @@ pub(super) fn prepare(mut pod: PodMut<'_>, old: Option<Pod<'_>>, _: &Circumstanc
 
 pub(super) fn validate(pod: Pod<'_>, settings: &Settings, errors: &mut FieldErrors) {
     let status = pod.status();
-    super::annotations::validate_annotations(pod.metadata().annotations(), pod.spec(), settings.features, errors);
+    super::annotations::validate_annotations(
+        pod.metadata().annotations(),
+        pod.spec(),
+        settings.features,
+        errors,
+    );
     errors.non_negative([status.observed_generation()]);
     errors.check_filled(status.nominated_node_name(), names::dns_subdomain);
     for condition in status.conditions() {
@@ -74,7 +79,7 @@ pub(super) fn validate(pod: Pod<'_>, settings: &Settings, errors: &mut FieldErro
         "must be equal to `hostIP`",
     );
     validate_claim_statuses(pod, settings.features, errors);
-validate_extended_claim(pod, errors);
+    validate_extended_claim(pod, errors);
     for container in status
         .container_statuses()
         .iter()
@@ -82,7 +87,7 @@ validate_extended_claim(pod, errors);
         .chain(status.ephemeral_container_statuses())
     {
         validate_device_health(container, pod.spec(), errors);
-let Some(user) = container.user().linux().present() else {
+        let Some(user) = container.user().linux().present() else {
             continue;
         };
         if pod.spec().os().name() == "windows" {
@@ -106,7 +111,11 @@ fn validate_claim_statuses(pod: Pod<'_>, features: Features, errors: &mut FieldE
             "must match the name of an entry in `spec.resourceClaims`",
         );
         if let Some(name) = status.resource_claim_name().opt() {
-            let at = if features.has(Gate::DeclaredDeviceFaults) { status.resource_claim_name() } else { status.name() };
+            let at = if features.has(Gate::DeclaredDeviceFaults) {
+                status.resource_claim_name()
+            } else {
+                status.name()
+            };
             errors.check_at(at, name, names::dns_subdomain);
         }
     }
@@ -114,46 +123,90 @@ fn validate_claim_statuses(pod: Pod<'_>, features: Features, errors: &mut FieldE
 }
 
 fn validate_extended_claim(pod: Pod<'_>, errors: &mut FieldErrors) {
-    let Some(status) = pod.status().extended_resource_claim_status().present() else { return };
+    let Some(status) = pod.status().extended_resource_claim_status().present() else {
+        return;
+    };
     errors.check_required(status.resource_claim_name(), names::dns_subdomain);
     errors.require(status.request_mappings());
     for mapping in status.request_mappings() {
         let (name, resource) = (mapping.container_name(), mapping.resource_name());
         match containers(pod.spec()).find(|container| container.name() == name.get()) {
-            None => errors.invalid(name, name, "must match the name of an entry in spec.initContainers or spec.containers"),
-            Some(container) => errors.refuse_if(!container.resources().requests().contains_key(&resource), resource, "must be a resource that the container requests"),
+            None => errors.invalid(
+                name,
+                name,
+                "must match the name of an entry in spec.initContainers or spec.containers",
+            ),
+            Some(container) => errors.refuse_if(
+                !container.resources().requests().contains_key(&resource),
+                resource,
+                "must be a resource that the container requests",
+            ),
         }
-        errors.check_at(status.field_path().child("requestName"), &mapping.request_name(), names::dns_label);
+        errors.check_at(
+            status.field_path().child("requestName"),
+            &mapping.request_name(),
+            names::dns_label,
+        );
     }
     fn key(mapping: ContainerExtendedResourceRequest<'_>) -> [Text<'_>; 3] {
-        [mapping.container_name(), mapping.resource_name(), mapping.request_name()]
+        [
+            mapping.container_name(),
+            mapping.resource_name(),
+            mapping.request_name(),
+        ]
     }
-    repeats(status.request_mappings(), |mapping| key(*mapping).map(Text::get)).flat_map(key).for_each(|text| errors.duplicate(text, text));
+    repeats(status.request_mappings(), |mapping| {
+        key(*mapping).map(Text::get)
+    })
+    .flat_map(key)
+    .for_each(|text| errors.duplicate(text, text));
 }
 
-fn validate_device_health(status: ContainerStatus<'_>, spec: PodSpec<'_>, errors: &mut FieldErrors) {
+fn validate_device_health(
+    status: ContainerStatus<'_>,
+    spec: PodSpec<'_>,
+    errors: &mut FieldErrors,
+) {
     for allocated in status.allocated_resources_status() {
         let name = allocated.name();
         let asks_for_it = |container: Container<'_>| match name.strip_prefix("claim:") {
             Some(claimed) => {
                 let (claim, request) = claimed.split_once('/').unwrap_or((claimed, ""));
-                container.resources().claims().iter().any(|own| own.name() == claim && own.request() == request)
+                container
+                    .resources()
+                    .claims()
+                    .iter()
+                    .any(|own| own.name() == claim && own.request() == request)
             }
             None => container.resources().requests().contains_key(&name),
         };
         let container = containers(spec).find(|container| container.name() == status.name().get());
-        errors.refuse_if(!container.is_none_or(asks_for_it), name, "must match one of the container's resource claims or requests");
+        errors.refuse_if(
+            !container.is_none_or(asks_for_it),
+            name,
+            "must match one of the container's resource claims or requests",
+        );
         for device in allocated.resources() {
             errors.one_of(device.health(), &["Healthy", "Unhealthy", "Unknown"]);
             if device.message().is_set() && errors.require(device.message()) {
                 errors.max_length(device.message(), 1024);
             }
         }
-        errors.unique(allocated.resources().iter().map(ResourceHealth::resource_id));
+        errors.unique(
+            allocated
+                .resources()
+                .iter()
+                .map(ResourceHealth::resource_id),
+        );
     }
 }
 
-pub(super) fn validate_update(pod: Pod<'_>, stored: Pod<'_>, settings: &Settings, errors: &mut FieldErrors) {
+pub(super) fn validate_update(
+    pod: Pod<'_>,
+    stored: Pod<'_>,
+    settings: &Settings,
+    errors: &mut FieldErrors,
+) {
     validate_annotation_changes(
         pod.metadata().annotations(),
         stored.metadata().annotations(),
@@ -162,8 +215,16 @@ pub(super) fn validate_update(pod: Pod<'_>, stored: Pod<'_>, settings: &Settings
     let (new, old, spec) = (pod.status(), stored.status(), stored.spec());
     errors.immutable(new.qos_class(), old.qos_class());
     let nominated = new.nominated_node_name();
-    if settings.features.has(Gate::ClearingNominatedNodeNameAfterBinding) && spec.node_name().is_set() && nominated != old.nominated_node_name() {
-        errors.forbid(nominated, "may not be set on pods that are already bound to a node");
+    if settings
+        .features
+        .has(Gate::ClearingNominatedNodeNameAfterBinding)
+        && spec.node_name().is_set()
+        && nominated != old.nominated_node_name()
+    {
+        errors.forbid(
+            nominated,
+            "may not be set on pods that are already bound to a node",
+        );
     }
     super::restarts::validate_stay_terminated(pod, stored, errors);
 }

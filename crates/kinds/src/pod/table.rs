@@ -7,7 +7,10 @@ use crate::prelude::*;
 
 pub(super) fn with_columns(pods: Kind<Pod<'static>>) -> Kind<Pod<'static>> {
     pods.column("Ready", ready)
-        .column("Status", |pod| state(pod).into())
+        .column("Status", |pod| state(pod, false).into())
+        .shown("..35")
+        .column("Status", |pod| state(pod, true).into())
+        .shown("35..")
         .column("Restarts", restarts)
         .age()
         .wide("IP", |pod| cells::or_none(pod.status().pod_ip()))
@@ -142,7 +145,7 @@ fn stop_reason(status: ContainerStatus<'_>) -> Option<String> {
     }
 }
 
-fn state(pod: Pod<'_>) -> String {
+fn state(pod: Pod<'_>, prefers_failures: bool) -> String {
     let status = pod.status();
     if pod.metadata().deletion_timestamp().is_set() && status.reason() == "NodeLost" {
         return "Unknown".to_owned();
@@ -151,7 +154,7 @@ fn state(pod: Pod<'_>) -> String {
         return "Terminating".to_owned();
     }
     let of_containers = if is_initialized(pod) {
-        container_state(pod)
+        container_state(pod, prefers_failures)
     } else {
         None
     };
@@ -177,9 +180,19 @@ fn state(pod: Pod<'_>) -> String {
         .unwrap_or_else(|| of_pod.to_owned())
 }
 
-fn container_state(pod: Pod<'_>) -> Option<String> {
+fn container_state(pod: Pod<'_>, prefers_failures: bool) -> Option<String> {
     let statuses = pod.status().container_statuses();
     let reason = statuses.iter().find_map(stop_reason)?;
+    let has_failed =
+        |status: &ContainerStatus<'_>| status.state().terminated().exit_code().get() != 0;
+    let is_ready = statuses.iter().any(is_serving) && has_condition(pod, "Ready");
+    if prefers_failures
+        && reason == "Completed"
+        && !is_ready
+        && let Some(failed) = statuses.iter().find(has_failed)
+    {
+        return stop_reason(failed);
+    }
     // One container that has completed does not speak for those that still run.
     if reason != "Completed" || !statuses.iter().any(is_serving) {
         return Some(reason);

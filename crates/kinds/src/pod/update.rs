@@ -2,12 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-
 use pintle_api::core_v1::*;
 use pintle_resource::checks::same_tree;
 
 use super::annotations::validate_annotation_changes;
 
+use super::inspect::is_mirror;
 use crate::prelude::*;
 
 const MUTABLE: &str = "pod updates may not change fields other than `spec.containers[*].image`, \

@@ -201,7 +201,9 @@ pub(super) fn projected_paths(source: VolumeProjection<'_>) -> impl Iterator<Ite
             .items()
             .iter()
             .map(DownwardAPIVolumeFile::path),
-    ).chain([source.cluster_trust_bundle().path()]).chain(super::projections::paths(source.pod_certificate()))
+    )
+    .chain([source.cluster_trust_bundle().path()])
+    .chain(super::projections::paths(source.pod_certificate()))
     .map(Text::get)
     .filter(|path| !path.is_empty())
 }
@@ -236,7 +238,9 @@ fn validate_projected(projected: ProjectedVolumeSource<'_>, errors: &mut FieldEr
         }
         if let Some(certificate) = source.pod_certificate().present() {
             super::projections::validate_certificate(certificate, errors);
-            super::projections::paths(certificate).into_iter().for_each(|path| errors.check_filled(path, file_path));
+            super::projections::paths(certificate)
+                .into_iter()
+                .for_each(|path| errors.check_filled(path, file_path));
         }
         if source.tree().fields().len() > 1 {
             errors.forbidden(source, "may not specify more than 1 volume type per source");

@@ -56,7 +56,7 @@ type Read<T> = Arc<dyn Fn(&Value) -> T + Send + Sync>;
 struct WriteRules {
     subresource: &'static str,
     reset_fields: &'static [&'static str],
-resets_status_with: Option<Gate>,
+    resets_status_with: Option<Gate>,
     prepare: Vec<Prepare>,
     /// Rules for the object alone. An update may keep a fault that the stored object has.
     validate: Vec<Inspect<FieldErrors>>,
@@ -71,9 +71,9 @@ struct Column {
     cell_type: &'static str,
     format: &'static str,
     is_wide: bool,
-/// The conditions under which it is shown; empty if always.
-when: &'static str,
-cell: Read<Value>,
+    /// The conditions under which it is shown; empty if always.
+    when: &'static str,
+    cell: Read<Value>,
 }
 
 /// A type in one version.
@@ -101,10 +101,10 @@ struct Behaviour {
     /// `None` for a resource that is only answered, whose metadata means nothing.
     name_rule: Option<Rule>,
     allows_any_finalizer: bool,
-/// The rule for names while a gate is on.
-gated_name_rule: Option<(Gate, Rule)>,
-/// Gives faults the form that they have in the release.
-restate: fn(&mut FieldErrors, Features),
+    /// The rule for names while a gate is on.
+    gated_name_rule: Option<(Gate, Rule)>,
+    /// Gives faults the form that they have in the release.
+    restate: fn(&mut FieldErrors, Features),
     defaults: Vec<Edit>,
     /// Whether the defaults are written for the hub, rather than for the served version.
     defaults_in_hub: bool,
@@ -202,9 +202,17 @@ impl Row {
     }
 
     pub(crate) fn into_resource(self, settings: Settings) -> Resource {
-        let Row { listing, mut behaviour } = self;
-        behaviour.columns.retain(|column| column.when.is_empty() || settings.features.meets(column.when));
-        if let Some((_, rule)) = behaviour.gated_name_rule.filter(|(gate, _)| settings.features.has(*gate)) {
+        let Row {
+            listing,
+            mut behaviour,
+        } = self;
+        behaviour
+            .columns
+            .retain(|column| column.when.is_empty() || settings.features.meets(column.when));
+        if let Some((_, rule)) = behaviour
+            .gated_name_rule
+            .filter(|(gate, _)| settings.features.has(*gate))
+        {
             behaviour.name_rule = Some(rule);
         }
         let (kind, features) = (behaviour.kind, settings.features);

@@ -169,7 +169,8 @@ impl Rules for Behaviour {
             .validate_change
             .iter()
             .for_each(|validate| validate(&new, old.as_deref(), &self.settings, errors));
-(self.restate)(errors, self.settings.features);
+        (self.restate)(errors, self.settings.features);
+        crate::checks::restate_driver_names(errors, self.settings.features);
     }
 
     fn warn(&self, write: Write<'_>, object: &Value, notes: &Notes) {
@@ -192,7 +193,10 @@ impl Rules for Behaviour {
 
     fn reset_fields(&self, subresource: &str) -> &[&'static str] {
         self.hooks(subresource)
-            .map_or(&[], |hooks| match hooks.resets_status_with { Some(gate) if self.settings.features.has(gate) => &["status"], _ => hooks.reset_fields })
+            .map_or(&[], |hooks| match hooks.resets_status_with {
+                Some(gate) if self.settings.features.has(gate) => &["status"],
+                _ => hooks.reset_fields,
+            })
     }
 
     fn convert(&self, object: Value, api_version: &str) -> Result<Value, Status> {

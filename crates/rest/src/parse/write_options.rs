@@ -65,6 +65,7 @@ pub(super) fn write_options(
     Ok(WriteOptions {
         field_validation,
         force: force == Some(true),
+        is_patch: call.head.method == http::Method::PATCH,
         ..WriteOptions::new(&field_manager, &given)
     })
 }

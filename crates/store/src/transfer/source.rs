@@ -69,7 +69,9 @@ impl Source {
                 (Records::Etcd(export), None)
             }
             Place::Memory => {
-                return refuse("--in-memory has nothing to copy; give --data-dir or --etcd-servers");
+                return refuse(
+                    "--in-memory has nothing to copy; give --data-dir or --etcd-servers",
+                );
             }
         };
         Ok(Self {

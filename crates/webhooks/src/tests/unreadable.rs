@@ -73,6 +73,7 @@ async fn writes_are_refused_rather_than_left_unchecked() {
             exchanged: nodes.resource(),
             namespace: "",
             name: "a",
+            is_patch: false,
             names_object: false,
             old: None,
             options: &NULL,

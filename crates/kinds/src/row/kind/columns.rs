@@ -38,7 +38,9 @@ impl<T: Type + 'static> Kind<T> {
 
     /// Adds a column. Unless one is called `Name`, that comes first.
     pub(crate) fn column(self, name: &'static str, cell: for<'a> fn(T::View<'a>) -> Value) -> Self {
-        let column = Column { when: "", name,
+        let column = Column {
+            when: "",
+            name,
             cell_type: "string",
             format: "",
             is_wide: false,
@@ -87,7 +89,13 @@ impl<T: Type + 'static> Kind<T> {
 
     /// The last column is shown only under these conditions, such as `..35`.
     pub(crate) fn shown(self, when: &'static str) -> Self {
-        self.with(|kind| kind.behaviour.columns.last_mut().into_iter().for_each(|column| column.when = when))
+        self.with(|kind| {
+            kind.behaviour
+                .columns
+                .last_mut()
+                .into_iter()
+                .for_each(|column| column.when = when)
+        })
     }
 
     pub(crate) fn age(self) -> Self {

@@ -8,9 +8,9 @@ use std::marker::PhantomData;
 use std::sync::{Arc, OnceLock};
 
 use pintle_api::{Slot, Type};
+use pintle_release::{Features, Gate};
 use pintle_resource::checks::Rule;
 use pintle_resource::{Dependents, Resource};
-use pintle_release::{Features, Gate};
 use pintle_value::{FieldErrors, Value, names};
 
 use super::{Behaviour, Deletion, Listing, Row, Settings, Version, WriteRules};
@@ -47,7 +47,9 @@ impl<T: Type + 'static> Kind<T> {
             hub: version,
             convert: None,
             name_rule: Some(names::dns_subdomain),
-            allows_any_finalizer: false, gated_name_rule: None, restate: |_, _| {},
+            allows_any_finalizer: false,
+            gated_name_rule: None,
+            restate: |_, _| {},
             defaults: Vec::new(),
             canonicalize: Vec::new(),
             hooks: Vec::new(),
