@@ -7,6 +7,7 @@ use std::future::ready;
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
+use pintle_metrics::Metrics;
 
 use crate::{Error, Proposal, Record, Revision, Verdict};
 
@@ -38,6 +39,9 @@ pub(crate) trait Backend: Send + Sync {
     fn check(&self, _limit: Duration) -> BoxFuture<'_, Result<(), Error>> {
         self.sync()
     }
+
+    /// Adds the series that are its own.
+    fn export_metrics(&self, _: &Metrics) {}
 
     /// Finishes the writes under way and lets go of the backend.
     fn close(&self) -> BoxFuture<'_, ()> {

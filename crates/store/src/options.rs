@@ -39,12 +39,12 @@ flags! {
         etcd_prefix: String = "/registry",
         /// How often etcd's history is compacted, and so how long the pages of a list last, on any store. 0 leaves compacting to others.
         etcd_compaction_interval: Duration = "5m",
-        /// How long the check of etcd in /livez and /healthz may take.
-        etcd_healthcheck_timeout: Duration = "2s",
-        /// How long the check of etcd in /readyz may take.
-        etcd_readycheck_timeout: Duration = "2s",
-        /// For how many seconds events share one etcd lease.
-        lease_reuse_duration_seconds: i64 = "60",
+        /// How long the check of etcd in /livez and /healthz may take; by default 2s.
+        etcd_healthcheck_timeout: Duration = "",
+        /// How long the check of etcd in /readyz may take; by default 2s.
+        etcd_readycheck_timeout: Duration = "",
+        /// For how many seconds events share one etcd lease; by default 60.
+        lease_reuse_duration_seconds: Option<i64> = "",
         /// How long events are kept after their last change.
         event_ttl: Duration = "1h",
         /// An EncryptionConfiguration file, which says what to encrypt at rest.
@@ -151,7 +151,9 @@ impl StorageOptions {
     pub(crate) fn etcd_settings(&self) -> EtcdSettings {
         EtcdSettings {
             compaction_interval: self.etcd_compaction_interval,
-            lease_reuse: Duration::from_secs(self.lease_reuse_duration_seconds.max(0) as u64),
+            lease_reuse: Duration::from_secs(
+                self.lease_reuse_duration_seconds.unwrap_or(60).max(0) as u64,
+            ),
         }
     }
 

@@ -25,6 +25,8 @@ use crate::{
     StorageOptions, Verdict, metrics,
 };
 
+const CHECK_TIMEOUT: Duration = Duration::from_secs(2);
+
 /// All of a server's objects. Clones share them.
 #[derive(Clone)]
 pub struct Store(Arc<Inner>);
@@ -344,7 +346,7 @@ impl Store {
 
     async fn check_within(&self, limit: Duration) -> Result<(), Error> {
         let limit = if limit.is_zero() {
-            StorageOptions::default().etcd_healthcheck_timeout
+            CHECK_TIMEOUT
         } else {
             limit
         };
@@ -366,7 +368,7 @@ impl Store {
         self.0.keyring.current.load_full().check_plugins().await
     }
 
-    /// Adds the series about the quota and about encryption, where those apply.
+    /// Adds the series about the disk, the quota and encryption, where those apply.
     pub fn export_metrics(&self, metrics: &Metrics) {
         let indexes = self
             .0
@@ -381,6 +383,7 @@ impl Store {
         {
             metrics::export_quota(metrics, Arc::downgrade(index), *quota);
         }
+        self.0.backends[0].backend.export_metrics(metrics);
         if let Some(reloads) = &self.0.reloads {
             metrics::export_encryption(metrics, indexes.collect(), reloads.clone());
         }

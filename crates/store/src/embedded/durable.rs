@@ -2,11 +2,12 @@
 
 use std::future::ready;
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use futures_util::future::BoxFuture;
 use parking_lot::{Condvar, Mutex};
+use pintle_metrics::{Histogram, Metrics};
 use tokio::sync::{oneshot, watch};
 
 use super::batch::Batch;
@@ -23,6 +24,8 @@ const STALL: Duration = Duration::from_secs(1);
 /// Commits must be quick for this long before a stall counts as over.
 const CALM: Duration = Duration::from_secs(30);
 
+const SYNC_BUCKETS: &[f64] = &[0.001, 0.004, 0.016, 0.064, 0.25, 0.5, 1.0, 2.0, 4.0, 8.0];
+
 pub(crate) struct Durable {
     queue: Arc<Queue>,
     /// Its sender is dropped when the thread has released the directory.
@@ -38,6 +41,7 @@ struct Queue {
     directory: PathBuf,
     state: Mutex<State>,
     filled: Condvar,
+    sync_seconds: OnceLock<Arc<Histogram>>,
 }
 
 #[derive(Default)]
@@ -75,6 +79,7 @@ impl Durable {
             directory: directory.clone(),
             state: Mutex::default(),
             filled: Condvar::new(),
+            sync_seconds: OnceLock::new(),
         });
         let (running, stopped) = watch::channel(());
         let writer = Writer {
@@ -117,6 +122,13 @@ impl Backend for Durable {
     fn check(&self, _: Duration) -> BoxFuture<'_, Result<(), Error>> {
         let stopped = self.stopped.has_changed().is_err();
         Box::pin(ready(if stopped { Err(Error::Closed) } else { Ok(()) }))
+    }
+
+    fn export_metrics(&self, metrics: &Metrics) {
+        let help = "How long a commit takes, with its sync.";
+        let family =
+            metrics.histogram("pintle_store_sync_duration_seconds", help, [], SYNC_BUCKETS);
+        self.queue.sync_seconds.get_or_init(|| family.with([]));
     }
 
     fn close(&self) -> BoxFuture<'_, ()> {
@@ -223,7 +235,11 @@ impl Writer {
         let decided: Vec<(_, Vec<Verdict>)> = jobs.into_iter().map(decide).collect();
         let mut stored = Ok(());
         if !batch.updates.is_empty() {
+            let began = Instant::now();
             stored = self.database.commit(&batch);
+            if let Some(seconds) = self.queue.sync_seconds.get() {
+                seconds.observe(began.elapsed().as_secs_f64());
+            }
             let directory = self.queue.directory.display();
             match (
                 &stored,

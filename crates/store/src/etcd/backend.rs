@@ -127,7 +127,7 @@ impl Etcd {
         let refusal = loop {
             let sent = match self.cluster.members.send(txn, &mut patience).await? {
                 // A create's condition holds again once the object is deleted, so a member that
-                // may yet wake up and act on it must be heard out.
+                // may yet wake up and act on it is heard out, or hung up on, first.
                 Err(Doubt {
                     error,
                     pending: Some(call),
@@ -137,19 +137,14 @@ impl Etcd {
                         .map_err(|_| error.clone())?
                     {
                         Ok(reply) => Ok(reply),
-                        Err(failure) => {
-                            let has_spoken = failure.message.starts_with("etcdserver: ");
-                            match failure.into() {
-                                Failure::Refused(_) => continue,
-                                Failure::Unknown(error) if has_spoken => Err(Doubt {
-                                    error,
-                                    pending: None,
-                                }),
-                                Failure::Unknown(error) | Failure::Final(error) => {
-                                    return Err(error);
-                                }
-                            }
-                        }
+                        Err(failure) => match failure.into() {
+                            Failure::Refused(_) => continue,
+                            Failure::Unknown(error) => Err(Doubt {
+                                error,
+                                pending: None,
+                            }),
+                            Failure::Final(error) => return Err(error),
+                        },
                     }
                 }
                 sent => sent,
