@@ -120,13 +120,17 @@ impl Writer<'_> {
         };
         format!(
             "Shape::Struct(Struct {{ name: {:?}, fields: Link::Static(&{}_fields), by_name: Link::Static({{ {by_name} }}), wire: {}, \
-             always_written: {}, omitted_if_zero: {}, is_atomic: {}, is_resource: {}, preserves_unknown: false, is_choice: {}, holds_raw: {}, \
+             always_written: {}, once_written: ({}, {}), is_atomic: {}, is_resource: {}, preserves_unknown: false, is_choice: {}, holds_raw: {}, \
              implied_type: {implied_type} }})",
             declared.openapi_name,
             identifier(name),
             self.wire(declared, &mut 0),
             mask(is_always_written),
-            mask(|field| field.flags.has("omitzero")),
+            mask(|field| !field.flags.get("null").is_empty()),
+            fields
+                .iter()
+                .find_map(|field| field.flags.get("null").strip_prefix(".."))
+                .unwrap_or("0"),
             map_type == "atomic",
             declared.flags.has("kind"),
             declared.flags.has("choice"),

@@ -112,8 +112,8 @@ proptest! {
     }
 
     #[test]
-    fn a_list_transcodes_as_its_members_do_alone(kind in prop::sample::select(kinds()), seed: u64, writes_zero_times: bool) {
-        let (schema, style, mut rng) = (kind.schema, json::Style { writes_zero_times }, fastrand::Rng::with_seed(seed));
+    fn a_list_transcodes_as_its_members_do_alone(kind in prop::sample::select(kinds()), seed: u64, minor in 28u8..=36) {
+        let (schema, style, mut rng) = (kind.schema, json::Style { minor: Some(minor) }, fastrand::Rng::with_seed(seed));
         let [first, mut second] = [(); 2].map(|()| arbitrary(schema, 5, &mut rng));
         let shared = first.fields().keys().filter(|_| rng.bool());
         shared.for_each(|key| second.copy_field(key, &first));

@@ -41,9 +41,20 @@ pub(crate) enum Price {
     Join,
     /// Compares each item of one list with each of another, this many times.
     Pairs(u64),
+    /// Makes a list of about as many items as argument 0 has.
+    Copies,
+    /// Makes a list of the items between two positions.
+    Slice,
+    /// Makes a list of as many items as argument 0 says.
+    Range,
+    /// Compares each item of argument 0 with each other, and makes a list.
+    Compares,
     /// Compares an address with a range, after reading it if it is a string.
     Contains(u64),
 }
+
+/// The price of a call that makes a list, beside that of its items.
+const NEW_LIST: u64 = 11;
 
 /// The price of reading that many bytes.
 pub(crate) fn reading(bytes: u64) -> u64 {
@@ -62,6 +73,11 @@ impl Price {
             Self::Order => reading(size(0).min(size(1))).max(1),
             Self::JoinsStrings => reading(size(0).saturating_add(size(1))),
             Self::Membership => size(1),
+            Self::Copies | Self::Slice | Self::Range => size(0).saturating_add(NEW_LIST),
+            Self::Compares => size(0)
+                .saturating_mul(size(0))
+                .saturating_mul(2)
+                .saturating_add(NEW_LIST),
             Self::Items | Self::Join => size(0),
             Self::Substring => reading(size(0)).saturating_mul(reading(size(1))),
             Self::Pattern | Self::UnestimatedPattern => {
@@ -311,6 +327,17 @@ impl<'a> Estimator<'a> {
                 };
             }
             Price::Equality if compares_handles => (1, 1),
+            Price::Copies => (price.of(size), size(0)),
+            Price::Compares => (price.of(size), size(0).saturating_mul(size(0))),
+            Price::Range | Price::Slice => {
+                let made = match price {
+                    Price::Range => constant(0).unwrap_or(UNBOUNDED),
+                    _ => constant(2)
+                        .unwrap_or(size(0))
+                        .saturating_sub(constant(1).unwrap_or(0)),
+                };
+                (made.saturating_add(NEW_LIST), made)
+            }
             Price::Contains(base)
                 if !args
                     .get(1)

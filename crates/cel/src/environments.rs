@@ -170,6 +170,7 @@ impl Env {
                 ("driver", Shape::string(Some(63))),
                 ("attributes", by_domain(Shape::int_or_string(Some(64)))),
                 ("capacity", by_domain(Shape::quantity())),
+                ("allowMultipleAllocations", Shape::bool()),
             ],
         );
         let mut env = Self::default().with_input("device", device);

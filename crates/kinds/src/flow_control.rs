@@ -92,6 +92,7 @@ fn levels() -> Kind<Level<'static>> {
         .defaults(|level| default_level(level, "nominalConcurrencyShares"))
         .generation()
         .validate(validate_level)
+        .restates(restate)
         .validate_update(|new, old, errors| {
             errors.refuse_if(
                 new.metadata().name() == "catch-all" && new.spec() != old.spec(),
@@ -326,5 +327,18 @@ fn validate_response(response: LimitResponse<'_>, errors: &mut FieldErrors) {
             hand,
             "dealing this many of that many queues needs more than 60 bits of entropy",
         );
+    }
+}
+
+/// Later releases call a missing type required, rather than unsupported.
+fn restate(errors: &mut FieldErrors, features: Features) {
+    for fault in std::mem::take(errors) {
+        let is_missing = fault.kind == pintle_value::ErrorKind::NotSupported
+            && fault.value.as_ref().is_some_and(|value| *value == "");
+        if is_missing && features.has(Gate::DeclaredFaults) {
+            errors.required(fault.path, "")
+        } else {
+            errors.push(fault)
+        }
     }
 }

@@ -210,8 +210,8 @@ fn restate(errors: &mut FieldErrors, features: Features) {
         match fault.value.as_ref().is_some_and(|value| *value == "")
             && fault.path.as_str() == "handler"
         {
-            true => errors.required(fault.path, ""),
-            false => errors.push(fault),
+            true if !fault.detail.contains("immutable") => errors.required(fault.path, ""),
+            _ => errors.push(fault),
         }
     }
 }

@@ -181,7 +181,6 @@ fn drivers() -> Row {
             spec.pod_info_on_mount().default_to(false);
             spec.storage_capacity().default_to(false);
             spec.requires_republish().default_to(false);
-            
             spec.fs_group_policy().default_to("ReadWriteOnceWithFSType");
             spec.volume_lifecycle_modes()
                 .default_if_zero(value!(["Persistent"]));
@@ -393,7 +392,10 @@ fn attachments() -> Row {
             }
             [status.attach_error(), status.detach_error()]
                 .into_iter()
-                .for_each(|error| errors.max_length(error.message(), 1024));
+                .for_each(|error| {
+                    errors.max_length(error.message(), 1024);
+                    errors.non_negative([error.error_code()]);
+                });
         })
         .column("Attacher", |attachment| attachment.spec().attacher().into())
         .holding_names()

@@ -172,7 +172,9 @@ impl Document {
 
     fn describe_member(&mut self, schema: &Schema) -> Value {
         let mut member = self.describe(schema);
-        if let Some(zero) = implied_default(schema).filter(|_| self.is_v3()) {
+        if let Some(zero) = implied_default(schema).filter(|zero| {
+            self.is_v3() && !(zero.as_object().is_some() && self.features.has(Gate::LeanOpenApi))
+        }) {
             member.set("default", zero);
         }
         self.wrap_reference(member)
@@ -231,6 +233,12 @@ impl Document {
                 value!([{"discriminator": (*discriminator), "fields-to-discriminateBy": members}]),
             );
         }
+        if short_name == "PodSchedulingGroup" {
+            definition.set(
+                "x-kubernetes-unions",
+                value!([{"fields-to-discriminateBy": {"podGroupName": "PodGroupName"}}]),
+            );
+        }
         self.set_definition(declared.name, &definition);
         self.reference(declared.name)
     }
@@ -251,6 +259,13 @@ impl Document {
                 .api_versions
                 .iter()
                 .map(|version| version.as_str())
+                .filter(|version| {
+                    *version == "v1"
+                        || self
+                            .only_version
+                            .as_ref()
+                            .is_none_or(|only| only == version)
+                })
                 .collect(),
             Some("meta.k8s.io/v1") if declared.is_resource => vec!["v1"],
             Some(own) if declared.is_resource => vec![own],

@@ -38,6 +38,8 @@ pub struct Document {
     features: Features,
     /// The built-in group-versions, in each of which `DeleteOptions` and `WatchEvent` are kinds.
     api_versions: Vec<Str>,
+    /// The one among them that a v3 document is about, in a release that lists no others.
+    only_version: Option<Str>,
     descriptions: Descriptions,
     paths: Section,
     definitions: Section,
@@ -52,6 +54,7 @@ impl Document {
             format,
             features,
             api_versions,
+            only_version: None,
             descriptions: Descriptions::load(),
             paths,
             definitions,
@@ -61,6 +64,9 @@ impl Document {
 
     /// Adds a built-in resource.
     pub fn add_builtin(&mut self, resource: &Resource) {
+        if self.is_v3() && self.features.has(pintle_release::Gate::LeanOpenApi) {
+            self.only_version = Some(resource.api_version.clone());
+        }
         self.add_discovery_paths(resource);
         let [object, list] = [&resource.kind, &resource.list_kind]
             .map(|kind| self.define_kind(&resource.api_version, kind));

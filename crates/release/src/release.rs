@@ -44,11 +44,6 @@ impl Release {
         VERSIONS[(self.0 - Self::OLDEST.0) as usize].1
     }
 
-    /// Whether JSON has `"creationTimestamp": null` in metadata without one, such as a pod template's.
-    pub const fn writes_zero_times(self) -> bool {
-        self.0 < 34
-    }
-
     /// Whether it is in a range of minor versions that comes from data.
     pub fn is_in(self, minors: &Range<u8>) -> bool {
         minors.contains(&self.0)

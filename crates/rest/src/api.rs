@@ -184,7 +184,9 @@ impl Api {
                 Service::Verbs | Service::Scale | Service::Components
             ),
             is_stream: verb == Verb::Watch,
-            writes_zero_times: catalog.release().writes_zero_times(),
+            style: pintle_schema::json::Style {
+                minor: Some(catalog.release().minor()),
+            },
         };
         let format = Format::negotiate(call, offer)?;
         let features = catalog.features();

@@ -109,8 +109,8 @@ pub fn write(schema: &Schema, value: &Value, out: &mut Vec<u8>) {
 /// How releases differ in the JSON that they write. The default is the newest's.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Style {
-    /// Whether a zero time is `null` rather than left out, as in the metadata of a template.
-    pub writes_zero_times: bool,
+    /// The minor version of the release. Older ones write `null` for a zero time in the metadata of a template, say.
+    pub minor: Option<u8>,
 }
 
 impl Style {
@@ -144,8 +144,9 @@ impl Style {
     /// A bit for each field that is written even when it is zero.
     #[inline]
     pub(crate) fn always_written(self, declared: &Struct) -> u64 {
-        if self.writes_zero_times {
-            declared.always_written | declared.omitted_if_zero
+        let (fields, until) = declared.once_written;
+        if self.minor.is_some_and(|minor| minor < until) {
+            declared.always_written | fields
         } else {
             declared.always_written
         }

@@ -153,8 +153,8 @@ pub struct Struct {
     pub wire: &'static [Wire],
     /// A bit for each position in `fields` that JSON has even when it is zero. Built-in types have at most 64 fields.
     pub always_written: u64,
-    /// Likewise for the fields that are [`Omit::Zero`].
-    pub omitted_if_zero: u64,
+    /// Likewise for the fields that JSON had as `null` before a release, and that release's minor version.
+    pub once_written: (u64, u8),
     /// Whether server-side apply treats it as one value.
     pub is_atomic: bool,
     /// Whether it is a whole object, with `apiVersion` and `kind`: a built-in kind, a custom root or an embedded resource.
@@ -321,7 +321,7 @@ impl Struct {
             fields: fields.into(),
             wire: &[],
             always_written: 0,
-            omitted_if_zero: 0,
+            once_written: (0, 0),
             is_atomic: false,
             is_resource: false,
             preserves_unknown: false,

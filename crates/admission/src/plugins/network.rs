@@ -41,7 +41,7 @@ impl Check for DenyExternalIps {
                 .any(|ip| !addresses(request.old_or_null()).contains(ip));
         request.refuse_if(
             object,
-            adds.then_some("use of external IPs is denied by admission control"),
+            adds.then_some("Use of external IPs is denied by admission control"),
         )
     }
 }

@@ -79,15 +79,16 @@ impl Authorization {
             .iter()
             .flat_map(|rule| rule.beyond(&held.rules))
             .take(MAX_LISTED);
-        let missing: Vec<_> = missing.map(|rule| rule.to_value().to_string()).collect();
+        let missing = Rule::with_verbs_joined(missing).into_iter();
+        let missing: Vec<_> = missing.map(|rule| rule.summary()).collect();
         if missing.is_empty() {
             return Ok(());
         }
         let why = format_args!(
-            "user {:?} (groups={:?}) is attempting to grant RBAC \
+            "user {:?} (groups={}) is attempting to grant RBAC \
              permissions not currently held:\n{}",
             user.name,
-            user.groups,
+            super::rbac::quoted(&user.groups),
             missing.join("\n")
         );
         Err(Status::forbidden(written, object.name(), why))

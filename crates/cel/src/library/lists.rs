@@ -125,6 +125,7 @@ pub(super) static FUNCTIONS: &[Function] = &[
             },
         ),
     )
+    .costs(Price::Range)
     .since(34),
     function(
         "reverse",
@@ -133,7 +134,7 @@ pub(super) static FUNCTIONS: &[Function] = &[
             [List(list)] => Val::list(list.to_vec()?.into_iter().rev()),
         ),
     )
-    .costs(Price::Items)
+    .costs(Price::Copies)
     .since(34),
     function(
         "slice",
@@ -142,7 +143,7 @@ pub(super) static FUNCTIONS: &[Function] = &[
             [List(list), Int(start), Int(end)] => slice(list, *start, *end)?,
         ),
     )
-    .costs(Price::Items)
+    .costs(Price::Slice)
     .since(34),
     function(
         "distinct",
@@ -151,7 +152,7 @@ pub(super) static FUNCTIONS: &[Function] = &[
             [List(list)] => distinct(list, context)?,
         ),
     )
-    .costs(Price::Items)
+    .costs(Price::Compares)
     .since(34),
     function(
         "sort",
@@ -162,7 +163,7 @@ pub(super) static FUNCTIONS: &[Function] = &[
             },
         ),
     )
-    .costs(Price::Items)
+    .costs(Price::Compares)
     .since(34),
     function(
         "flatten",
@@ -172,6 +173,7 @@ pub(super) static FUNCTIONS: &[Function] = &[
             [List(list), Int(depth @ 0..)] => Val::list(flatten(list, *depth, context)?),
         ),
     )
+    .costs(Price::Copies)
     .since(34),
 ];
 

@@ -37,7 +37,7 @@ impl<'a> Lexer<'a> {
         let offset = self.length - self.rest.len();
         let token = self
             .token()
-            .map_err(|problem| Fault::at(offset, format!("syntax error: {problem}")))?;
+            .map_err(|problem| Fault::at(offset, format!("Syntax error: {problem}")))?;
         Ok((token, offset))
     }
 

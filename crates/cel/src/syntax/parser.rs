@@ -106,7 +106,7 @@ impl<'a> Parser<'a> {
         };
         Fault::at(
             self.offset,
-            format!("syntax error: expected {wanted}, found {found}"),
+            format!("Syntax error: expected {wanted}, found {found}"),
         )
     }
 
@@ -291,7 +291,7 @@ impl<'a> Parser<'a> {
         if RESERVED_WORDS.contains(&name.as_str()) {
             return Err(Fault::at(
                 offset,
-                format!("syntax error: '{name}' is a reserved word"),
+                format!("Syntax error: '{name}' is a reserved word"),
             ));
         }
         Ok(if self.eat("(")? {

@@ -5,7 +5,7 @@ use pintle_value::Path;
 #[derive(Clone, Copy)]
 pub(crate) enum Place<'a> {
     Root,
-    /// A field of the root that is validated by itself, as `status` is.
+    /// The path of something that is validated by itself, as a status or a default is.
     Apart(&'a str),
     Field(&'a Place<'a>, &'a str),
     Key(&'a Place<'a>, &'a str),

@@ -224,6 +224,15 @@ impl<'a> Run<'a, '_> {
                 (!matches!(shown, "object" | "array")).then(|| value.clone()),
                 at,
             ),
+            Err(EvalError::CostLimit) => {
+                let why = format_args!(
+                    "'{}': no further validation rules will be run due to call cost exceeds limit for rule: {}",
+                    EvalError::CostLimit,
+                    rule.label()
+                );
+                self.errors.invalid(at, shown, why);
+                return ControlFlow::Break(());
+            }
             Err(error) => {
                 self.errors.invalid(
                     at,

@@ -97,6 +97,9 @@ fn validate(
         i64::from(!settings.features.has(Gate::HPAScaleToZero))..=i64::MAX,
     );
     errors.within(max, min.get().max(1)..=i64::MAX);
+    if max.get() == 0 && settings.features.has(Gate::DeclaredFaults) {
+        errors.required(max, "must be set and greater than 0");
+    }
     let target = spec.scale_target_ref();
     validate_reference(target, errors);
     let has_group =

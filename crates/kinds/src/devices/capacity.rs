@@ -76,7 +76,7 @@ pub(super) fn validate_policy(
     });
     repeats(values, |value| value.get()).for_each(|value| errors.duplicate(value, value));
     errors.refuse_if(
-        !values.iter().any(|value| value.get() == default),
+        values.len() > 10 || !values.iter().any(|value| value.get() == default),
         values,
         "must include the default",
     );

@@ -12,12 +12,18 @@ use crate::prelude::*;
 pub(super) fn claims() -> Row {
     device_kind(Kind::<ResourceClaim>::namespaced("resourceclaims"))
         .defaults(|mut claim| default_spec(claim.spec()))
-        .validate_with(|claim, settings, errors| {
-            validate_devices(claim.spec().devices(), settings.features, errors)
+        .defaults(default_allocation)
+        .validate_new_or_changed(|claim, old, features, errors| {
+            // The spec cannot change, and later releases say no more than that.
+            if old.is_none_or(|old| {
+                old.spec() != claim.spec() && !features.has(Gate::DeclaredDeviceFaults)
+            }) {
+                validate_devices(claim.spec().devices(), features, errors);
+            }
         })
         .validate_update(|new, old, errors| errors.immutable(new.spec(), old.spec()))
         .status_keeping(&["spec", "metadata"])
-        .never_manages(&["spec"])
+        .never_manages(&["spec", "metadata@35.."])
         .prepare(allocations::drop_deallocated_devices)
         .validate_update(allocations::validate)
         .column("State", |claim| {
@@ -76,6 +82,17 @@ fn default_spec(mut spec: ResourceClaimSpecMut<'_>) {
             .into_iter()
             .for_each(default_count);
         request.first_available().each().for_each(default_count);
+    }
+}
+
+fn default_allocation(mut claim: ResourceClaimMut<'_>) {
+    if let Some(mut allocation) = claim.status().allocation().existing() {
+        for mut result in allocation.devices().results().each() {
+            result
+                .tolerations()
+                .each()
+                .for_each(|mut toleration| toleration.operator().default_if_zero("Equal"));
+        }
     }
 }
 

@@ -12,6 +12,8 @@ use crate::checks::validate_driver_name;
 use crate::prelude::*;
 
 pub(super) const MAX_ITEMS: usize = 32;
+pub(super) const ONE_VALUE: &str = "exactly one value must be specified";
+const EMPTY_PART: &str = "neither the domain nor the identifier may be empty";
 const MAX_TEXT_BYTES: usize = 10 << 10;
 
 pub(super) fn device_kind<T: Type + 'static>(kind: Kind<T>) -> Kind<T> {
@@ -34,6 +36,23 @@ fn restate(errors: &mut FieldErrors, features: Features) {
         ) = (fault.kind, fault.path.as_str().rsplit_once('.'))
         {
             fault.path = item.to_owned().into();
+        }
+        let (path, is_of_name) = (fault.path.as_str(), fault.detail != ONE_VALUE);
+        if fault.kind == ErrorKind::Required
+            && (fault.detail == ONE_VALUE || fault.detail == EMPTY_PART)
+        {
+            fault.kind = ErrorKind::Invalid;
+        }
+        // A map's key is blamed on the map.
+        if let Some((map, _)) = path
+            .strip_suffix(']')
+            .and_then(|path| path.rsplit_once('['))
+            && is_of_name
+            && [".attributes", ".capacity", ".counters"]
+                .iter()
+                .any(|name| map.ends_with(name))
+        {
+            fault.path = map.to_owned().into();
         }
         errors.push(fault);
     }
@@ -147,7 +166,7 @@ pub(super) fn validate_attribute_name(
         .chain([(identifier, 32, names::c_identifier as _)])
     {
         if part.is_empty() {
-            errors.required(at, "neither the domain nor the identifier may be empty");
+            errors.required(at, EMPTY_PART);
         } else {
             errors.check_at(at, part, rule);
         }

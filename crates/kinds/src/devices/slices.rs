@@ -135,10 +135,8 @@ fn validate_device(device: Device<'_>, errors: &mut FieldErrors) {
         errors.max_length(attribute.version(), 64);
         errors.check_optional(attribute.version(), semantic_version);
         match attribute.tree().fields().len() {
-            0 => errors.required(attribute, "exactly one value must be specified"),
-            values => {
-                errors.refuse_if(values > 1, attribute, "exactly one value must be specified")
-            }
+            0 => errors.required(attribute, ONE_VALUE),
+            values => errors.refuse_if(values > 1, attribute, ONE_VALUE),
         }
     }
     let total = device.attributes().len() + device.capacity().len();

@@ -80,7 +80,7 @@ pub(super) fn validate_tolerations<'a>(
     tolerations: List<'a, DeviceToleration<'a>>,
     errors: &mut FieldErrors,
 ) {
-    for toleration in bounded(tolerations, MAX_TAINTS, errors) {
+    for toleration in tolerations {
         errors.check_filled(toleration.key(), names::qualified_name);
         errors.required_one_of(toleration.operator(), &["Equal", "Exists"]);
         match toleration.operator().get() {

@@ -130,8 +130,15 @@ pub(super) fn validate_match_conditions<'a>(
 }
 
 pub(super) fn extension<T: pintle_api::Type + 'static>(plural: &'static str) -> Kind<T> {
-    Kind::cluster(plural)
+    Kind::<T>::cluster(plural)
         .categories(&["api-extensions"])
         .any_finalizers()
+        .warn_with(|object, _, features, warnings| {
+            const WARNING: &str = "metadata.name: names ending with \".static.k8s.io\" are reserved for static \
+                                   manifest-based configurations and cannot be managed via the API";
+            if features.has(Gate::StaticNamesReserved) && T::NAME != "APIService" && object.tree().name().ends_with(".static.k8s.io") {
+                warnings.push(WARNING.into());
+            }
+        })
         .needs_version()
 }

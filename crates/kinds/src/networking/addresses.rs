@@ -77,9 +77,10 @@ pub(super) fn service_cidrs() -> Row {
             }
         })
         .guards_status_with(Gate::ServiceCIDRStatusFieldWiping)
+        .never_manages(&["status@ServiceCIDRStatusFieldWiping"])
         .subresource("status")
         .keeps(&["spec", "metadata"])
-        .never_manages(&["spec"])
+        .never_manages(&["spec", "metadata@36.."])
         .column("CIDRs", |range| {
             cells::join(range.spec().cidrs().texts(), ",").into()
         })

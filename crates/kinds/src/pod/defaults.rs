@@ -152,6 +152,9 @@ fn default_container(mut container: ContainerMut<'_>) {
     for mut variable in container.env().each() {
         if let Some(mut source) = variable.value_from().existing() {
             default_field_ref(source.field_ref());
+            if let Some(mut file) = source.file_key_ref().existing() {
+                file.optional().default_to(false);
+            }
         }
     }
     default_resources(container.resources());

@@ -62,6 +62,7 @@ pub(super) fn validate(
     let mut spec = PodSpecMut::new(&mut undone);
     if old.resources().is_set() && !new.resources().is_set() {
         errors.forbidden(new.resources(), "pod-level resources cannot be removed");
+        spec.resources().copy_from(old.resources());
     } else if is_pod_level {
         undo(spec.resources(), new.resources(), old.resources(), errors);
         if !old.resources().is_set() && spec.resources().tree().is_zero() {

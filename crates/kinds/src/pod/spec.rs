@@ -57,7 +57,7 @@ pub(super) fn validate_spec(
     security::validate_pod_security(spec, settings, errors);
     scheduling::validate_scheduling(spec, errors);
     validate_network(spec, pod_name.is_some(), settings.features, errors);
-    errors.required_one_of(spec.restart_policy(), &["Always", "Never", "OnFailure"]);
+    errors.required_one_of(spec.restart_policy(), &["Always", "OnFailure", "Never"]);
     errors.check_filled(spec.service_account_name(), names::dns_subdomain);
     errors.check_optional(spec.runtime_class_name(), names::dns_subdomain);
     errors.optional_within(spec.active_deadline_seconds(), 1..=i32::MAX.into());

@@ -55,8 +55,8 @@ type Read<T> = Arc<dyn Fn(&Value) -> T + Send + Sync>;
 #[derive(Clone, Default)]
 struct WriteRules {
     subresource: &'static str,
-    reset_fields: &'static [&'static str],
-    resets_status_with: Option<Gate>,
+    /// Each may end in `@` and the conditions under which it counts.
+    reset_fields: Vec<&'static str>,
     prepare: Vec<Prepare>,
     /// Rules for the object alone. An update may keep a fault that the stored object has.
     validate: Vec<Inspect<FieldErrors>>,
@@ -206,6 +206,13 @@ impl Row {
             listing,
             mut behaviour,
         } = self;
+        for rules in &mut behaviour.hooks {
+            rules.reset_fields = rules
+                .reset_fields
+                .iter()
+                .filter_map(|path| settings.features.applicable(path))
+                .collect();
+        }
         behaviour
             .columns
             .retain(|column| column.when.is_empty() || settings.features.meets(column.when));

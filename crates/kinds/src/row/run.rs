@@ -193,10 +193,7 @@ impl Rules for Behaviour {
 
     fn reset_fields(&self, subresource: &str) -> &[&'static str] {
         self.hooks(subresource)
-            .map_or(&[], |hooks| match hooks.resets_status_with {
-                Some(gate) if self.settings.features.has(gate) => &["status"],
-                _ => hooks.reset_fields,
-            })
+            .map_or(&[], |hooks| &hooks.reset_fields)
     }
 
     fn convert(&self, object: Value, api_version: &str) -> Result<Value, Status> {

@@ -25,6 +25,11 @@ pub(super) fn replication_controllers() -> Row {
     let controllers = with_template(Kind::<ReplicationController>::namespaced(
         "replicationcontrollers",
     ))
+    .restates(|errors, features| {
+        if features.has(Gate::ControllerPrefixesUnchecked) {
+            errors.retain(|fault| fault.path.as_str() != "metadata.generateName");
+        }
+    })
     .short_names(&["rc"])
     .stored_under("controllers")
     .dependents(Dependents::Orphaned)

@@ -135,8 +135,8 @@ pub(crate) struct Offer<'a> {
     pub row: &'a Resource,
     pub has_table: bool,
     pub is_stream: bool,
-    /// Whether the release writes an unset time as null.
-    pub writes_zero_times: bool,
+    /// How the release writes JSON.
+    pub style: Style,
 }
 
 impl Format {
@@ -150,7 +150,9 @@ impl Format {
             _ => true,
         };
         let mut format = Format::best(call, is_offered).ok_or_else(not_acceptable)?;
-        format.style.writes_zero_times = offer.writes_zero_times && dialect.has_go_types;
+        if dialect.has_go_types {
+            format.style = offer.style;
+        }
         if let Form::Table(_, embedded) = &mut format.form {
             *embedded = match call.info.query.text("includeObject") {
                 "" | "Metadata" => Embedded::Metadata,

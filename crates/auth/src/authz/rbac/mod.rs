@@ -11,6 +11,7 @@ use pintle_registry::{Registry, Tracked};
 use pintle_request::{Access, Decision, User};
 use policy::Policy;
 pub(crate) use rule::Rule;
+pub(crate) use rule::quoted;
 
 use super::decision::{allow, no_opinion};
 use crate::setting::Setting;

@@ -174,3 +174,49 @@ impl Rule {
 fn has(list: &[Str], wanted: &str) -> bool {
     list.iter().any(|own| own == wanted || own == "*")
 }
+
+/// A list as Go's `%q` prints it.
+pub(crate) fn quoted(texts: &[Str]) -> String {
+    format!(
+        "[{}]",
+        texts
+            .iter()
+            .map(|text| format!("{text:?}"))
+            .collect::<Vec<_>>()
+            .join(" ")
+    )
+}
+
+impl Rule {
+    /// Makes one rule of those that differ only in their verbs.
+    pub(crate) fn with_verbs_joined(rules: impl Iterator<Item = Self>) -> Vec<Self> {
+        let mut joined: Vec<Self> = Vec::new();
+        for rule in rules {
+            let is_alike = |other: &&mut Self| {
+                (&other.groups, &other.resources, &other.names, &other.paths)
+                    == (&rule.groups, &rule.resources, &rule.names, &rule.paths)
+            };
+            match joined.iter_mut().find(is_alike) {
+                Some(other) => other.verbs.extend(rule.verbs),
+                None => joined.push(rule),
+            }
+        }
+        joined
+    }
+
+    /// The form in which a refusal lists it.
+    pub(crate) fn summary(&self) -> String {
+        let parts = [
+            ("APIGroups", &self.groups),
+            ("Resources", &self.resources),
+            ("NonResourceURLs", &self.paths),
+            ("ResourceNames", &self.names),
+            ("Verbs", &self.verbs),
+        ];
+        let parts = parts
+            .into_iter()
+            .filter(|(_, list)| !list.is_empty())
+            .map(|(name, list)| format!("{name}:{}", quoted(list)));
+        format!("{{{}}}", parts.collect::<Vec<_>>().join(", "))
+    }
+}

@@ -62,7 +62,7 @@ pub(super) fn validate_defaults(
                     format_args!("must not have unknown fields: {}", unknown.join(", ")),
                 );
             }
-            Ok(()) => node.validate(default, None, at, errors),
+            Ok(()) => node.validate(default, None, Place::Apart(at.path().as_str()), errors),
         }
         for old in [None, Some(&**default)] {
             if errors.len() == before {

@@ -18,6 +18,13 @@ type WarnWith<T> = for<'a> fn(
     &mut Vec<String>,
 );
 
+type ValidateWith<T> = for<'a> fn(
+    <T as Family>::View<'a>,
+    Option<<T as Family>::View<'a>>,
+    Features,
+    &mut FieldErrors,
+);
+
 impl<T: Type + 'static> Kind<T> {
     pub(crate) fn defaults(self, default: fn(Slot<'_, T>)) -> Self {
         self.with(|kind| {
@@ -101,6 +108,24 @@ impl<T: Type + 'static> Kind<T> {
                 .push(Arc::new(move |new, _, settings, errors| {
                     validate(View::new(new), settings, errors)
                 }))
+        })
+    }
+
+    /// A rule that decides for itself what an update may keep. Its second argument is the stored object, if there is one.
+    pub(crate) fn validate_new_or_changed(self, validate: ValidateWith<T>) -> Self {
+        self.with(|kind| {
+            let hook = move |new: &Value,
+                             old: Option<&Value>,
+                             settings: &Settings,
+                             errors: &mut FieldErrors| {
+                validate(
+                    View::new(new),
+                    old.map(View::new),
+                    settings.features,
+                    errors,
+                )
+            };
+            kind.hooks.validate_change.push(Arc::new(hook));
         })
     }
 

@@ -92,22 +92,19 @@ impl<T: Type + 'static> Kind<T> {
         })
     }
 
-    /// As [`Kind::keeps`] and [`Kind::starts_without_status`] for the status, but only while a gate is on.
+    /// While a gate is on, a write to the object itself cannot set the status.
     pub(crate) fn guards_status_with(self, gate: Gate) -> Self {
         let guard = move |new: &mut Value, old: Option<&Value>, context: &Circumstances<'_>| {
             if context.has(gate) {
                 new.copy_field("status", old.unwrap_or(&pintle_value::NULL));
             }
         };
-        self.with(|kind| {
-            kind.hooks.prepare.insert(0, Arc::new(guard));
-            kind.hooks.resets_status_with = Some(gate);
-        })
+        self.with(|kind| kind.hooks.prepare.insert(0, Arc::new(guard)))
     }
 
-    /// Overrides what [`Kind::keeps`] tells field management.
+    /// Overrides what [`Kind::keeps`] tells field management. A path may end in `@` and conditions.
     pub(crate) fn never_manages(self, paths: &'static [&'static str]) -> Self {
-        self.with(|kind| kind.hooks.reset_fields = paths)
+        self.with(|kind| kind.hooks.reset_fields = paths.to_vec())
     }
 
     /// Only the `status` subresource writes the status, and it cannot change the spec. Starts its rules.
