@@ -330,11 +330,15 @@ impl<'a> Estimator<'a> {
             Price::Copies => (price.of(size), size(0)),
             Price::Compares => (price.of(size), size(0).saturating_mul(size(0))),
             Price::Range | Price::Slice => {
+                let number = |index| match constant(index) {
+                    Some(Literal::Int(number)) => u64::try_from(*number).ok(),
+                    _ => None,
+                };
                 let made = match price {
-                    Price::Range => constant(0).unwrap_or(UNBOUNDED),
-                    _ => constant(2)
+                    Price::Range => number(0).unwrap_or(UNBOUNDED),
+                    _ => number(2)
                         .unwrap_or(size(0))
-                        .saturating_sub(constant(1).unwrap_or(0)),
+                        .saturating_sub(number(1).unwrap_or(0)),
                 };
                 (made.saturating_add(NEW_LIST), made)
             }
