@@ -100,7 +100,7 @@ fn faults_are_explained() {
     for (source, expected) in [
         (
             "self.n >",
-            "line 1, column 9: syntax error: expected a value, found the end",
+            "line 1, column 9: Syntax error: expected a value, found the end",
         ),
         (
             "true &&\n self.missing",
