@@ -1,8 +1,8 @@
-//! Writes log events to standard error, one line each, as text or JSON.
+//! Turns log events into lines of text or JSON.
 
 use std::fmt::{self, Write as _};
-use std::io::Write as _;
 
+use pintle_server::verbosity;
 use pintle_value::time::Time;
 use pintle_value::{Value, json, value};
 use tracing::field::{Field, Visit};
@@ -10,8 +10,8 @@ use tracing::level_filters::LevelFilter;
 use tracing::span::{Attributes, Id, Record};
 use tracing::{Event, Level, Metadata, Subscriber};
 
-use crate::Outcome;
 use crate::arguments::ProgramOptions;
+use crate::{Outcome, log_writer};
 
 pub(crate) fn install(options: &ProgramOptions) -> Outcome {
     let is_json = match options.logging_format.as_str() {
@@ -21,19 +21,11 @@ pub(crate) fn install(options: &ProgramOptions) -> Outcome {
             return Err(format!("--logging-format must be text or json, not {other:?}").into());
         }
     };
-    let level = match options.v {
-        0..3 => Level::INFO,
-        3..6 => Level::DEBUG,
-        _ => Level::TRACE,
-    };
-    Ok(tracing::subscriber::set_global_default(Logger {
-        level,
-        is_json,
-    })?)
+    verbosity::set(options.v);
+    Ok(tracing::subscriber::set_global_default(Logger { is_json })?)
 }
 
 struct Logger {
-    level: Level,
     is_json: bool,
 }
 
@@ -41,26 +33,26 @@ impl Subscriber for Logger {
     /// Libraries are left out: their traces show headers, and so credentials.
     fn enabled(&self, metadata: &Metadata<'_>) -> bool {
         metadata.is_event()
-            && *metadata.level() <= self.level
+            && *metadata.level() <= verbosity::level()
             && metadata.target().starts_with("pintle")
     }
 
     fn max_level_hint(&self) -> Option<LevelFilter> {
-        Some(self.level.into())
+        Some(verbosity::level().into())
     }
 
     fn event(&self, event: &Event<'_>) {
         let mut entry = Entry::default();
         event.record(&mut entry);
-        let time = Time::now();
-        let level = *event.metadata().level();
-        let line = if self.is_json {
-            entry.as_json(time, level)
-        } else {
-            entry.as_text(time, level)
+        let (time, is_json) = (Time::now(), self.is_json);
+        let line = |entry: &Entry, level: Level| match is_json {
+            true => entry.as_json(time, level) + "\n",
+            false => entry.as_text(time, level) + "\n",
         };
-        // A server goes on serving when its log cannot be written.
-        let _ = std::io::stderr().write_all((line + "\n").as_bytes());
+        log_writer::write(line(&entry, *event.metadata().level()), |lost| {
+            let message = "log lines were dropped, because standard error did not take them in time".into();
+            line(&Entry { message, fields: vec![("lines", lost.into())] }, Level::WARN)
+        });
     }
 
     fn new_span(&self, _: &Attributes<'_>) -> Id {

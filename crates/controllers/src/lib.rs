@@ -6,6 +6,7 @@
 pub mod aggregation;
 pub mod builtin;
 pub mod definitions;
+pub mod election;
 mod fixtures;
 pub mod housekeeping;
 mod queue;

@@ -132,3 +132,16 @@ pub fn default_of<T: FlagValue + Default>(text: &'static str) -> T {
         T::parse(text).expect("a flag's declared default parses")
     }
 }
+
+/// Notes what each flag is given, by the name of its field. Put it first in a group.
+#[derive(Clone, Debug, Default)]
+pub struct Given(pub std::collections::BTreeMap<String, Vec<String>>);
+
+impl Flags for Given {
+    fn describe(_: &mut Vec<Flag>) {}
+
+    fn set(&mut self, field: &str, text: &str, _: bool) -> Option<Result<(), String>> {
+        self.0.entry(field.into()).or_default().push(text.into());
+        None
+    }
+}

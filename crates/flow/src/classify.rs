@@ -74,7 +74,7 @@ impl Classes {
         };
         let mut schemas = read(schemas);
         let levels = read(levels);
-        let gates = pool.configure(&levels, families);
+        let gates = pool.configure(&levels);
         schemas.sort_by(|one, other| order(one).cmp(&order(other)));
         let class = |schema: &Value| {
             let spec = &schema["spec"];

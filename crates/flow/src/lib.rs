@@ -6,6 +6,7 @@
 
 pub mod builtin;
 mod classify;
+mod cost;
 mod in_flight;
 mod level;
 mod metrics;
@@ -18,6 +19,8 @@ use std::time::{Duration, Instant};
 
 pub use classify::Class;
 use classify::Classes;
+pub use cost::Interest;
+use cost::Costs;
 use in_flight::InFlight;
 use pintle_flags::flags;
 use pintle_metrics::Metrics;
@@ -28,8 +31,6 @@ use pool::Pool;
 
 /// The API group of FlowSchemas and PriorityLevelConfigurations.
 pub const GROUP: &str = "flowcontrol.apiserver.k8s.io";
-/// A list takes one seat for each this many objects that it reads.
-const OBJECTS_PER_SEAT: usize = 100;
 
 flags! {
     /// How many requests run at once.
@@ -48,7 +49,7 @@ pub struct FlowControl {
     /// `None` with priority and fairness off.
     classes: Option<Derived<Classes>>,
     in_flight: InFlight,
-    registry: Registry,
+    costs: Costs,
 }
 
 /// A request's place among those that run. Dropping it frees the place.
@@ -57,6 +58,8 @@ pub struct Permit {
     _seats: Option<pool::Seats>,
     _measure: Option<metrics::Running>,
     _slot: Option<tokio::sync::OwnedSemaphorePermit>,
+    /// For how long after a successful reply it should be kept, while watchers are sent the write.
+    pub aftermath: Duration,
 }
 
 impl FlowControl {
@@ -82,6 +85,8 @@ impl FlowControl {
             }
             Some((schemas, levels)) => {
                 let (pool, families) = (Pool::new(seats), metrics::Families::new(metrics));
+                let (observed, limits) = (pool.clone(), families.limits.clone());
+                metrics.on_scrape(move || observed.report(&limits));
                 Some(Derived::new([schemas.clone(), levels.clone()], move |_| {
                     Classes::build(&schemas, &levels, &pool, &families)
                 }))
@@ -91,7 +96,7 @@ impl FlowControl {
         Ok(Self {
             classes,
             in_flight: InFlight::new(options),
-            registry: registry.clone(),
+            costs: Costs::new(registry.clone()),
         })
     }
 
@@ -106,7 +111,7 @@ impl FlowControl {
     }
 
     /// Waits, for at most `patience`, until a request of this class may run; a 429 if it may not.
-    /// A watch should drop its permit once it has started.
+    /// A watch should drop its permit once it has sent its initial events.
     pub async fn admit(
         &self,
         class: Option<&Arc<Class>>,
@@ -121,10 +126,10 @@ impl FlowControl {
             });
         };
         let arrived = Instant::now();
-        let mut width = 1;
+        let (mut width, mut aftermath) = (1, Duration::ZERO);
         let mut seats = None;
         if let Some(level) = &class.level {
-            width = self.width(request).clamp(1, level.widest);
+            (width, aftermath) = self.costs.of(request, level.widest);
             let taken = match level.enter(width, || class.flow(user, request)) {
                 Ok(pool::Entry::Seated(seats)) => Ok(seats),
                 Ok(pool::Entry::Queued(place)) => {
@@ -142,34 +147,13 @@ impl FlowControl {
             _seats: seats,
             _measure: Some(class.metrics.start(arrived, width, request.verb == "watch")),
             _slot: None,
+            aftermath,
         })
     }
 
-    /// How many seats a request takes.
-    fn width(&self, request: &RequestInfo) -> u32 {
-        let table = (request.verb == "list" && request.name.is_empty())
-            .then(|| self.registry.find(&request.group, &request.resource));
-        let Some(table) = table.flatten() else {
-            return 1;
-        };
-        let is_filtered = ["labelSelector", "fieldSelector"]
-            .iter()
-            .any(|name| !request.query.text(name).is_empty());
-        let limit = request
-            .query
-            .text("limit")
-            .parse()
-            .ok()
-            .filter(|limit| *limit > 0 && !is_filtered);
-        let objects = table
-            .collection()
-            .usage()
-            .objects
-            .min(limit.unwrap_or(usize::MAX));
-        objects
-            .div_ceil(OBJECTS_PER_SEAT)
-            .try_into()
-            .unwrap_or(u32::MAX)
+    /// Counts a watch towards the cost of the writes that it is sent, until the result is dropped.
+    pub fn note_watch(&self, request: &RequestInfo) -> Option<Interest> {
+        self.classes.as_ref().and_then(|_| self.costs.note_watch(request))
     }
 }
 

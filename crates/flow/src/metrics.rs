@@ -14,7 +14,7 @@ const BUCKETS: &[f64] = &[
 
 #[derive(Clone)]
 pub(crate) struct Families {
-    pub nominal_seats: Family<Gauge, 1>,
+    pub limits: LimitGauges,
     dispatched: Family<Counter, 2>,
     rejected: Family<Counter, 3>,
     requests: Family<Gauge, 2>,
@@ -24,12 +24,21 @@ pub(crate) struct Families {
     runs: Family<Histogram, 3>,
 }
 
+/// Each level's own seats under both their names, the fewest and the most that it can have, and those that it has.
+pub(crate) type LimitGauges = [Family<Gauge, 1>; 5];
+
 impl Families {
     #[rustfmt::skip]
     pub fn new(metrics: &Metrics) -> Self {
         let (class, with) = (["flow_schema", "priority_level"], |label| ["flow_schema", "priority_level", label]);
         Self {
-            nominal_seats: metrics.gauge("apiserver_flowcontrol_nominal_limit_seats", "Each level's own seats.", ["priority_level"]),
+            limits: [
+                ("apiserver_flowcontrol_nominal_limit_seats", "Each level's own seats."),
+                ("apiserver_flowcontrol_request_concurrency_limit", "The same, by its older name."),
+                ("apiserver_flowcontrol_lower_limit_seats", "The seats that a level does not lend."),
+                ("apiserver_flowcontrol_upper_limit_seats", "A level's own seats and those that it may borrow."),
+                ("apiserver_flowcontrol_current_limit_seats", "A level's own seats and those that it has borrowed."),
+            ].map(|(name, help)| metrics.gauge(name, help, ["priority_level"])),
             dispatched: metrics.counter("apiserver_flowcontrol_dispatched_requests_total", "Requests that were let run.", class),
             rejected: metrics.counter("apiserver_flowcontrol_rejected_requests_total", "Requests that got a 429.", with("reason")),
             requests: metrics.gauge("apiserver_flowcontrol_current_executing_requests", "Requests that hold seats.", class),

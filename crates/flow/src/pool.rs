@@ -12,7 +12,7 @@ use pintle_value::{Str, Value};
 use tokio::sync::oneshot;
 
 use crate::level::{Level, Limits, Refusal, Waiter, shares};
-use crate::metrics::Families;
+use crate::metrics::LimitGauges;
 
 type Grant = oneshot::Sender<Seats>;
 
@@ -72,21 +72,16 @@ impl Pool {
     }
 
     /// Divides the seats among `levels`, and returns the gate of each that is not exempt.
-    pub fn configure(&self, levels: &[Value], families: &Families) -> Vec<Option<Gate>> {
+    pub fn configure(&self, levels: &[Value]) -> Vec<Option<Gate>> {
         let mut state = self.0.lock();
         for slot in &mut state.slots {
             slot.is_deleted = !levels.iter().any(|level| slot.name == level.name());
         }
-        families.nominal_seats.clear();
         let all_shares = levels.iter().map(shares).sum();
         let mut gate = |level: &Value| {
             let limits = Limits::of(level, state.seats, all_shares);
             let slot = state.slot_for(level.name());
             state.slots[slot].level.limits = limits;
-            families
-                .nominal_seats
-                .with([level.name()])
-                .set(limits.nominal.into());
             (level["spec"]["type"] != "Exempt").then(|| Gate {
                 pool: self.clone(),
                 slot,
@@ -96,6 +91,18 @@ impl Pool {
         let gates = levels.iter().map(&mut gate).collect();
         self.dispatch(state);
         gates
+    }
+
+    /// Sets the gauges of the levels' seats.
+    pub fn report(&self, gauges: &LimitGauges) {
+        gauges.iter().for_each(|family| family.clear());
+        for slot in self.0.lock().slots.iter().filter(|slot| !slot.is_deleted) {
+            let Limits { nominal, lendable, borrowable, .. } = slot.level.limits;
+            let seats = [nominal, nominal, nominal.saturating_sub(lendable), nominal.saturating_add(borrowable), nominal.max(slot.level.used)];
+            for (family, seats) in gauges.iter().zip(seats) {
+                family.with([&slot.name]).set(seats.into());
+            }
+        }
     }
 
     /// Seats whoever can be seated.

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use pintle_admission::Chain;
 use pintle_directory::{Item, Served};
+use pintle_release::Features;
 use pintle_request::{Authorizer, Notes, User};
 use pintle_resource::Resource;
 use tokio::sync::RwLock;
@@ -14,6 +15,7 @@ use crate::options::WriteOptions;
 pub struct Pipeline {
     pub(crate) admission: Chain,
     pub(crate) authorizer: Arc<dyn Authorizer>,
+    pub(crate) features: Features,
     /// Whether deleted objects get the finalizers that a garbage collector acts on.
     pub(crate) collects_garbage: bool,
     /// Held for reading by each create, from its last look at its namespace to its commit.
@@ -22,10 +24,11 @@ pub struct Pipeline {
 
 impl Pipeline {
     /// `authorizer` is asked when an update or a patch turns out to create.
-    pub fn new(admission: Chain, authorizer: Arc<dyn Authorizer>, collects_garbage: bool) -> Self {
+    pub fn new(admission: Chain, authorizer: Arc<dyn Authorizer>, features: Features, collects_garbage: bool) -> Self {
         Self {
             admission,
             authorizer,
+            features,
             collects_garbage,
             creates: RwLock::default(),
         }

@@ -1,5 +1,6 @@
 //! What the layers note down about a request on its way.
 
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
@@ -13,6 +14,7 @@ const MAX_STEPS: usize = 64;
 #[derive(Debug, Default)]
 pub struct Notes {
     is_audited: bool,
+    body_bytes: AtomicUsize,
     inner: Mutex<Inner>,
 }
 
@@ -29,7 +31,7 @@ impl Notes {
     pub fn new(is_audited: bool) -> Notes {
         Notes {
             is_audited,
-            inner: Mutex::default(),
+            ..Notes::default()
         }
     }
 
@@ -67,6 +69,16 @@ impl Notes {
         } else if steps.len() < MAX_STEPS {
             steps.push((step.into(), time));
         }
+    }
+
+    /// Records the size of the request's body.
+    pub fn read_body(&self, bytes: usize) {
+        self.body_bytes.store(bytes, Ordering::Relaxed);
+    }
+
+    /// The size of the request's body, once that has been read.
+    pub fn body_bytes(&self) -> usize {
+        self.body_bytes.load(Ordering::Relaxed)
     }
 
     /// Keeps the request's decoded object or patch for the audit log.

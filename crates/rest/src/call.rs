@@ -103,6 +103,7 @@ impl Call {
                 joined.extend_from_slice(&data);
             }
         }
+        self.notes.read_body(first.len() + joined.len());
         Ok(if joined.is_empty() {
             first
         } else {

@@ -13,6 +13,7 @@ mod options;
 mod paths;
 mod served_release;
 mod server;
+pub mod verbosity;
 
 pub use error::StartError;
 pub use options::Options;

@@ -1,6 +1,8 @@
 //! Computations that would hold up other requests if they ran on the runtime's threads.
 
+use std::future::poll_fn;
 use std::sync::LazyLock;
+use std::task::{Context, Poll};
 
 use pintle_value::{Status, effort};
 use tokio::runtime::{Handle, RuntimeFlavor};
@@ -13,6 +15,8 @@ use crate::abandonment::{given_up, signal, unless_abandoned};
 static SIZED: LazyLock<Semaphore> = LazyLock::new(turns);
 /// For work that can take seconds, and must not hold up the other sort.
 static OPEN_ENDED: LazyLock<Semaphore> = LazyLock::new(turns);
+/// For the steps of a future, which may take a turn of either sort themselves.
+static STEPS: LazyLock<Semaphore> = LazyLock::new(turns);
 
 fn turns() -> Semaphore {
     Semaphore::new(
@@ -31,13 +35,7 @@ pub async fn offload<T>(work: impl FnOnce() -> T) -> Result<T, Status> {
 async fn in_turn<T>(turns: &Semaphore, work: impl FnOnce() -> T) -> Result<T, Status> {
     let _turn = unless_abandoned(async { turns.acquire().await.map_err(Status::internal) }).await?;
     let signal = signal().unwrap_or_default();
-    let work = || effort::until(move || signal.is_cancelled(), work);
-    let result = match Handle::current().runtime_flavor() {
-        RuntimeFlavor::MultiThread => tokio::task::block_in_place(work),
-        // A test's runtime has no other thread to hand its work to.
-        _ => work(),
-    };
-    result.ok_or_else(given_up)
+    in_place(|| effort::until(move || signal.is_cancelled(), work)).ok_or_else(given_up)
 }
 
 /// [`offload`] for work whose size tells its cost, and keeps it to a fraction of a second.
@@ -55,6 +53,31 @@ pub async fn offload_when_long<T>(mut work: impl FnMut() -> T) -> Result<T, Stat
         return Ok(result);
     }
     Box::pin(offload(work)).await
+}
+
+/// [`offload`] for all that a future does between its waits. It is not stopped from outside.
+pub async fn offload_steps<F: Future>(work: F) -> F::Output {
+    let mut work = std::pin::pin!(work);
+    loop {
+        let waker = poll_fn(|context| Poll::Ready(context.waker().clone())).await;
+        let turn = STEPS.acquire().await;
+        let step = in_place(|| work.as_mut().poll(&mut Context::from_waker(&waker)));
+        drop(turn);
+        if let Poll::Ready(output) = step {
+            return output;
+        }
+        // Until the work wakes this task.
+        let mut has_waited = false;
+        poll_fn(|_| if std::mem::replace(&mut has_waited, true) { Poll::Ready(()) } else { Poll::Pending }).await;
+    }
+}
+
+fn in_place<T>(work: impl FnOnce() -> T) -> T {
+    match Handle::current().runtime_flavor() {
+        RuntimeFlavor::MultiThread => tokio::task::block_in_place(work),
+        // A test's runtime has no other thread to hand its work to.
+        _ => work(),
+    }
 }
 
 #[cfg(test)]

@@ -5,5 +5,5 @@ mod costly;
 mod lifetime;
 
 pub use abandonment::{regardless, unless_abandoned};
-pub use costly::{offload, offload_if, offload_when_long};
+pub use costly::{offload, offload_if, offload_steps, offload_when_long};
 pub use lifetime::Tasks;

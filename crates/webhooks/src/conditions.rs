@@ -81,11 +81,15 @@ impl Conditions {
 pub(crate) async fn with_decisions<T>(
     authorizer: &dyn Authorizer,
     user: &User,
-    attempt: impl Fn(&[(AccessCheck, Decision)]) -> Result<T, Question>,
+    attempt: impl Fn(&[(AccessCheck, Decision)]) -> Result<T, Question> + Sync,
 ) -> T {
     let mut decisions = Vec::new();
     loop {
-        let question = match attempt(&decisions) {
+        let Ok(attempted) = pintle_tasks::offload_when_long(|| attempt(&decisions)).await else {
+            // The request is abandoned, and its admission is being dropped. No failure policy may let it go on.
+            return std::future::pending().await;
+        };
+        let question = match attempted {
             Ok(outcome) => return outcome,
             Err(question) => *question,
         };

@@ -10,6 +10,7 @@ use std::sync::Arc;
 
 use pintle_auth::Auth;
 use pintle_kinds::Catalog;
+use pintle_release::Gate;
 use pintle_value::Status;
 
 pub(crate) use objects::SYSTEM_NAMESPACES;
@@ -24,5 +25,8 @@ pub async fn install(setup: &mut Setup, catalog: &Catalog, auth: &Arc<Auth>) -> 
     }
     flow_control::install(setup, catalog).await?;
     published::install(setup, auth.clone()).await?;
-    identity_lease::install(setup).await
+    if catalog.features().has(Gate::APIServerIdentity) {
+        identity_lease::install(setup).await?;
+    }
+    Ok(())
 }

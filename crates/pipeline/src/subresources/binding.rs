@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use pintle_directory::Served;
+use pintle_release::{Features, Gate};
 use pintle_resource::{Resource, Write};
 use pintle_value::{FieldErrors, GroupResource, Status, Value, value};
 
@@ -43,13 +44,13 @@ impl Submission<'_> {
             on_pod.check_precondition("UID", binding.uid(), pod.uid(), name)?;
             let (stated, actual) = (binding.resource_version(), pod.resource_version());
             on_pod.check_precondition("ResourceVersion", stated, actual, name)?;
-            assign(pod, &binding)
+            assign(pod, &binding, &self.pipeline.features)
         };
         on_pod.update(name, &Change::Step(&assign)).await.map(drop)
     }
 }
 
-fn assign(pod: &mut Value, binding: &Value) -> Result<(), Status> {
+fn assign(pod: &mut Value, binding: &Value, features: &Features) -> Result<(), Status> {
     let name = binding.name();
     let refuse = |why: &str| {
         Err(Status::conflict(
@@ -69,11 +70,15 @@ fn assign(pod: &mut Value, binding: &Value) -> Result<(), Status> {
         node => return refuse(&format!("is already assigned to node {node:?}")),
     }
     pod.at("spec").set("nodeName", &binding["target"]["name"]);
-    if !binding.annotations().is_empty() {
-        pod.metadata_mut()
-            .at("annotations")
-            .fields_mut()
-            .extend(binding.annotations().iter());
+    if features.has(Gate::ClearingNominatedNodeNameAfterBinding) {
+        pod.at("status").remove("nominatedNodeName");
+    }
+    let labels = features.has(Gate::PodTopologyLabelsAdmission).then_some("labels");
+    for field in labels.into_iter().chain(["annotations"]) {
+        let given = binding.metadata()[field].fields();
+        if !given.is_empty() {
+            pod.metadata_mut().at(field).fields_mut().extend(given.iter());
+        }
     }
     pod.at("status")
         .set_condition(value!({"type": "PodScheduled", "status": "True"}));

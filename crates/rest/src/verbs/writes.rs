@@ -8,13 +8,22 @@ use super::list::select;
 use crate::reply::{self, Response};
 use crate::request::{ListOptions, Target};
 
+/// Merging, tracking, checking and encoding more than this takes milliseconds.
+const COSTLY_BYTES: usize = 256 << 10;
+
+async fn by_size<F: Future>(bytes: usize, write: F) -> F::Output {
+    let write = std::pin::pin!(write);
+    if bytes > COSTLY_BYTES { pintle_tasks::offload_steps(write).await } else { write.await }
+}
+
 pub(crate) async fn create(
     target: Target<'_>,
     object: Value,
     options: WriteOptions,
     pipeline: &Pipeline,
 ) -> Result<Response, Status> {
-    let written = target.submission(pipeline, &options).create(object).await?;
+    let submission = target.submission(pipeline, &options);
+    let written = by_size(target.notes.body_bytes(), submission.create(object)).await?;
     target.renderer.reply(201, written.item, Reuse::Kept).await
 }
 
@@ -24,10 +33,10 @@ pub(crate) async fn update(
     options: WriteOptions,
     pipeline: &Pipeline,
 ) -> Result<Response, Status> {
-    let written = target
-        .submission(pipeline, &options)
-        .update(&target.info.name, &change)
-        .await?;
+    let (submission, name) = (target.submission(pipeline, &options), &target.info.name);
+    let stored = target.served.table()?.stored(target.namespace(), name);
+    let bytes = target.notes.body_bytes() + stored.map_or(0, |stored| stored.data().len());
+    let written = by_size(bytes, submission.update(name, &change)).await?;
     let code = if written.is_definite { 201 } else { 200 };
     target.renderer.reply(code, written.item, Reuse::Kept).await
 }
