@@ -1,5 +1,6 @@
-//! Audit policy, events and backends.
+//! Audit policy, events and backends, and the record of changes.
 
+mod changes;
 mod event;
 mod log_file;
 mod options;
@@ -10,6 +11,7 @@ mod webhook;
 
 use std::sync::Arc;
 
+pub use changes::{ChangeLog, Commit, Committing};
 pub use event::{Arrival, Trail};
 use log_file::LogFile;
 pub use options::AuditOptions;

@@ -140,10 +140,8 @@ flags! {
         /// Batches go to the audit webhook one at a time.
         audit_webhook_batch_throttle_burst: i64 = "",
         /// There is no /debug/pprof, which is Go's profiler.
-        profiling: bool = "",
-        /// As --profiling.
         contention_profiling: bool = "",
-        /// As --profiling.
+        /// As --contention-profiling.
         debug_socket_path: String = "",
         /// /logs is never served.
         enable_logs_handler: bool = "",
@@ -173,7 +171,7 @@ flags! {
         emulation_forward_compatible: bool = "",
         /// As --emulation-forward-compatible.
         runtime_config_emulation_forward_compatible: bool = "",
-        /// It belongs to the CoordinatedLeaderElection feature gate, which cannot be turned on.
+        /// Servers need no leader to hold elections: each write of a Lease is conditional.
         coordinated_leadership_lease_duration: Duration = "",
         /// As --coordinated-leadership-lease-duration.
         coordinated_leadership_renew_deadline: Duration = "",

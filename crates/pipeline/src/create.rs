@@ -111,7 +111,7 @@ impl Submission<'_> {
             let _creating = self.pipeline.creates.read().await;
             let attributes = self.attributes(Admitted::Create, resource, object.name(), None);
             self.pipeline.admission.recheck_namespace(&attributes)?;
-            let stored = self.commit(object, encoded, None, shedding).await;
+            let stored = self.commit(object, encoded, None, shedding, "create").await;
             return stored
                 .map(Item::from)
                 .map_err(|status| self.about_own(status));

@@ -4,6 +4,8 @@ use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Instant;
 
+use pintle_audit::Commit;
+use pintle_value::Str;
 use pintle_directory::{Pending, Served, Writing};
 use pintle_patch::{FieldManager, OneVersion};
 use pintle_registry::{Encoded, Object, Revision};
@@ -184,8 +186,9 @@ impl<'a> Submission<'a> {
         encoded: Encoded,
         expected: Option<Revision>,
         shedding: Shedding,
+        action: &'static str,
     ) -> Result<Arc<Object>, Status> {
-        let table = self.served.table()?;
+        let (table, name) = (self.served.table()?, Str::from(object.name()));
         // Freed before the wait, the tree's memory serves the next request while it is still in the cache.
         let may_shed = shedding == Shedding::Allowed && encoded.size() > MAYBE_TOO_LARGE_BYTES;
         let spare = may_shed.then_some(object);
@@ -193,26 +196,46 @@ impl<'a> Submission<'a> {
             Some(revision) => table.update(encoded, revision).await,
             None => table.create(encoded).await,
         };
-        match (self.timed(put(encoded)).await, spare) {
+        match (self.carry(action, &name, put(encoded)).await, spare) {
             (Err(status), Some(mut object)) if is_too_large(&status) => {
                 object
                     .metadata_mut()
                     .remove("managedFields")
                     .ok_or(status)?;
                 let encoded = Box::pin(encode(self.served, &mut object)).await?;
-                self.timed(put(encoded)).await
+                self.carry(action, &name, put(encoded)).await
             }
             (outcome, _) => outcome,
         }
     }
 
-    pub(crate) async fn timed(
+    /// Waits for a write to the store, and puts it on the record as `action`.
+    pub(crate) async fn carry(
         &self,
+        action: &'static str,
+        name: &str,
         commit: impl Future<Output = Result<Arc<Object>, Status>>,
     ) -> Result<Arc<Object>, Status> {
+        let committing = self.pipeline.changes.as_ref().map(|log| {
+            log.begin(Commit {
+                action,
+                group: &self.resource().group,
+                resource: &self.resource().plural,
+                subresource: self.subresource,
+                namespace: self.namespace,
+                name,
+                user: self.user,
+                origin: &self.notes.origin,
+            })
+        });
         let began = Instant::now();
         let outcome = commit.await;
         self.notes.spent("sync", began);
+        // After a failure of the store itself, nobody knows.
+        let is_known = outcome.as_ref().err().is_none_or(|status| status.code < 500 || is_too_large(status));
+        if let Some(committing) = committing.filter(|_| is_known) {
+            committing.settle(outcome.is_ok());
+        }
         outcome
     }
 }

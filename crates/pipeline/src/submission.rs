@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use pintle_admission::Chain;
+use pintle_audit::ChangeLog;
 use pintle_directory::{Item, Served};
 use pintle_release::Features;
 use pintle_request::{Authorizer, Notes, User};
@@ -18,18 +19,20 @@ pub struct Pipeline {
     pub(crate) features: Features,
     /// Whether deleted objects get the finalizers that a garbage collector acts on.
     pub(crate) collects_garbage: bool,
+    pub(crate) changes: Option<ChangeLog>,
     /// Held for reading by each create, from its last look at its namespace to its commit.
     pub(crate) creates: RwLock<()>,
 }
 
 impl Pipeline {
     /// `authorizer` is asked when an update or a patch turns out to create.
-    pub fn new(admission: Chain, authorizer: Arc<dyn Authorizer>, features: Features, collects_garbage: bool) -> Self {
+    pub fn new(admission: Chain, authorizer: Arc<dyn Authorizer>, features: Features, collects_garbage: bool, changes: Option<ChangeLog>) -> Self {
         Self {
             admission,
             authorizer,
             features,
             collects_garbage,
+            changes,
             creates: RwLock::default(),
         }
     }

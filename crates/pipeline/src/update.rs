@@ -194,10 +194,10 @@ impl Submission<'_> {
             Some(encoded) => {
                 drop(old);
                 let update =
-                    self.commit(object, encoded, Some(stored.revision()), shedding(change));
+                    self.commit(object, encoded, Some(stored.revision()), shedding(change), "update");
                 unless_raced(update.await)?.map(Item::from)
             }
-            None => unless_raced(self.timed(table.delete(stored, None)).await)?
+            None => unless_raced(self.carry("delete", stored.name(), table.delete(stored, None)).await)?
                 .map(|_| Item::Tree(object)),
         };
         Ok(committed.map_or(Attempt::Raced, |item| Attempt::Committed(written(item))))

@@ -45,11 +45,16 @@ pub struct RequestInfo {
 impl RequestInfo {
     /// Reads a request line.
     pub fn parse(method: &Method, uri: &Uri) -> RequestInfo {
-        let path = percent_decode_str(uri.path())
+        RequestInfo::of_target(method, uri.path(), uri.query().unwrap_or(""))
+    }
+
+    /// The same, from the path and the query as they were sent.
+    pub fn of_target(method: &Method, path: &str, query: &str) -> RequestInfo {
+        let path = percent_decode_str(path)
             .decode_utf8_lossy()
             .into_owned();
         let mut info = RequestInfo {
-            query: uri.query().map(Query::parse).unwrap_or_default(),
+            query: Query::parse(query),
             ..RequestInfo::default()
         };
         if info.read_resource(method, &path).is_none() {

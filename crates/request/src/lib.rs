@@ -11,7 +11,7 @@ use std::pin::Pin;
 
 pub use access::{Access, Authorizer, Decision};
 pub use info::RequestInfo;
-pub use notes::Notes;
+pub use notes::{Notes, Origin};
 pub use query::Query;
 pub use route::{Shape, Verb};
 pub use user::User;

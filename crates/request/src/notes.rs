@@ -1,10 +1,15 @@
 //! What the layers note down about a request on its way.
 
+use std::net::IpAddr;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
+use http::HeaderValue;
 use parking_lot::Mutex;
 use pintle_value::{Str, Value};
+
+use crate::user::User;
 
 /// Past this many warnings, later ones are dropped, so that a reply's headers stay small.
 const MAX_WARNINGS: usize = 128;
@@ -13,13 +18,27 @@ const MAX_STEPS: usize = 64;
 /// Warnings for the client, annotations for the audit log, and timings for the slow-request log.
 #[derive(Debug, Default)]
 pub struct Notes {
+    /// Where the request comes from.
+    pub origin: Origin,
     is_audited: bool,
     body_bytes: AtomicUsize,
     inner: Mutex<Inner>,
 }
 
+/// Where a request comes from. For the server's own writes, all is `None`.
+#[derive(Debug, Default)]
+pub struct Origin {
+    /// The other end of its connection.
+    pub peer: Option<IpAddr>,
+    /// Its `User-Agent`.
+    pub agent: Option<HeaderValue>,
+    /// Who sent it, if it acts as someone else.
+    pub sender: Option<Arc<User>>,
+}
+
 #[derive(Debug, Default)]
 struct Inner {
+    explanation: Option<String>,
     warnings: Vec<String>,
     annotations: Vec<(String, String)>,
     steps: Vec<(Str, Duration)>,
@@ -69,6 +88,16 @@ impl Notes {
         } else if steps.len() < MAX_STEPS {
             steps.push((step.into(), time));
         }
+    }
+
+    /// Says why the request fails, for the server's log. The client may not be told as much.
+    pub fn explain(&self, failure: impl std::fmt::Display) {
+        self.inner.lock().explanation.get_or_insert_with(|| failure.to_string());
+    }
+
+    /// The first that [`Notes::explain`] was told.
+    pub fn take_explanation(&self) -> Option<String> {
+        self.inner.lock().explanation.take()
     }
 
     /// Records the size of the request's body.

@@ -129,13 +129,11 @@ impl Api {
         if let Some(warning) = &served.resource.deprecation {
             call.notes.warn(warning);
             call.notes.annotate("k8s.io/deprecated", "true");
-            let labels = [
-                &*info.group,
-                &info.version,
-                &info.resource,
-                &info.subresource,
-                "",
-            ];
+            let removed = removed_release(&served.resource, warning);
+            if !removed.is_empty() {
+                call.notes.annotate("k8s.io/removed-release", removed);
+            }
+            let labels = [&*info.group, &info.version, &info.resource, &info.subresource, removed];
             self.deprecated.with(labels).set(1.0);
         }
         if service == Service::Connect {
@@ -293,4 +291,10 @@ fn exchanged(
         .or_else(|| catalog.exchanged(api_version, kind));
     let row = row.ok_or_else(no_such_resource)?;
     Ok(Arc::new(Served::new(row.clone(), None, Arc::default())))
+}
+
+/// The release that no longer serves a built-in resource, which its warning names.
+fn removed_release<'a>(resource: &pintle_resource::Resource, warning: &'a str) -> &'a str {
+    let named = warning.split_once("unavailable in v").and_then(|(_, rest)| rest.split_once('+'));
+    named.filter(|_| !resource.dialect.states_own_type).map_or("", |(release, _)| release)
 }

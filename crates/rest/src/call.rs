@@ -21,6 +21,18 @@ const MAX_BODY_BYTES: usize = 3 << 20;
 const MAX_DISCARDED_BYTES: usize = 256 << 10;
 const DISCARD_TIMEOUT: Duration = Duration::from_secs(1);
 
+/// Among a request's extensions: its query, where that is too long for a `Uri`.
+#[derive(Clone)]
+pub struct LongQuery(pub String);
+
+impl LongQuery {
+    /// A request's query as it was sent, wherever that is kept.
+    pub fn or_usual(head: &Parts) -> &str {
+        let long = head.extensions.get::<LongQuery>();
+        long.map_or(head.uri.query().unwrap_or(""), |query| &query.0)
+    }
+}
+
 /// A request whose user is known.
 pub struct Call {
     /// The method, URL and headers.
@@ -78,7 +90,7 @@ impl Call {
     }
 
     /// Reads the whole body. It is empty if it was taken before.
-    pub(crate) async fn body(&self) -> Result<Bytes, Status> {
+    pub async fn body(&self) -> Result<Bytes, Status> {
         let too_large = || Status::too_large(format_args!("limit is {MAX_BODY_BYTES} bytes"));
         let Some(mut incoming) = self.incoming.lock().take() else {
             return Ok(Bytes::new());

@@ -15,6 +15,6 @@ mod request;
 mod verbs;
 
 pub use api::{Api, ApiParts};
-pub use call::Call;
+pub use call::{Call, LongQuery};
 pub use discovery::Documents;
 pub use verbs::{InitialEvents, Watches};

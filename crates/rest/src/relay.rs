@@ -11,7 +11,7 @@ use pintle_request::{Access, Authorizer};
 use pintle_tasks::Tasks;
 use pintle_value::Status;
 
-use crate::call::Call;
+use crate::call::{Call, LongQuery};
 use crate::reply::{self, Response};
 
 /// Serves `log`, `exec`, `attach`, `portforward` and `proxy`.
@@ -63,7 +63,7 @@ pub(crate) async fn connect(
         }
     }
     Ok(answer(
-        workloads.serve(info, &options, outgoing(call)).await?,
+        workloads.serve(info, &options, outgoing(call)?).await?,
         tasks,
     ))
 }
@@ -78,13 +78,16 @@ pub(crate) async fn delegate(
         return Ok(reply::text(503, "service unavailable\n"));
     }
     Ok(answer(
-        remote.forward(&call.user, outgoing(call)).await?,
+        remote.forward(&call.user, outgoing(call)?).await?,
         tasks,
     ))
 }
 
 /// The request with its body, to be passed on.
-fn outgoing(call: &Call) -> Request<pintle_net::Body> {
+fn outgoing(call: &Call) -> Result<Request<pintle_net::Body>, Status> {
+    if call.head.extensions.get::<LongQuery>().is_some() {
+        return Err(Status::new(414, "", "the URL of a request that is passed on must be under 64 KiB"));
+    }
     let body = call.incoming.lock().take().map_or_else(
         || pintle_net::full(""),
         |body| body.map_err(Into::into).boxed_unsync(),
@@ -109,7 +112,7 @@ fn outgoing(call: &Call) -> Request<pintle_net::Body> {
             request.headers_mut().insert(name, value);
         }
     }
-    request
+    Ok(request)
 }
 
 fn answer(Relayed { response, session }: Relayed, tasks: &Tasks) -> Response {

@@ -5,6 +5,7 @@
 //!                  ▶ pintle-rest: resources, discovery and OpenAPI
 //! ```
 
+mod activity;
 mod assembly;
 mod chain;
 mod error;
@@ -17,5 +18,6 @@ pub mod verbosity;
 
 pub use error::StartError;
 pub use options::Options;
+pub use paths::TOP_PATH;
 pub use pintle_auth::Generated;
 pub use server::{Credentials, Server};

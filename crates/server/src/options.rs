@@ -9,6 +9,8 @@ use pintle_net::Roots;
 flag_groups! {
     /// Everything that configures a server.
     pub struct Options {
+        /// What each flag was given, for `/flagz`.
+        given: pintle_flags::Given,
         /// The listener and the request path.
         serving: ServingOptions,
         /// The listener's certificates.
@@ -69,6 +71,8 @@ flags! {
         shutdown_send_retry_after: bool = "",
         /// At shutdown, the time over which the ends of open watches are spread, at 200 a second or more.
         shutdown_watch_termination_grace_period: Duration = "",
+        /// Serve /debug/flags/v, which changes the log's verbosity. There is no /debug/pprof, which is Go's profiler.
+        profiling: bool = "true",
         /// How many objects of a deletecollection are put to admission at once. With 1, none after the first that is refused is deleted.
         delete_collection_workers: u32 = "1",
         /// Give deleted objects the finalizers that a garbage collector acts on.

@@ -135,7 +135,7 @@ impl Authenticator {
                     .into(),
             },
         };
-        tracing::debug!(reason = ?refusal, "a request could not be authenticated");
+        notes.explain(refusal);
         Err(Status::unauthorized())
     }
 }

@@ -3,12 +3,10 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use pintle_metrics::Metrics;
 use pintle_value::{Value, value};
 
 use crate::builtin;
 use crate::level::Refusal;
-use crate::metrics::Families;
 use crate::pool::{Entry, Gate, Place, Pool, Seats};
 
 fn level(name: &str, lendable: i64, borrowing: Option<i64>, queue_length: i64) -> Value {
@@ -21,7 +19,7 @@ fn level(name: &str, lendable: i64, borrowing: Option<i64>, queue_length: i64) -
 }
 
 fn gates(pool: &Pool, levels: &[Value]) -> Vec<Gate> {
-    pool.configure(levels, &Families::new(&Metrics::default()))
+    pool.configure(levels)
         .into_iter()
         .flatten()
         .collect()

@@ -51,7 +51,7 @@ pub(super) fn resources(served: &ServedVersion) -> Value {
             "verbs": Value::from_iter(listed_verbs.iter().copied()),
             "shortNames": Value::from_iter(&resource.short_names),
             "categories": Value::from_iter(&resource.categories),
-            "storageVersionHash": resource.storage.as_ref().map(|storage| &storage.version_hash),
+            "storageVersionHash": resource.storage.as_ref().map(|storage| &storage.version_hash).filter(|hash| !hash.is_empty()),
         }));
         for subresource in &resource.subresources {
             let mut entry = exchanged_kind(resource, subresource);

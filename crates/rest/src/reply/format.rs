@@ -32,7 +32,7 @@ pub(crate) enum Embedded {
 
 /// One of the choices in an `Accept` header.
 #[derive(Clone, Copy)]
-pub(crate) struct MediaRange<'a> {
+pub struct MediaRange<'a> {
     name: &'a str,
     parameters: &'a str,
 }
@@ -65,6 +65,7 @@ impl<'a> MediaRange<'a> {
         ranges
     }
 
+    /// One choice, with its parameters.
     pub fn parse(text: &'a str) -> MediaRange<'a> {
         let (name, parameters) = text.split_once(';').unwrap_or((text, ""));
         MediaRange {
@@ -78,7 +79,7 @@ impl<'a> MediaRange<'a> {
         self.name
     }
 
-    pub fn parameter(&self, wanted: &str) -> Option<&'a str> {
+    pub(crate) fn parameter(&self, wanted: &str) -> Option<&'a str> {
         let mut pairs = self
             .parameters
             .split(';')
@@ -89,7 +90,7 @@ impl<'a> MediaRange<'a> {
     }
 
     /// The encoding that it names; a wildcard is JSON.
-    pub fn media(&self) -> Option<Media> {
+    pub(crate) fn media(&self) -> Option<Media> {
         let named = Media::ALL
             .into_iter()
             .find(|media| media.content_type() == self.name);

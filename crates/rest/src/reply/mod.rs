@@ -9,7 +9,8 @@ mod responses;
 mod rope;
 
 pub use body::Body;
-pub(crate) use format::{Form, Format, MediaRange, Offer};
+pub use format::MediaRange;
+pub(crate) use format::{Form, Format, Offer};
 pub(crate) use render::{ListMeta, Renderer};
 pub use responses::{
     Response, bytes, no_such_method, no_such_resource, page_not_found, status, text, with_body,

@@ -119,6 +119,9 @@ pub(crate) fn document(call: &Call, schema: &Schema, value: &Value) -> Result<Re
 
 /// A Status, which is JSON if the client asks for nothing that it can be.
 pub fn status(call: &Call, status: &Status) -> Response {
+    if status.code == 500 {
+        call.notes.explain(&status.message);
+    }
     status_object(Format::plain(call).unwrap_or_default(), status.code, status)
 }
 

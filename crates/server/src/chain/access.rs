@@ -7,8 +7,8 @@ use pintle_audit::{Arrival, Auditor, Trail};
 use pintle_auth::{Auth, Peer};
 use pintle_flow::{Class, FlowControl, Permit};
 use pintle_metrics::Metrics;
-use pintle_request::{Notes, User};
-use pintle_rest::Call;
+use pintle_request::{Notes, Origin, User};
+use pintle_rest::{Call, LongQuery};
 use pintle_rest::reply::{self, Response};
 use pintle_value::Status;
 
@@ -45,8 +45,10 @@ impl Gatekeeper {
     }
 
     /// The notes for a new request.
-    pub fn notes(&self) -> Notes {
-        Notes::new(self.auditor.is_some())
+    pub fn notes(&self, origin: Origin) -> Notes {
+        let mut notes = Notes::new(self.auditor.is_some());
+        notes.origin = origin;
+        notes
     }
 
     /// Sets a request's user to whoever sent it.
@@ -75,7 +77,7 @@ impl Gatekeeper {
             if let Some(trail) = trail {
                 trail.impersonates(&acted.user, acted.constraint);
             }
-            call.user = acted.user;
+            call.notes.origin.sender = Some(std::mem::replace(&mut call.user, acted.user));
         }
         Ok(())
     }
@@ -106,6 +108,7 @@ impl Gatekeeper {
         if let Some(error) = decision.error.as_ref().filter(|_| !decision.allowed) {
             call.notes
                 .annotate("authorization.k8s.io/reason", "internal error");
+            call.notes.explain(error);
             // Plain text, as clients know it from kube-apiserver.
             return Some(reply::text(
                 500,
@@ -124,13 +127,12 @@ impl Gatekeeper {
 
     /// The record of a request whose sender is known or has been refused, if the policy wants one.
     pub fn trail(&self, call: &Call) -> Option<Trail> {
-        self.auditor.as_ref()?.trail(Arrival {
+        let auditor = self.auditor.as_ref()?;
+        let usual = call.head.uri.path_and_query().map_or("/", |uri| uri.as_str());
+        let long = call.head.extensions.get().map(|LongQuery(query)| format!("{usual}{query}"));
+        auditor.trail(Arrival {
             id: &call.audit_id,
-            uri: call
-                .head
-                .uri
-                .path_and_query()
-                .map_or("/", |uri| uri.as_str()),
+            uri: long.as_deref().unwrap_or(usual),
             info: &call.info,
             headers: &call.head.headers,
             peer: call.peer.ip(),

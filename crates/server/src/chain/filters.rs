@@ -10,14 +10,16 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::FutureExt;
-use http::{Request, StatusCode};
+use http::header::USER_AGENT;
+use http::{Request, StatusCode, Version};
 use hyper::body::Incoming;
 use parking_lot::Mutex;
 use pintle_audit::Trail;
 use pintle_auth::Peer;
-use pintle_request::RequestInfo;
+use pintle_release::{Features, Gate};
+use pintle_request::{Origin, RequestInfo, User};
 use pintle_rest::reply::{self, Body, Response};
-use pintle_rest::{Api, Call, Documents, InitialEvents};
+use pintle_rest::{Api, Call, Documents, InitialEvents, LongQuery};
 use pintle_tasks::Tasks;
 use pintle_value::{Status, random, time};
 use tokio::sync::Notify;
@@ -50,8 +52,7 @@ pub(crate) struct FilterChain {
     pub paths: Paths,
     pub tasks: Tasks,
     pub options: ServingOptions,
-    /// Whether large replies are compressed.
-    pub compresses: bool,
+    pub features: Features,
 }
 
 /// The time that a request has.
@@ -108,12 +109,13 @@ impl FilterChain {
             .and_then(|id| id.to_str().ok())
             .filter(|id| (1..=MAX_AUDIT_ID_BYTES).contains(&id.len()));
         Call {
-            info: RequestInfo::parse(&head.method, &head.uri),
+            info: RequestInfo::of_target(&head.method, head.uri.path(), LongQuery::or_usual(&head)),
             user: self.gatekeeper.nobody(),
             peer: connection.peer,
             audit_id: given_id.map_or_else(random::uid, Into::into),
-            notes: self.gatekeeper.notes(),
-            may_compress: self.compresses,
+            notes: self.gatekeeper.notes(Origin {
+ peer: Some(connection.peer.ip()), agent: head.headers.get(USER_AGENT).cloned(), sender: None }),
+            may_compress: self.features.has(Gate::APIResponseCompression),
             incoming: Mutex::new(Some(incoming)),
             head,
         }
@@ -134,6 +136,11 @@ impl FilterChain {
         }
         let gatekeeper = &self.gatekeeper;
         let authenticated = gatekeeper.authenticate(call, &connection.credentials).await;
+        // Whoever has no name gets one request for each HTTP/2 connection, which is dear to keep open.
+        let is_nameless = authenticated.is_err() || call.user.name == User::ANONYMOUS || call.user.is_in(User::UNAUTHENTICATED);
+        if is_nameless && call.head.version == Version::HTTP_2 && self.features.has(Gate::UnauthenticatedHTTP2DOSMitigation) {
+            connection.close.notify_one();
+        }
         // The policy goes by who really sent the request, so impersonation cannot hide from it.
         *trail = gatekeeper.trail(call);
         authenticated?;
@@ -156,6 +163,9 @@ impl FilterChain {
                 return Ok(refusal);
             }
             let mut response = self.dispatch(call).await?;
+            if let Some(interest) = self.gatekeeper.flow.note_watch(&call.info) {
+                response.body_mut().when_done(move |_| drop(interest));
+            }
             // A long list does its work as it is sent, and so does the list that a watch begins with.
             if let Some(InitialEvents(sent)) = response.extensions_mut().remove() {
                 let sent = tokio::time::timeout(deadline.timeout, sent.cancelled_owned());
@@ -163,6 +173,8 @@ impl FilterChain {
             } else if response.body().whole().is_none() && !call.info.is_long_running() {
                 let sent = response.body_mut().done_within(deadline.timeout);
                 self.tasks.spawn(sent.map(move |()| drop(permit)));
+            } else if !permit.aftermath.is_zero() {
+                self.tasks.spawn(tokio::time::sleep(permit.aftermath).map(move |()| drop(permit)));
             }
             Ok(response)
         });

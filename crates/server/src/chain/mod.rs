@@ -6,6 +6,7 @@ mod counters;
 mod filters;
 mod headers;
 mod observer;
+mod request_log;
 
 pub(crate) use access::Gatekeeper;
 pub(crate) use filters::{Connection, FilterChain};

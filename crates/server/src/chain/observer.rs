@@ -1,8 +1,8 @@
-//! Counts and times requests, under upstream's metric names, and logs the slow ones.
+//! Counts and times requests, under upstream's metric names.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use http::header::{CONTENT_TYPE, USER_AGENT};
 use pintle_directory::Directory;
@@ -12,10 +12,10 @@ use pintle_rest::Call;
 use pintle_rest::reply::Response;
 use tokio::sync::Notify;
 
+use super::request_log::{Ending, RequestLog, SLOW};
+use crate::activity::{Activity, Usage};
 use crate::paths;
 
-/// A request that takes longer gets a log line, as upstream.
-const SLOW: Duration = Duration::from_millis(500);
 const SIZE_BUCKETS: &[f64] = &[1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9];
 const COMPONENT: &str = "apiserver";
 /// What [`labels_of`] gives values for.
@@ -38,6 +38,8 @@ pub(crate) struct Observer {
     terminations: Family<Counter, 8>,
     directory: Arc<Directory>,
     open: Arc<Open>,
+    log: RequestLog,
+    pub activity: Arc<Activity>,
 }
 
 /// The requests that have a deadline and have not been answered yet.
@@ -102,6 +104,8 @@ impl Observer {
             ),
             directory,
             open,
+            log: RequestLog::default(),
+            activity: Arc::new(Activity::new()),
         })
     }
 
@@ -143,7 +147,23 @@ impl Observer {
             .inc();
     }
 
-    fn record(&self, call: &Call, code: u16, elapsed: Duration, bytes: usize) {
+    fn note_activity(&self, call: &Call, usage: Usage, now: Instant) {
+        let info = &call.info;
+        let resource = if info.is_resource() { info.resource.as_str() } else { &info.path };
+        let client = [&call.user.name, call.header(USER_AGENT), &info.verb, &info.group, resource, &info.subresource];
+        self.activity.note(client, usage, now);
+    }
+
+    /// `is_counted` if the request has been noted as activity, as a stream is when it opens.
+    fn record(&self, call: &Call, began: Instant, code: u16, bytes: usize, is_counted: bool) {
+        let now = Instant::now();
+        let elapsed = now - began;
+        let usage = match is_counted {
+            true => Usage::default(),
+            false => Usage { requests: 1, failures: (code >= 400).into(), bytes: 0, time: elapsed },
+        };
+        self.note_activity(call, Usage { bytes: bytes as u64, ..usage }, now);
+        self.log.write(call, Ending { code, elapsed, bytes });
         let labels @ [verb, ..] = labels_of(call, &self.directory);
         let dry_run = if call.info.query.get("dryRun").is_some() {
             "All"
@@ -202,15 +222,8 @@ pub(crate) struct InFlight {
 impl Drop for InFlight {
     fn drop(&mut self) {
         if let Some((observer, call)) = self.unanswered.take() {
-            let elapsed = self.ticket.began.elapsed();
             observer.note_termination(&call, 504);
-            observer.record(&call, 504, elapsed, 0);
-            log(
-                &call,
-                504,
-                elapsed,
-                self.ticket.kind.is_some() && elapsed > SLOW,
-            );
+            observer.record(&call, self.ticket.began, 504, 0, false);
         }
     }
 }
@@ -233,35 +246,18 @@ impl InFlight {
                 .with(labels_of(&call, &observer.directory))
         });
         open_stream.iter().for_each(|gauge| gauge.add(1.0));
+        if is_stream {
+            let usage = Usage { requests: 1, failures: (code >= 400).into(), bytes: 0, time: answered - began };
+            observer.note_activity(&call, usage, answered);
+        }
         response.body_mut().when_done(move |bytes| {
-            let elapsed = began.elapsed();
             open_stream.iter().for_each(|gauge| gauge.add(-1.0));
-            observer.record(&call, code, elapsed, bytes);
-            let is_slow = open_stream.is_none() && elapsed > SLOW;
-            if is_slow {
+            if !is_stream && began.elapsed() > SLOW {
                 call.notes.spent("reply", answered);
             }
-            log(&call, code, elapsed, is_slow);
+            observer.record(&call, began, code, bytes, is_stream);
         });
     }
-}
-
-fn log(call: &Call, code: u16, elapsed: Duration, is_slow: bool) {
-    let (method, path) = (&call.head.method, call.head.uri.path());
-    let (user, agent) = (call.user.name.as_str(), call.header(USER_AGENT));
-    if !is_slow {
-        let us = elapsed.as_micros() as u64;
-        return tracing::trace!(%method, path, code, us, user, agent, "request");
-    }
-    let steps: Vec<String> = call
-        .notes
-        .steps()
-        .iter()
-        .map(|(step, time)| format!("{step}={}ms", time.as_millis()))
-        .collect();
-    let (audit_id, steps) = (call.audit_id.as_str(), steps.join(" "));
-    let ms = elapsed.as_millis() as u64;
-    tracing::warn!(%method, path, code, ms, audit_id, user, agent, steps, "slow request");
 }
 
 /// A request's labels. Only names that the server serves are used, so that clients cannot invent series.

@@ -2,6 +2,7 @@
 
 mod coalesce;
 mod stall;
+mod targets;
 
 use std::convert::Infallible;
 use std::io;
@@ -18,17 +19,21 @@ use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use pintle_auth::Peer;
 use pintle_net::ServerTls;
 use pintle_tasks::Tasks;
+use socket2::{SockRef, TcpKeepalive};
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::sync::Notify;
 
 use self::coalesce::Coalesced;
 use self::stall::StallGuard;
+use self::targets::{Framing, Mended};
 use crate::chain::{Connection, FilterChain};
 use crate::options::ServingOptions;
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 /// A connection without a request is closed after between one and two of these.
 const IDLE_PERIOD: Duration = Duration::from_secs(90);
+/// After this much silence, a peer is asked whether it is still there.
+const KEEP_ALIVE: Duration = Duration::from_secs(180);
 const MAX_HEADER_BYTES: usize = 1 << 20;
 const MAX_HEADERS: usize = 1000;
 const DEFAULT_STREAMS: u32 = 1000;
@@ -58,7 +63,9 @@ pub(crate) fn bind(address: SocketAddr, options: &ServingOptions) -> io::Result<
         socket.set_reuseaddr(true)?;
         socket.set_reuseport(options.permit_port_sharing)?;
     }
-    socket.set_keepalive(true)?;
+    // Accepted connections inherit this.
+    let probes = TcpKeepalive::new().with_time(KEEP_ALIVE);
+    SockRef::from(&socket).set_tcp_keepalive(&probes)?;
     socket.bind(address)?;
     socket.listen(4096)
 }
@@ -116,7 +123,10 @@ impl Listener {
             self.chain.clone(),
         ));
         let for_requests = shared.clone();
-        let service = service_fn(move |request| {
+        let framing = (!is_http2).then(Framing::default);
+        let for_heads = framing.clone();
+        let service = service_fn(move |mut request| {
+            for_heads.iter().for_each(|framing| framing.take_in(&mut request));
             let shared = for_requests.clone();
             shared.1.store(true, Relaxed);
             async move {
@@ -153,6 +163,7 @@ impl Listener {
             })
             .await
         } else {
+            let stream = Mended { stream, framing: framing.unwrap_or_default() };
             let serving = http1::Builder::new()
                 .timer(TokioTimer::new())
                 .header_read_timeout(IDLE_PERIOD)

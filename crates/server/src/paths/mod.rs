@@ -1,14 +1,19 @@
 //! The paths by which a server tells of itself: health, metrics, its version and its keys.
 
+mod debug;
 mod health;
 mod issuer;
 mod metrics;
+mod pages;
 mod process;
 mod version;
 
 use std::sync::Arc;
 
+pub(crate) use debug::Debugging;
+pub use debug::TOP_PATH;
 pub(crate) use health::Health;
+pub(crate) use pages::Pages;
 pub(crate) use issuer::Issuer;
 use pintle_metrics::Metrics;
 use pintle_registry::Registry;
@@ -36,6 +41,8 @@ pub(crate) const ROOTS: [&str; 8] = [
 pub(crate) struct Paths {
     health: Arc<Health>,
     issuer: Issuer,
+    pages: Pages,
+    debugging: Debugging,
     version: Value,
     metrics: Arc<Metrics>,
 }
@@ -45,6 +52,8 @@ impl Paths {
     pub fn new(
         health: Arc<Health>,
         issuer: Issuer,
+        pages: Pages,
+        debugging: Debugging,
         features: Features,
         metrics: Arc<Metrics>,
         registry: Registry,
@@ -54,14 +63,27 @@ impl Paths {
         Paths {
             health,
             issuer,
+            pages,
+            debugging,
             version: version::register(features, &metrics),
             metrics,
         }
     }
 
-    /// Answers an authorized request, if its path is under one of the [`ROOTS`].
+    /// The paths that `/` lists.
+    pub fn listed(&self) -> Vec<&'static str> {
+        ROOTS.into_iter().chain(self.pages.paths()).collect()
+    }
+
+    /// Answers an authorized request, if its path is one of these.
     pub async fn serve(&self, call: &Call) -> Option<Result<Response, Status>> {
         let path = call.info.path.as_str();
+        if self.pages.paths().any(|served| served == path) {
+            return Some(self.pages.serve(call));
+        }
+        if path.starts_with("/debug/") {
+            return self.debugging.serve(call).await;
+        }
         let is_under = |root: &&str| {
             path.strip_prefix(root)
                 .is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))

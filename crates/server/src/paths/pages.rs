@@ -13,8 +13,8 @@ use pintle_value::{Map, Status, Value, json, value, yaml};
 
 use crate::options::Options;
 
-pub(super) const STATUS: &str = "/statusz";
-pub(super) const FLAGS: &str = "/flagz";
+const STATUS: &str = "/statusz";
+const FLAGS: &str = "/flagz";
 const GROUP: &str = "config.k8s.io";
 
 pub(crate) struct Pages {
@@ -37,7 +37,6 @@ impl Pages {
 
     pub(super) fn serve(&self, call: &Call) -> Result<Response, Status> {
         let (kind, page) = match call.info.path.as_str() {
-            path if self.paths().all(|served| served != path) => return Ok(reply::page_not_found()),
             STATUS => ("Statusz", self.status()),
             _ => ("Flagz", value!({"flags": self.flags()})),
         };

@@ -14,7 +14,8 @@ pub(crate) fn git_version(release: Release) -> String {
     format!("v1.{}.{}", release.minor(), release.patch())
 }
 
-fn describe(release: Release) -> Value {
+fn describe(features: Features) -> Value {
+    let release = features.release();
     let architecture = match std::env::consts::ARCH {
         "x86_64" => "amd64",
         "aarch64" => "arm64",
@@ -33,7 +34,7 @@ fn describe(release: Release) -> Value {
         "platform": format!("{}/{architecture}", std::env::consts::OS),
     });
     if minor >= EMULATION_FIELDS_SINCE {
-        for (prefix, minor) in [("emulation", minor), ("minCompatibility", minor - 1)] {
+        for (prefix, minor) in [("emulation", minor), ("minCompatibility", features.compatible_minor())] {
             info.set(&format!("{prefix}Major"), "1");
             info.set(&format!("{prefix}Minor"), minor.to_string());
         }
@@ -43,7 +44,7 @@ fn describe(release: Release) -> Value {
 
 /// Registers the metrics of the build and the gates, and returns what `/version` says.
 pub(super) fn register(features: Features, metrics: &Metrics) -> Value {
-    let info = describe(features.release());
+    let info = describe(features);
     let labels = [
         "build_date",
         "compiler",
@@ -81,8 +82,8 @@ pub(super) fn register(features: Features, metrics: &Metrics) -> Value {
     );
     metrics.on_scrape(move || {
         features
-            .gates()
-            .for_each(|(name, is_on)| enabled.with([name, ""]).set(is_on.into()))
+            .states()
+            .for_each(|gate| enabled.with([gate.name, gate.stage]).set(gate.is_on.into()))
     });
     info
 }
