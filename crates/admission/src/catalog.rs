@@ -75,7 +75,7 @@ pub(crate) const PLUGINS: &[(&str, ByDefault, Make)] = &[
     ("NodeDeclaredFeatureValidator", On, plain!(DeclaredFeatures)),
     ("JobValidation", On, Inert),
     ("PodResizeValidator", On, plain!(FeasibleResize)),
-    ("MutatingAdmissionPolicy", On, Inert),
+    ("MutatingAdmissionPolicy", On, Elsewhere),
     ("MutatingAdmissionWebhook", On, Elsewhere),
     ("ValidatingAdmissionPolicy", On, Elsewhere),
     ("ValidatingAdmissionWebhook", On, Elsewhere),

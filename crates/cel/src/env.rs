@@ -6,7 +6,7 @@ use std::sync::Arc;
 use crate::check::{self, Typed};
 use crate::shape::{ANY, Shape};
 use crate::syntax::{self, Fault};
-use crate::types::Type;
+use crate::types::{JSON_PATCH, OBJECT, Type};
 
 /// The names that expressions may use. The default has none.
 #[derive(Debug, Default)]
@@ -18,6 +18,8 @@ pub struct Env {
     pub(crate) authorizer: bool,
     /// Whether `cel.bind` exists.
     pub(crate) bindings: bool,
+    /// Whether `Object{}`, `JSONPatch{}` and `jsonpatch.escapeKey` exist.
+    pub(crate) patches: bool,
     /// The minor version of the newest release whose functions exist; all do if there is none.
     newest: Option<u8>,
 }
@@ -48,6 +50,10 @@ pub enum Expect {
     String,
     /// A string or null.
     StringOrNull,
+    /// An `Object{}`, to be applied.
+    Object,
+    /// A list of `JSONPatch{}`.
+    Patches,
     /// Anything.
     Any,
 }
@@ -104,6 +110,12 @@ impl Env {
         self
     }
 
+    /// Lets what is compiled afterwards build the mutations of an admission policy.
+    pub fn with_patches(mut self) -> Self {
+        self.patches = true;
+        self
+    }
+
     pub(crate) fn has_what_came_in(&self, minor: u8) -> bool {
         self.newest.is_none_or(|newest| minor <= newest)
     }
@@ -144,6 +156,8 @@ impl Env {
                         ty.is("string") || matches!(ty, Type::Null),
                         "a string or null",
                     ),
+                    Expect::Object => (ty.is_record(OBJECT), "Object"),
+                    Expect::Patches => (matches!(ty, Type::List(item) if item.is_record(JSON_PATCH)), "list(JSONPatch)"),
                     Expect::Any => (true, ""),
                 };
                 if fits {

@@ -5,6 +5,11 @@ use std::sync::Arc;
 
 use crate::shape::Shape;
 
+/// The name of the record that is one operation of a JSON patch.
+pub(crate) const JSON_PATCH: &str = "JSONPatch";
+/// The name of the record that is an object to be applied. Those of its parts add their paths to it.
+pub(crate) const OBJECT: &str = "Object";
+
 #[derive(Debug, Clone)]
 pub(crate) enum Type {
     /// Known only at run time.
@@ -21,6 +26,8 @@ pub(crate) enum Type {
     Optional(Arc<Type>),
     /// Two objects have the same type only if they are the same place in a schema.
     Object(Arc<Shape>),
+    /// What a mutation builds, by its name: `JSONPatch`, `Object`, `Object.spec` and so on.
+    Record(Arc<str>),
 }
 
 /// What the parameters of one signature stand for in one call.
@@ -47,6 +54,10 @@ impl Type {
         matches!(self, Self::Plain(own) if *own == name)
     }
 
+    pub fn is_record(&self, name: &str) -> bool {
+        matches!(self, Self::Record(own) if **own == *name)
+    }
+
     pub fn is_dynamic(&self) -> bool {
         matches!(self, Self::Dyn | Self::Unknown)
     }
@@ -68,7 +79,7 @@ impl Type {
                 *name,
                 "bool" | "int" | "uint" | "double" | "string" | "bytes" | "type"
             ),
-            _ => matches!(self, Self::Null | Self::Object(_) | Self::Optional(_)),
+            _ => matches!(self, Self::Null | Self::Object(_) | Self::Record(_) | Self::Optional(_)),
         }
     }
 
@@ -95,6 +106,7 @@ impl Type {
         match (self, other) {
             (Self::Unknown, known) | (known, Self::Unknown) => Some(known.clone()),
             (Self::Plain(a), Self::Plain(b)) if a == b => Some(self.clone()),
+            (Self::Record(a), Self::Record(b)) if a == b => Some(self.clone()),
             (Self::Object(a), Self::Object(b)) if Arc::ptr_eq(a, b) => Some(self.clone()),
             (Self::List(a), Self::List(b)) => parts(a, b).map(Self::list),
             (Self::Optional(a), Self::Optional(b)) => parts(a, b).map(Self::optional),
@@ -157,6 +169,7 @@ impl fmt::Display for Type {
             Self::Map(key, value) => write!(f, "map({key}, {value})"),
             Self::Optional(inner) => write!(f, "optional({inner})"),
             Self::Object(_) => f.write_str("object"),
+            Self::Record(name) => f.write_str(name),
         }
     }
 }

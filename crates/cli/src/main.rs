@@ -9,6 +9,7 @@ mod folder;
 mod handover;
 mod help;
 mod keys;
+mod log_writer;
 mod logging;
 mod objects;
 mod running;
@@ -34,7 +35,9 @@ type Outcome<T = ()> = Result<T, Box<dyn Error + Send + Sync>>;
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
-    match run() {
+    let outcome = run();
+    log_writer::flush();
+    match outcome {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             eprintln!("pintle: {error}");

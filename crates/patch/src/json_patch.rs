@@ -50,6 +50,12 @@ pub fn json_patch(target: &mut Value, patch: &Value) -> Result<(), Status> {
 type Outcome<T> = Result<T, &'static str>;
 
 const MISSING: &str = "the path does not exist";
+const DIFFERENT: &str = "testing value failed: the value there is different";
+
+/// Whether [`json_patch`] failed at a `test` that found another value.
+pub fn is_failed_test(failure: &Status) -> bool {
+    failure.message.ends_with(DIFFERENT)
+}
 
 fn perform(target: &mut Value, operation: &Value, budget: &mut usize) -> Outcome<()> {
     let path = pointer(operation["path"].as_str().ok_or("it has no path")?)?;
@@ -57,7 +63,7 @@ fn perform(target: &mut Value, operation: &Value, budget: &mut usize) -> Outcome
     let value = &operation["value"];
     match operation["op"].text() {
         "test" if read(target, &path)? == *value => Ok(()),
-        "test" => Err("testing value failed: the value there is different"),
+        "test" => Err(DIFFERENT),
         "remove" => remove(target, &path).map(drop),
         name @ ("add" | "replace") => {
             check_room(value, path.len(), &mut { usize::MAX })?;

@@ -12,8 +12,8 @@ mod tests;
 
 pub use fields::{
     Converted, FieldManager, OneVersion, ScaleFields, Versions, has_valid_managers,
-    keep_times_if_unchanged,
+    keep_times_if_unchanged, overlay,
 };
-pub use json_patch::{MAX_OPERATIONS, json_patch};
+pub use json_patch::{MAX_OPERATIONS, is_failed_test, json_patch};
 pub use merge_patch::merge_patch;
 pub use strategic::strategic_merge_patch;

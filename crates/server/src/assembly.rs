@@ -5,9 +5,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use pintle_admission::{Chain, Context};
-use pintle_audit::Auditor;
+use pintle_audit::{Auditor, ChangeLog};
 use pintle_auth::{Auth, Generated, Setting};
-use pintle_controllers::{Setup, aggregation, builtin, definitions, housekeeping, services};
+use pintle_controllers::{Setup, aggregation, builtin, definitions, election, housekeeping, services};
 use pintle_directory::{Directory, Served};
 use pintle_flow::FlowControl;
 use pintle_kinds::Catalog;
@@ -26,8 +26,8 @@ use pintle_webhooks::{Plugins, Services};
 use crate::chain::{FilterChain, Gatekeeper, Observer, ReplyHeaders};
 use crate::error::StartError;
 use crate::options::Options;
-use crate::paths::{self, Health, Issuer, Paths, git_version};
 use crate::served_release::ServedRelease;
+use crate::paths::{Debugging, Health, Issuer, Pages, Paths, git_version};
 
 /// What the parts are made from. Dropping it ends them all.
 pub(crate) struct Foundation {
@@ -162,28 +162,26 @@ impl Foundation {
             &options.serving.external_hostname,
             self.advertised,
         );
+        let observer = Observer::new(metrics, directory.clone());
+        let debugging = Debugging { activity: observer.activity.clone(), sets_flags: options.serving.profiling };
+        let pages = Pages::new(catalog.features(), options);
+        let paths = Paths::new(health.clone(), issuer, pages, debugging, catalog.features(), metrics.clone(), registry.clone());
         let chain = FilterChain {
             headers,
-            observer: Observer::new(metrics, directory.clone()),
+            observer,
             gatekeeper: Gatekeeper::new(auth.clone(), flow, auditor.clone(), metrics),
             api: Api::new(parts, metrics),
             documents: Documents::new(
                 catalog.clone(),
                 directory.clone(),
                 self.advertised,
-                paths::ROOTS.into(),
+                paths.listed(),
                 tasks.clone(),
             ),
-            paths: Paths::new(
-                health.clone(),
-                issuer,
-                catalog.features(),
-                metrics.clone(),
-                registry.clone(),
-            ),
+            paths,
             tasks: tasks.clone(),
             options: options.serving.clone(),
-            compresses: catalog.features().has(Gate::APIResponseCompression),
+            features: catalog.features(),
         };
         let setup = self.controllers(writer, &auth, services, root_ca).await?;
         registry.store().export_metrics(metrics);
@@ -252,7 +250,9 @@ impl Foundation {
         Ok(Arc::new(Pipeline::new(
             admission.map_err(StartError::new)?,
             authorizer,
+            features,
             collects_garbage,
+            ChangeLog::new(&options.audit).map_err(StartError::new)?,
         )))
     }
 
@@ -308,6 +308,7 @@ impl Foundation {
             &self.metrics,
         )
         .await?;
+        election::install(&mut setup)?;
         if options.serving.housekeeping == Some(true) {
             housekeeping::install(&mut setup, directory, root_ca).await?;
         }
@@ -315,7 +316,7 @@ impl Foundation {
     }
 }
 
-/// Opens a table for each built-in resource, and directory all its versions to it.
+/// Opens a table for each built-in resource, which all its versions share.
 fn open_builtin(catalog: &Catalog, registry: &Registry) -> Directory {
     let rows: Vec<Arc<Resource>> = catalog
         .resources()

@@ -6,6 +6,7 @@ mod conditions;
 mod conversion;
 mod matching;
 mod policy;
+mod reinvocation;
 mod review;
 mod services;
 #[cfg(test)]
@@ -49,6 +50,7 @@ pub struct Plugins {
     directory: Arc<dyn Directory>,
     services: Services,
     metrics: Arc<admission::WebhookMetrics>,
+    checks: Arc<policy::Checks>,
 }
 
 impl Plugins {
@@ -61,14 +63,14 @@ impl Plugins {
         metrics: &Metrics,
     ) -> Result<Self, Status> {
         let namespaces = registry.table("", "namespaces")?;
-        let metrics = admission::WebhookMetrics::new(metrics).into();
         Ok(Self {
             registry: registry.clone(),
             namespaces,
             authorizer,
             directory,
             services,
-            metrics,
+            metrics: admission::WebhookMetrics::new(metrics).into(),
+            checks: policy::Checks::new(metrics).into(),
         })
     }
 
@@ -86,11 +88,12 @@ impl Plugins {
                 table("validatingwebhookconfigurations"),
             ),
             "ValidatingAdmissionPolicy" => {
-                let tables = table("validatingadmissionpolicies")
-                    .zip(table("validatingadmissionpolicybindings"));
-                return Ok(tables.map(|(policies, bindings)| {
-                    Arc::new(policy::Policies::new(self.clone(), policies, bindings)) as _
-                }));
+                let policies = policy::Policies::new(self, "validating");
+                return Ok(policies.map(|policies| Arc::new(policy::Validating(policies)) as _));
+            }
+            "MutatingAdmissionPolicy" => {
+                let policies = policy::Policies::new(self, "mutating");
+                return Ok(policies.map(|policies| Arc::new(policy::Mutating(policies)) as _));
             }
             _ => return Ok(None),
         };

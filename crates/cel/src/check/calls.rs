@@ -45,6 +45,7 @@ impl<'a> Checker<'a> {
         let mut known = library::overloads(name)
             .iter()
             .filter(|it| self.env.has_what_came_in(it.since))
+            .filter(|_| self.env.patches || !name.starts_with("jsonpatch."))
             .peekable();
         if known.peek().is_none() {
             return Err(format!("undeclared reference to '{name}'"));

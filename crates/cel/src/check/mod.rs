@@ -2,6 +2,7 @@
 
 mod calls;
 mod macros;
+mod records;
 
 use crate::env::Env;
 use crate::shape::unescape;
@@ -91,6 +92,7 @@ impl<'a> Checker<'a> {
             ExprKind::Conditional(parts) => self.conditional(parts, offset),
             ExprKind::List(items) => self.list(items),
             ExprKind::Map(entries) => self.map(entries),
+            ExprKind::Record(name, fields) => self.record(name, fields, offset),
         }?;
         self.depth -= 1;
         if node.ty.complexity() > MAX_TYPE_COMPLEXITY {
@@ -223,6 +225,7 @@ impl<'a> Checker<'a> {
                 None => Err(undefined_field(field, offset)),
             },
             Type::Map(_, value) => Ok(Type::clone(value)),
+            Type::Record(name) => records::field_type(name, field, offset),
             Type::Dyn | Type::Unknown => Ok(Type::Dyn),
             other => Err(Fault::at(
                 offset,

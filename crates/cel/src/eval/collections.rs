@@ -154,6 +154,8 @@ pub(crate) enum Map<'a> {
 pub(crate) struct BuiltMap<'a> {
     /// In the order of `key_order`.
     entries: Vec<(Val<'a>, Val<'a>)>,
+    /// The type's name, if it was written as a record.
+    pub(super) record: Option<&'a str>,
     pub(super) depth: usize,
 }
 
@@ -175,7 +177,12 @@ fn key_order<'a>(a: &Val<'a>, b: &Val<'a>) -> Ordering {
 
 impl<'a> Map<'a> {
     /// Of entries with the same key, the last one stays.
-    pub fn built(mut entries: Vec<(Val<'a>, Val<'a>)>) -> Result<Self, EvalError> {
+    pub fn built(entries: Vec<(Val<'a>, Val<'a>)>) -> Result<Self, EvalError> {
+        Self::named(None, entries)
+    }
+
+    /// The same, or a record.
+    pub fn named(record: Option<&'a str>, mut entries: Vec<(Val<'a>, Val<'a>)>) -> Result<Self, EvalError> {
         if let Some((key, _)) = entries.iter().find(|(key, _)| !is_key(key)) {
             return Err(failure(format_args!(
                 "a value of type {} cannot be a map's key",
@@ -197,7 +204,7 @@ impl<'a> Map<'a> {
             .map(|(_, value)| value.depth())
             .max()
             .unwrap_or(0);
-        Ok(Self::Built(BuiltMap { entries, depth }.into()))
+        Ok(Self::Built(BuiltMap { entries, record, depth }.into()))
     }
 
     pub fn len(&self) -> usize {

@@ -6,6 +6,7 @@ use crate::env::{Input, Variable};
 use crate::library::authorizer::AccessCheck;
 use crate::library::{self, Function};
 use crate::syntax::Literal;
+use crate::types::Type;
 use crate::tree::{Binding, Item, Loop, LoopKind, Node, Op};
 
 /// Bounds the recursion of comparing, printing and dropping what an expression builds.
@@ -64,7 +65,7 @@ impl<'a> Evaluation<'a> {
                 .truth(&parts[0])
                 .and_then(|holds| self.eval(&parts[if holds { 1 } else { 2 }])),
             Op::List(items) => self.list(items),
-            Op::Map(entries) => self.map(entries),
+            Op::Map(entries) => self.map(entries, &node.ty),
             Op::Loop(comprehension) => self.comprehension(comprehension),
             Op::Fallback { parts, unwrap } => self.fallback(parts, *unwrap),
             Op::Bind { parts, binding } => self.bound(parts, *binding),
@@ -265,14 +266,15 @@ impl<'a> Evaluation<'a> {
         Ok(Val::List(List::built(values)))
     }
 
-    fn map(&mut self, entries: &'a [(Node, Item)]) -> Outcome<'a> {
+    fn map(&mut self, entries: &'a [(Node, Item)], ty: &'a Type) -> Outcome<'a> {
         self.charge_literal(cost::MAP_LITERAL, entries.iter().map(|(_, item)| item))?;
         let mut values = Vec::with_capacity(entries.len());
         for (key, item) in entries {
             let key = self.eval(key)?;
             values.extend(self.item(item)?.map(|value| (key, value)));
         }
-        Map::built(values).map(Val::Map)
+        let record = if let Type::Record(name) = ty { Some(&**name) } else { None };
+        Map::named(record, values).map(Val::Map)
     }
 
     fn fallback(&mut self, [first, second]: &'a [Node; 2], unwrap: bool) -> Outcome<'a> {

@@ -3,6 +3,7 @@
 mod collections;
 mod context;
 mod interpreter;
+mod records;
 mod value;
 
 use pintle_value::Value;
@@ -117,7 +118,9 @@ impl<'a> Evaluation<'a> {
 
     /// Evaluates to JSON. An optional gives its value, or null.
     pub fn value(&mut self, program: &'a Program) -> Result<Value, EvalError> {
-        self.run(program)?.to_json(&self.context)
+        let value = self.run(program)?;
+        let json = value.to_json(&self.context)?;
+        records::check(&value).map(|()| json)
     }
 
     fn run(&mut self, program: &'a Program) -> Outcome<'a> {

@@ -53,6 +53,8 @@ pub(crate) enum ExprKind {
     Conditional(Box<[Expr; 3]>),
     List(Vec<Element>),
     Map(Vec<(Expr, Element)>),
+    /// `Name{field: value}`. Each key is a string literal.
+    Record(String, Vec<(Expr, Element)>),
 }
 
 /// An item of a list literal or a value of a map literal. An optional one is left out when empty.
@@ -68,6 +70,14 @@ impl Expr {
         match &self.kind {
             ExprKind::Name(name) => Some(name),
             _ => None,
+        }
+    }
+
+    /// The text, if the expression is identifiers with dots between them.
+    fn as_qualified_name(&self) -> Option<String> {
+        match &self.kind {
+            ExprKind::Select { operand, field, optional: false } => Some(format!("{}.{field}", operand.as_qualified_name()?)),
+            _ => self.as_name().map(String::from),
         }
     }
 }
@@ -89,7 +99,7 @@ impl ExprKind {
                 .map(|item| item.value.height)
                 .max()
                 .unwrap_or(0),
-            Self::Map(entries) => entries
+            Self::Map(entries) | Self::Record(_, entries) => entries
                 .iter()
                 .map(|(key, entry)| key.height.max(entry.value.height))
                 .max()

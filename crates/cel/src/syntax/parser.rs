@@ -231,6 +231,10 @@ impl<'a> Parser<'a> {
                     index,
                     optional,
                 }
+            } else if matches!(self.token, Token::Symbol("{"))
+                && let Some(name) = expr.as_qualified_name()
+            {
+                ExprKind::Record(name, self.sequence("}", Self::record_field)?)
             } else {
                 return Ok(expr);
             };
@@ -331,8 +335,16 @@ impl<'a> Parser<'a> {
     }
 
     fn map_entry(&mut self) -> Result<(Expr, Element), Fault> {
+        self.entry(Self::expression)
+    }
+
+    fn record_field(&mut self) -> Result<(Expr, Element), Fault> {
+        self.entry(|parser| node(parser.offset, ExprKind::Literal(Literal::String(parser.name()?))))
+    }
+
+    fn entry(&mut self, key: fn(&mut Self) -> Parsed) -> Result<(Expr, Element), Fault> {
         let optional = self.eat("?")?;
-        let key = self.expression()?;
+        let key = key(self)?;
         self.require(":")?;
         Ok((
             key,

@@ -7,10 +7,12 @@ mod entries;
 mod layout;
 mod manager;
 mod merge;
+mod overlay;
 mod prune;
 mod scale;
 mod set;
 
 pub use entries::{has_valid_managers, keep_times_if_unchanged};
 pub use manager::{Converted, FieldManager, OneVersion, Versions};
+pub use overlay::overlay;
 pub use scale::ScaleFields;

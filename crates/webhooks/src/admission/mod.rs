@@ -3,7 +3,6 @@
 mod hook;
 mod reporting;
 
-use std::collections::HashSet;
 use std::sync::Arc;
 
 use futures_util::future::{BoxFuture, join_all};
@@ -17,7 +16,8 @@ pub(crate) use self::reporting::WebhookMetrics;
 use crate::Plugins;
 use crate::caller::Credentials;
 use crate::matching::REGISTRATION;
-use crate::review::Subject;
+use crate::reinvocation::{Mutator, Reinvocation};
+use crate::review::{Subject, restore};
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Phase {
@@ -33,21 +33,6 @@ pub(crate) struct Webhooks {
     phase: Phase,
     /// One that cannot be read might have refused any write, so its error refuses them all.
     configurations: Derived<Result<Configurations, Status>>,
-}
-
-/// What the first round of mutation leaves for the second.
-#[derive(Default)]
-struct Reinvocation {
-    /// The webhooks that want to see later changes, and have not missed one yet.
-    satisfied: Vec<String>,
-    due: HashSet<String>,
-    last_output: Value,
-}
-
-impl Reinvocation {
-    fn note_change(&mut self) {
-        self.due.extend(self.satisfied.drain(..));
-    }
 }
 
 impl Webhooks {
@@ -87,17 +72,10 @@ impl Webhooks {
         object: &mut Value,
         round: &mut Round,
     ) -> Result<(), Status> {
-        let mut memory: Box<Reinvocation> = round
-            .memory
-            .take()
-            .and_then(|memory| memory.downcast().ok())
-            .unwrap_or_default();
-        if round.is_second && memory.last_output != *object {
-            memory.note_change();
-        }
+        let mut memory = Reinvocation::resume(round, Mutator::Webhooks, object);
         let configurations = self.configurations.get();
         for (index, hook) in in_order(&configurations)?.into_iter().enumerate() {
-            if round.is_second && !memory.due.contains(&hook.id()) {
+            if round.is_second && !memory.is_due(&hook.id()) {
                 continue;
             }
             let Some(subject) = hook.subject(&self.plugins, request, object).await? else {
@@ -124,15 +102,11 @@ impl Webhooks {
                 (*object, round.wants_second) = (changed, true);
                 memory.note_change();
             }
-            memory
-                .satisfied
-                .extend(hook.wants_reinvocation().then(|| hook.id()));
+            if hook.wants_reinvocation() {
+                memory.note_call(hook.id());
+            }
         }
-        // A clone shares the tree, and would make the next edit copy it.
-        if round.wants_second && !round.is_second {
-            memory.last_output = object.clone();
-            round.memory = Some(memory);
-        }
+        memory.keep(round, object);
         Ok(())
     }
 
@@ -173,21 +147,7 @@ impl Webhooks {
         row.rules
             .coerce(&mut object)
             .map_err(|error| unusable(&error))?;
-        row.rules.default(&mut object);
-        row.rules.drop_nulls(&mut object);
-        if row.api_version != request.exchanged.api_version {
-            object = self
-                .plugins
-                .directory
-                .convert(object, request.exchanged)
-                .await?;
-        }
-        request
-            .exchanged
-            .rules
-            .coerce(&mut object)
-            .map_err(|error| unusable(&error))?;
-        Ok(object)
+        restore(&self.plugins, request, &row, object).await
     }
 
     /// Calls all the webhooks at once, and reports the first refusal in their order.

@@ -16,6 +16,8 @@ pub(crate) struct Policy {
     conditions: Conditions,
     validations: Vec<Validation>,
     annotations: Vec<(String, Expression)>,
+    /// Each gives an object to apply, or a list that is a JSON patch.
+    pub mutations: Vec<Expression>,
 }
 
 struct Validation {
@@ -28,6 +30,13 @@ pub(crate) struct Inputs<'a> {
     pub subject: &'a Subject,
     pub params: &'a Value,
     pub namespace: &'a Value,
+}
+
+impl<'a> Inputs<'a> {
+    /// An evaluation with all of them bound, and a budget of its own.
+    pub fn evaluation(&self, decisions: &'a [(AccessCheck, Decision)]) -> Evaluation<'a> {
+        self.subject.evaluation(RUNTIME_BUDGET).with("params", self.params).with("namespaceObject", self.namespace).with_decisions(decisions)
+    }
 }
 
 #[derive(Default)]
@@ -43,6 +52,8 @@ pub(crate) struct Failure {
     pub index: usize,
     /// Whether it denies the request whatever the binding's actions are.
     pub always_denies: bool,
+    /// Whether an expression gave no answer, rather than false.
+    pub is_error: bool,
 }
 
 impl Failure {
@@ -52,6 +63,7 @@ impl Failure {
             reason: "Invalid".into(),
             index: 0,
             always_denies: false,
+            is_error: true,
         }
     }
 }
@@ -81,17 +93,28 @@ impl Policy {
                 Expression::compile(&env, &spec["valueExpression"], Expect::StringOrNull),
             )
         };
+        let conditions = Conditions::compile(&env, spec);
+        let validations = spec["validations"].items().iter().map(validation).collect();
+        let annotations = spec["auditAnnotations"].items().iter().map(annotation).collect();
+        let env = env.with_patches();
+        let mutation = |spec: &Value| match spec["patchType"].text() {
+            "JSONPatch" => Expression::compile(&env, &spec["jsonPatch"]["expression"], Expect::Patches),
+            _ => Expression::compile(&env, &spec["applyConfiguration"]["expression"], Expect::Object),
+        };
         Self {
             criteria: Criteria::new(&spec["matchConstraints"]),
-            conditions: Conditions::compile(&env, spec),
-            validations: spec["validations"].items().iter().map(validation).collect(),
-            annotations: spec["auditAnnotations"]
-                .items()
-                .iter()
-                .map(annotation)
-                .collect(),
+            mutations: spec["mutations"].items().iter().map(mutation).collect(),
+            conditions,
+            validations,
+            annotations,
             object,
         }
+    }
+
+    /// Whether its match conditions hold, or why that is not known.
+    pub fn applies<'a>(&'a self, inputs: &Inputs<'a>, decisions: &'a [(AccessCheck, Decision)]) -> Result<Result<bool, String>, Question> {
+        let evaluation = inputs.subject.for_conditions().with("params", inputs.params);
+        self.conditions.hold(evaluation.with_decisions(decisions))
     }
 
     pub fn fails_open(&self) -> bool {
@@ -103,20 +126,9 @@ impl Policy {
         inputs: &Inputs<'a>,
         decisions: &'a [(AccessCheck, Decision)],
     ) -> Result<Verdict, Question> {
-        let bound = |evaluation: Evaluation<'a>| {
-            evaluation
-                .with("params", inputs.params)
-                .with_decisions(decisions)
-        };
-        let start = || {
-            bound(inputs.subject.evaluation(RUNTIME_BUDGET))
-                .with("namespaceObject", inputs.namespace)
-        };
         let error = |problem| (!self.fails_open()).then(|| Failure::error(problem));
         let mut verdict = Verdict::default();
-        match self
-            .conditions
-            .hold(bound(inputs.subject.for_conditions()))?
+        match self.applies(inputs, decisions)?
         {
             Ok(true) => {}
             outcome => {
@@ -126,7 +138,7 @@ impl Policy {
                 });
             }
         }
-        let mut evaluation = start();
+        let mut evaluation = inputs.evaluation(decisions);
         for (index, validation) in self.validations.iter().enumerate() {
             let failure = match validation.test.evaluate(&mut evaluation)? {
                 Ok(holds) if holds.is_true() => None,
@@ -137,7 +149,7 @@ impl Policy {
                 .failures
                 .extend(failure.map(|failure| Failure { index, ..failure }));
         }
-        let mut evaluation = start().without_authorizer();
+        let mut evaluation = inputs.evaluation(decisions).without_authorizer();
         for (key, expression) in &self.annotations {
             match expression.evaluate(&mut evaluation)? {
                 Ok(value) => {
@@ -183,6 +195,7 @@ impl Validation {
         };
         Ok(Failure {
             reason: self.spec["reason"].as_str().unwrap_or("Invalid").into(),
+            is_error: false,
             ..Failure::error(message)
         })
     }

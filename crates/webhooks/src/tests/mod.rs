@@ -5,7 +5,7 @@ mod unreadable;
 
 use pintle_value::{Value, value};
 
-use crate::policy::{Inputs, Policy};
+use crate::policy::compiled::{Inputs, Policy};
 use crate::review::Subject;
 use crate::{caller, conversion};
 
