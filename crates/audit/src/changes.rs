@@ -74,12 +74,12 @@ fn paths_of(folder: &Path, lane: &str) -> [PathBuf; 2] {
 impl ChangeLog {
     /// `None` unless the options name a folder. Nothing is written until the first change.
     pub fn new(options: &AuditOptions) -> Result<Option<ChangeLog>, ConfigError> {
-        let max_bytes = options.change_log_maxsize.saturating_mul(1 << 20) / 4;
-        let Some(folder) = options.change_log_dir.as_deref().filter(|_| max_bytes > 0) else {
+        let max_bytes = options.changes_maxsize.saturating_mul(1 << 20) / 4;
+        let Some(folder) = options.changes_dir.as_deref().filter(|_| max_bytes > 0) else {
             return Ok(None);
         };
         if folder.exists() && !folder.is_dir() {
-            return Err(ConfigError::in_file(folder, "--change-log-dir must be a directory"));
+            return Err(ConfigError::in_file(folder, "--changes-dir must be a directory"));
         }
         Ok(Some(ChangeLog::within(folder, max_bytes)))
     }

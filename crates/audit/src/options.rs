@@ -10,9 +10,9 @@ flags! {
     /// What is audited, and where the events go.
     pub struct AuditOptions in "Audit" {
         /// Where to record who wrote or deleted which object, for `pintle changes`. Under `pintle up`, changes/ in the data directory.
-        change_log_dir: Option<PathBuf> = "",
+        changes_dir: Option<PathBuf> = "",
         /// Megabytes that the record of changes may take; 0 turns it off.
-        change_log_maxsize: u64 = "128",
+        changes_maxsize: u64 = "128",
         /// The policy that says which requests are recorded, and in how much detail.
         audit_policy_file: Option<PathBuf> = "",
         /// The file to write events to; `-` is standard output.

@@ -93,6 +93,38 @@ there until it has been run again. After --to etcd it prints kube-apiserver's co
 Use it when a start is refused for lost writes, and no backup is recent enough.",
     },
     Command {
+        name: "top",
+        operands: "[FLAGS]",
+        summary: "Show the busiest clients of a running server",
+        details: "\
+It covers the last one to two minutes. A watch counts when it opens, and its bytes when it ends.
+
+  --by LIST          Group by any of user, agent, verb and resource; by default, all four
+  --sort COLUMN      requests, failures, bytes or seconds; by default, requests
+  --limit N          How many rows; by default, 20
+  --kubeconfig FILE  Which server, and as whom; by default, the kubeconfig of `pintle up`
+  --data-dir DIR     The directory that has that kubeconfig
+
+The user needs `get` on the URL /debug/pintle/top.",
+    },
+    Command {
+        name: "changes",
+        operands: "[FLAGS]",
+        summary: "Search the record of who wrote or deleted which object",
+        details: "\
+It reads the record's files, so the server need not run. The oldest change comes first.
+
+  --since TIME, --until TIME  Such as 2030-01-31T03:00:00Z, or 90m for that long ago
+  --user NAME                 Who wrote, or who impersonated them
+  --action ACTION             create, update, delete or mark-deleted, which delete includes
+  --resource PLURAL           Such as pods or deployments.apps
+  --namespace NAME, --name NAME
+  --limit N                   Only the last N; by default, 1000
+  --json                      One JSON object on each line
+  --data-dir DIR              By default, that of `pintle up`
+  --changes-dir DIR           The record's own directory, if the server was given one",
+    },
+    Command {
         name: "envtest",
         operands: "DIR",
         summary: "Fill a folder for controller-runtime's KUBEBUILDER_ASSETS",

@@ -55,6 +55,11 @@ impl Folder {
         self.0.join("kubeconfig")
     }
 
+    /// Where the record of changes is.
+    pub fn changes(&self) -> PathBuf {
+        self.0.join("changes")
+    }
+
     pub fn settings(&self) -> PathBuf {
         self.0.join(SETTINGS)
     }

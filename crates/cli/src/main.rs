@@ -1,6 +1,7 @@
 //! The `pintle` program.
 
 mod arguments;
+mod changes;
 mod check;
 mod commands;
 mod envtest;
@@ -18,6 +19,8 @@ mod serve;
 mod settings;
 mod signals;
 mod stores;
+mod table;
+mod top;
 mod transfer;
 mod up;
 
@@ -86,6 +89,8 @@ fn run() -> Outcome {
         "migrate" => block_on(transfer::migrate(rest)),
         "recover" => transfer::recover(rest),
         "objects" => block_on(objects::run(rest)),
+        "top" => block_on(top::run(rest)),
+        "changes" => changes::run(rest),
         "envtest" => envtest::fill_assets(rest),
         "completions" => print(&help::completions(rest)?),
         "flags" => print(&help::reference()),

@@ -19,6 +19,8 @@ impl Running {
     /// `folder` has the files that go into backups.
     pub fn prepare(arguments: &Arguments, folder: Option<Folder>) -> Outcome<Running> {
         logging::install(&arguments.program)?;
+        #[cfg(unix)]
+        raise_descriptor_limit();
         Ok(Running {
             schedule: Schedule::new(&arguments.backups, &arguments.server.storage, folder)?,
             signals: Signals::listen()?,
@@ -56,5 +58,16 @@ impl Running {
                 Err("stopped by a second signal, before all requests were finished".into())
             }
         }
+    }
+}
+
+/// Each connection takes a descriptor, and systemd's soft limit is 1,024.
+#[cfg(unix)]
+fn raise_descriptor_limit() {
+    use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+
+    let maximum = getrlimit(Resource::Nofile).maximum;
+    if let Err(error) = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }) {
+        tracing::debug!(%error, "the limit of open files stays as it is");
     }
 }

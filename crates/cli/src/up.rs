@@ -87,6 +87,9 @@ impl Plan {
         } else if !storage.in_memory && storage.etcd_servers.is_empty() {
             settings = settings.with("data-dir", folder.path().display());
         }
+        if !storage.in_memory && settings.get("changes-dir").is_none() {
+            settings = settings.with("changes-dir", folder.changes().display());
+        }
         let plan = Plan {
             arguments: Arguments::of(&settings)?,
             folder,

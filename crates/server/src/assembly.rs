@@ -163,7 +163,7 @@ impl Foundation {
             self.advertised,
         );
         let observer = Observer::new(metrics, directory.clone());
-        let debugging = Debugging { activity: observer.activity.clone(), sets_flags: options.serving.profiling };
+        let debugging = Debugging { activity: observer.activity.clone(), sets_flags: options.serving.profiling != Some(false) };
         let pages = Pages::new(catalog.features(), options);
         let paths = Paths::new(health.clone(), issuer, pages, debugging, catalog.features(), metrics.clone(), registry.clone());
         let chain = FilterChain {

@@ -71,10 +71,10 @@ flags! {
         shutdown_send_retry_after: bool = "",
         /// At shutdown, the time over which the ends of open watches are spread, at 200 a second or more.
         shutdown_watch_termination_grace_period: Duration = "",
-        /// Serve /debug/flags/v, which changes the log's verbosity. There is no /debug/pprof, which is Go's profiler.
-        profiling: bool = "true",
-        /// How many objects of a deletecollection are put to admission at once. With 1, none after the first that is refused is deleted.
-        delete_collection_workers: u32 = "1",
+        /// Serve /debug/flags/v, which changes the log's verbosity; on unless this is false. There is no /debug/pprof, which is Go's profiler.
+        profiling: Option<bool> = "",
+        /// How many objects of a deletecollection are put to admission at once. With 0 or 1, none after the first that is refused is deleted.
+        delete_collection_workers: u32 = "",
         /// Give deleted objects the finalizers that a garbage collector acts on.
         enable_garbage_collector: bool = "true",
         /// Collect garbage, empty deleted namespaces, aggregate ClusterRoles, and keep a default ServiceAccount and the root CA in each namespace.

@@ -4,5 +4,6 @@
 mod backups;
 mod data_directory;
 mod etcd;
+mod questions;
 mod serving;
 mod support;
