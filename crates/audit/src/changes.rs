@@ -79,7 +79,10 @@ impl ChangeLog {
             return Ok(None);
         };
         if folder.exists() && !folder.is_dir() {
-            return Err(ConfigError::in_file(folder, "--changes-dir must be a directory"));
+            return Err(ConfigError::in_file(
+                folder,
+                "--changes-dir must be a directory",
+            ));
         }
         Ok(Some(ChangeLog::within(folder, max_bytes)))
     }
@@ -93,18 +96,26 @@ impl ChangeLog {
             committing: 0,
             is_failing: false,
         };
-        ChangeLog { lanes: LANES.map(lane).map(Mutex::new) }
+        ChangeLog {
+            lanes: LANES.map(lane).map(Mutex::new),
+        }
     }
 
     /// Call it just before the commit.
     pub fn begin<'a>(&'a self, commit: Commit<'a>) -> Committing<'a> {
         let is_routine = match (commit.group, commit.resource, commit.action) {
-            ("" | "events.k8s.io", "events", _) | ("coordination.k8s.io", "leases", "update") => true,
+            ("" | "events.k8s.io", "events", _) | ("coordination.k8s.io", "leases", "update") => {
+                true
+            }
             (.., action) => action == "update" && commit.subresource == "status",
         };
         let lane = &self.lanes[usize::from(is_routine)];
         lane.lock().committing += 1;
-        Committing { lane, commit, has_happened: None }
+        Committing {
+            lane,
+            commit,
+            has_happened: None,
+        }
     }
 
     /// Passes each change in a folder to `visit`, in no order across the sorts of file. A line that a crash cut short is skipped.
@@ -130,7 +141,16 @@ impl Committing<'_> {
     }
 
     fn write_line(&self, out: &mut Vec<u8>) {
-        let Commit { action, group, resource, subresource, namespace, name, user, origin } = self.commit;
+        let Commit {
+            action,
+            group,
+            resource,
+            subresource,
+            namespace,
+            name,
+            user,
+            origin,
+        } = self.commit;
         let peer = origin.peer.map(|peer| peer.to_string()).unwrap_or_default();
         let fields = [
             ("time", &*Time::now().to_rfc3339_micro()),
@@ -141,10 +161,27 @@ impl Committing<'_> {
             ("namespace", namespace),
             ("name", name),
             ("user", &user.name),
-            ("sender", origin.sender.as_ref().map_or("", |sender| &sender.name)),
-            ("agent", origin.agent.as_ref().and_then(|agent| agent.to_str().ok()).unwrap_or("")),
+            (
+                "sender",
+                origin.sender.as_ref().map_or("", |sender| &sender.name),
+            ),
+            (
+                "agent",
+                origin
+                    .agent
+                    .as_ref()
+                    .and_then(|agent| agent.to_str().ok())
+                    .unwrap_or(""),
+            ),
             ("peer", &peer),
-            ("outcome", if self.has_happened.is_none() { "unknown" } else { "" }),
+            (
+                "outcome",
+                if self.has_happened.is_none() {
+                    "unknown"
+                } else {
+                    ""
+                },
+            ),
         ];
         let mut separator = b'{';
         for (field, text) in fields.into_iter().filter(|(_, text)| !text.is_empty()) {
@@ -164,7 +201,9 @@ impl Drop for Committing<'_> {
         if self.has_happened != Some(false) {
             self.write_line(&mut lane.waiting);
         }
-        if !lane.waiting.is_empty() && (lane.committing == 0 || lane.waiting.len() > MAX_WAITING_BYTES) {
+        if !lane.waiting.is_empty()
+            && (lane.committing == 0 || lane.waiting.len() > MAX_WAITING_BYTES)
+        {
             lane.flush();
         }
     }
@@ -206,14 +245,32 @@ impl Lane {
 mod tests {
     use super::*;
 
-    fn begin<'a>(log: &'a ChangeLog, by: &'a (User, Origin), action: &'static str, resource: &'a str, name: &'a str) -> Committing<'a> {
-        log.begin(Commit { action, group: "", resource, subresource: "", namespace: "n", name, user: &by.0, origin: &by.1 })
+    fn begin<'a>(
+        log: &'a ChangeLog,
+        by: &'a (User, Origin),
+        action: &'static str,
+        resource: &'a str,
+        name: &'a str,
+    ) -> Committing<'a> {
+        log.begin(Commit {
+            action,
+            group: "",
+            resource,
+            subresource: "",
+            namespace: "n",
+            name,
+            user: &by.0,
+            origin: &by.1,
+        })
     }
 
     fn recorded(folder: &Path, resource: &str) -> Vec<String> {
         let mut found = Vec::new();
         ChangeLog::read(folder, |change| {
-            found.extend((change["resource"] == resource).then(|| format!("{}{}", change["name"].text(), change["outcome"].text())))
+            found.extend(
+                (change["resource"] == resource)
+                    .then(|| format!("{}{}", change["name"].text(), change["outcome"].text())),
+            )
         })
         .unwrap();
         found
@@ -221,10 +278,14 @@ mod tests {
 
     #[test]
     fn has_what_happened_or_may_have() {
-        let (folder, by) = (tempfile::tempdir().unwrap(), (User::new("a\n\"", &[]), Origin::default()));
+        let (folder, by) = (
+            tempfile::tempdir().unwrap(),
+            (User::new("a\n\"", &[]), Origin::default()),
+        );
         fs::write(folder.path().join("changes.log"), "{\"cut").unwrap();
         let log = ChangeLog::within(folder.path(), 1 << 20);
-        let [stored, raced, abandoned] = ["a", "b", "c-"].map(|name| begin(&log, &by, "update", "pods", name));
+        let [stored, raced, abandoned] =
+            ["a", "b", "c-"].map(|name| begin(&log, &by, "update", "pods", name));
         stored.settle(true);
         drop(abandoned);
         raced.settle(false);
@@ -233,12 +294,20 @@ mod tests {
 
     #[test]
     fn is_bounded_and_routine_pushes_nothing_else_out() {
-        let (folder, by) = (tempfile::tempdir().unwrap(), (User::new("a", &[]), Origin::default()));
+        let (folder, by) = (
+            tempfile::tempdir().unwrap(),
+            (User::new("a", &[]), Origin::default()),
+        );
         let log = ChangeLog::within(folder.path(), 1000);
         begin(&log, &by, "delete", "pods", "precious").settle(true);
-        (0..500).for_each(|number| begin(&log, &by, "create", "events", &number.to_string()).settle(true));
+        (0..500).for_each(|number| {
+            begin(&log, &by, "create", "events", &number.to_string()).settle(true)
+        });
         assert_eq!(recorded(folder.path(), "pods"), ["precious"]);
         let events = recorded(folder.path(), "events");
-        assert!(events.len() < 20 && events.ends_with(&["498".into(), "499".into()]), "{events:?}");
+        assert!(
+            events.len() < 20 && events.ends_with(&["498".into(), "499".into()]),
+            "{events:?}"
+        );
     }
 }

@@ -157,7 +157,10 @@ impl Env {
                         "a string or null",
                     ),
                     Expect::Object => (ty.is_record(OBJECT), "Object"),
-                    Expect::Patches => (matches!(ty, Type::List(item) if item.is_record(JSON_PATCH)), "list(JSONPatch)"),
+                    Expect::Patches => (
+                        matches!(ty, Type::List(item) if item.is_record(JSON_PATCH)),
+                        "list(JSONPatch)",
+                    ),
                     Expect::Any => (true, ""),
                 };
                 if fits {

@@ -79,7 +79,10 @@ impl Type {
                 *name,
                 "bool" | "int" | "uint" | "double" | "string" | "bytes" | "type"
             ),
-            _ => matches!(self, Self::Null | Self::Object(_) | Self::Record(_) | Self::Optional(_)),
+            _ => matches!(
+                self,
+                Self::Null | Self::Object(_) | Self::Record(_) | Self::Optional(_)
+            ),
         }
     }
 

@@ -21,7 +21,11 @@ struct Backlog {
 }
 
 impl Backlog {
-    const EMPTY: Backlog = Backlog { waiting: String::new(), is_writing: false, lost: 0 };
+    const EMPTY: Backlog = Backlog {
+        waiting: String::new(),
+        is_writing: false,
+        lost: 0,
+    };
 
     fn push(&mut self, line: &str, tell_loss: impl FnOnce(usize) -> String) {
         if self.waiting.len() > MOST_WAITING_BYTES {
@@ -39,7 +43,11 @@ impl Backlog {
 pub(crate) fn write(line: String, tell_loss: impl FnOnce(usize) -> String) {
     static STARTED: Once = Once::new();
     // A server goes on serving when its log cannot be written.
-    STARTED.call_once(|| _ = std::thread::Builder::new().name("pintle-log".into()).spawn(drain));
+    STARTED.call_once(|| {
+        _ = std::thread::Builder::new()
+            .name("pintle-log".into())
+            .spawn(drain)
+    });
     BACKLOG.lock().push(&line, tell_loss);
     HAS_CHANGED.notify_all();
 }
@@ -50,7 +58,9 @@ fn drain() {
         HAS_CHANGED.wait_while(&mut backlog, |backlog| backlog.waiting.is_empty());
         let lines = std::mem::take(&mut backlog.waiting);
         backlog.is_writing = true;
-        parking_lot::MutexGuard::unlocked(&mut backlog, || _ = std::io::stderr().write_all(lines.as_bytes()));
+        parking_lot::MutexGuard::unlocked(&mut backlog, || {
+            _ = std::io::stderr().write_all(lines.as_bytes())
+        });
         backlog.is_writing = false;
         HAS_CHANGED.notify_all();
     }

@@ -50,8 +50,15 @@ impl Subscriber for Logger {
             false => entry.as_text(time, level) + "\n",
         };
         log_writer::write(line(&entry, *event.metadata().level()), |lost| {
-            let message = "log lines were dropped, because standard error did not take them in time".into();
-            line(&Entry { message, fields: vec![("lines", lost.into())] }, Level::WARN)
+            let message =
+                "log lines were dropped, because standard error did not take them in time".into();
+            line(
+                &Entry {
+                    message,
+                    fields: vec![("lines", lost.into())],
+                },
+                Level::WARN,
+            )
         });
     }
 

@@ -39,24 +39,46 @@ pub(crate) async fn run(words: &[String]) -> Outcome {
     if !operands.is_empty() {
         return Err(help::usage("top").into());
     }
-    if let Some(unknown) = options.by.iter().find(|name| !GROUPINGS.contains(&name.as_str())) {
+    if let Some(unknown) = options
+        .by
+        .iter()
+        .find(|name| !GROUPINGS.contains(&name.as_str()))
+    {
         return Err(format!("--by: {unknown:?} is none of {}", GROUPINGS.join(", ")).into());
     }
     let sort = MEASURES.iter().position(|name| *name == options.sort);
-    let sort = sort.ok_or_else(|| format!("--sort: {:?} is none of {}", options.sort, MEASURES.join(", ")))?;
+    let sort = sort.ok_or_else(|| {
+        format!(
+            "--sort: {:?} is none of {}",
+            options.sort,
+            MEASURES.join(", ")
+        )
+    })?;
     if options.by.is_empty() {
         options.by = GROUPINGS.map(String::from).into();
     }
     let path = match (options.kubeconfig, options.data_dir) {
         (Some(path), _) => path,
-        (None, folder) => folder.map(Folder).map_or_else(Folder::usual, Ok)?.kubeconfig(),
+        (None, folder) => folder
+            .map(Folder)
+            .map_or_else(Folder::usual, Ok)?
+            .kubeconfig(),
     };
-    let Remote { client, endpoint, .. } = Kubeconfig::read(&path)?.current()?;
-    let request = http::Request::get(TOP_PATH).header("user-agent", "pintle-top").body("".into())?;
+    let Remote {
+        client, endpoint, ..
+    } = Kubeconfig::read(&path)?.current()?;
+    let request = http::Request::get(TOP_PATH)
+        .header("user-agent", "pintle-top")
+        .body("".into())?;
     let reply = client.call(&endpoint, request, PATIENCE).await?;
     let report = json::parse(&reply.body).unwrap_or_default();
     if !reply.is_success() || report["clients"].as_array().is_none() {
-        return Err(format!("the server answered {TOP_PATH} with {}: {}", reply.status, report["message"].text().escape_debug()).into());
+        return Err(format!(
+            "the server answered {TOP_PATH} with {}: {}",
+            reply.status,
+            report["message"].text().escape_debug()
+        )
+        .into());
     }
     print(&render(&report, &options.by, sort, options.limit))
 }
@@ -78,12 +100,23 @@ fn render(report: &Value, by: &[String], sort: usize, limit: usize) -> String {
     let mut groups = Vec::from_iter(groups);
     groups.sort_by(|one, other| other.1[sort].total_cmp(&one.1[sort]));
     let period = report["seconds"].as_f64().unwrap_or(0.0).max(1.0);
-    let heading = ["requests", "per-second", "failures", "bytes", "seconds"].into_iter().chain(by.iter().map(String::as_str));
+    let heading = ["requests", "per-second", "failures", "bytes", "seconds"]
+        .into_iter()
+        .chain(by.iter().map(String::as_str));
     let row = |(labels, [requests, failures, bytes, seconds]): (Vec<String>, [f64; 4])| {
         let rate = requests / period;
-        let figures = [requests.to_string(), format!("{rate:.1}"), failures.to_string(), bytes.to_string(), format!("{seconds:.2}")];
+        let figures = [
+            requests.to_string(),
+            format!("{rate:.1}"),
+            failures.to_string(),
+            bytes.to_string(),
+            format!("{seconds:.2}"),
+        ];
         figures.into_iter().chain(labels).collect()
     };
-    let rows: Vec<Vec<String>> = [heading.map(str::to_uppercase).collect()].into_iter().chain(groups.into_iter().take(limit).map(row)).collect();
+    let rows: Vec<Vec<String>> = [heading.map(str::to_uppercase).collect()]
+        .into_iter()
+        .chain(groups.into_iter().take(limit).map(row))
+        .collect();
     format!("In the last {period:.0} s:\n{}", table::render(&rows))
 }

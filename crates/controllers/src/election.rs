@@ -65,20 +65,34 @@ fn version(candidate: &Value, field: &str) -> Option<Vec<u64>> {
 
 /// The strategy of the candidates with the newest binary, if they agree.
 fn strategy(candidates: &[Value]) -> Result<&str, Status> {
-    let newest = candidates.iter().map(|it| version(it, "binaryVersion")).max();
-    let deciding = candidates.iter().filter(|it| Some(version(it, "binaryVersion")) == newest);
+    let newest = candidates
+        .iter()
+        .map(|it| version(it, "binaryVersion"))
+        .max();
+    let deciding = candidates
+        .iter()
+        .filter(|it| Some(version(it, "binaryVersion")) == newest);
     let mut strategies = BTreeSet::from_iter(deciding.map(|it| it["spec"]["strategy"].text()));
     let only = strategies.pop_first().filter(|_| strategies.is_empty());
-    only.ok_or_else(|| Status::internal("no candidate answers, or the newest disagree on the strategy"))
+    only.ok_or_else(|| {
+        Status::internal("no candidate answers, or the newest disagree on the strategy")
+    })
 }
 
 /// The name of the winner, unless the strategy is a third party's.
 fn winner(candidates: &[Value]) -> Result<Option<&str>, Status> {
     let rank = |it: &Value| {
         let created = Time::parse(it.metadata()["creationTimestamp"].text()).ok();
-        Some((version(it, "emulationVersion")?, version(it, "binaryVersion")?, created))
+        Some((
+            version(it, "emulationVersion")?,
+            version(it, "binaryVersion")?,
+            created,
+        ))
     };
-    let best = candidates.iter().filter_map(|it| Some((rank(it)?, it.name()))).min();
+    let best = candidates
+        .iter()
+        .filter_map(|it| Some((rank(it)?, it.name())))
+        .min();
     let is_ours = strategy(candidates)? == OLDEST;
     Ok(best.map(|(_, name)| name).filter(|_| is_ours))
 }
@@ -99,10 +113,16 @@ impl Elections {
             } else if has_answered && !is_within(candidate, "renewTime", ROUND_SECONDS) {
                 is_over = false;
                 let ping = |candidate: &mut Value| {
-                    candidate.at("spec").set("pingTime", Time::now().to_rfc3339_micro());
+                    candidate
+                        .at("spec")
+                        .set("pingTime", Time::now().to_rfc3339_micro());
                     Ok(())
                 };
-                unless_gone(self.writer.edit(&self.candidates, candidate.metadata(), "", ping).await)?;
+                unless_gone(
+                    self.writer
+                        .edit(&self.candidates, candidate.metadata(), "", ping)
+                        .await,
+                )?;
             }
         }
         Ok(is_over)
@@ -136,7 +156,9 @@ impl Elections {
             }
             Ok(())
         };
-        self.writer.edit(&self.leases, lease.metadata(), "", hand_over).await
+        self.writer
+            .edit(&self.leases, lease.metadata(), "", hand_over)
+            .await
     }
 }
 
@@ -144,19 +166,29 @@ impl Controller for Elections {
     type Key = Office;
 
     fn sources(&self) -> Vec<Source<Office>> {
-        vec![Source::Table(self.candidates.clone()), Source::Table(self.leases.clone())]
+        vec![
+            Source::Table(self.candidates.clone()),
+            Source::Table(self.leases.clone()),
+        ]
     }
 
     fn observe(&self, wake: Wake<'_>, queue: &Queue<Office>) {
         let mut contested = self.contested.lock();
         if !matches!(wake, Wake::Table(table) if table.resource().plural == "leases") {
             let candidates = self.candidates.consult_all("").unwrap_or_default();
-            let office = |it: &Value| (it.namespace().into(), it["spec"]["leaseName"].text().into());
+            let office =
+                |it: &Value| (it.namespace().into(), it["spec"]["leaseName"].text().into());
             // No revision is this, so each is examined.
-            *contested = candidates.iter().map(|it| (office(it), Some(Revision::MAX))).collect();
+            *contested = candidates
+                .iter()
+                .map(|it| (office(it), Some(Revision::MAX)))
+                .collect();
         }
         for (office, seen) in contested.iter_mut() {
-            let revision = self.leases.stored(&office.0, &office.1).map(|lease| lease.revision());
+            let revision = self
+                .leases
+                .stored(&office.0, &office.1)
+                .map(|lease| lease.revision());
             if std::mem::replace(seen, revision) != revision {
                 queue.add(office.clone());
             }
@@ -169,22 +201,39 @@ impl Controller for Elections {
         if candidates.is_empty() {
             return Ok(());
         }
-        queue.add_after(office.clone(), Duration::from_secs(ROUND_SECONDS.unsigned_abs()));
-        let expired = Vec::from_iter(candidates.extract_if(.., |it| !is_within(it, "renewTime", CANDIDACY_SECONDS)));
+        queue.add_after(
+            office.clone(),
+            Duration::from_secs(ROUND_SECONDS.unsigned_abs()),
+        );
+        let expired = Vec::from_iter(
+            candidates.extract_if(.., |it| !is_within(it, "renewTime", CANDIDACY_SECONDS)),
+        );
         for candidate in expired.iter().filter(|it| time(it, "renewTime").is_some()) {
-            let unrenewed = value!({"preconditions": {"resourceVersion": candidate.resource_version()}});
-            unless_gone(self.writer.delete(&self.candidates, candidate.metadata(), unrenewed).await)?;
+            let unrenewed =
+                value!({"preconditions": {"resourceVersion": candidate.resource_version()}});
+            unless_gone(
+                self.writer
+                    .delete(&self.candidates, candidate.metadata(), unrenewed)
+                    .await,
+            )?;
         }
         let lease = self.leases.get(&office.0, &office.1)?.unwrap_or_default();
         let is_due = !candidates.is_empty()
             && (is_vacant(&lease)
-                || candidates.iter().any(|it| !is_within(it, "renewTime", CANDIDACY_SECONDS / 2))
-                || winner(&candidates)?.is_some_and(|winner| lease["spec"]["holderIdentity"] != winner));
+                || candidates
+                    .iter()
+                    .any(|it| !is_within(it, "renewTime", CANDIDACY_SECONDS / 2))
+                || winner(&candidates)?
+                    .is_some_and(|winner| lease["spec"]["holderIdentity"] != winner));
         if !is_due || !self.poll(&candidates).await? {
             return Ok(());
         }
         candidates.retain(|it| is_within(it, "renewTime", ROUND_SECONDS));
-        if candidates.is_empty() { Ok(()) } else { self.appoint(office, &candidates).await }
+        if candidates.is_empty() {
+            Ok(())
+        } else {
+            self.appoint(office, &candidates).await
+        }
     }
 
     fn describe(&self, (namespace, name): &Office) -> String {

@@ -39,7 +39,8 @@ pub struct Interest {
 
 impl Watched {
     fn key(&self, request: &RequestInfo, namespace: &str, name: &str) -> u64 {
-        self.hasher.hash_one((&request.group, &request.resource, namespace, name))
+        self.hasher
+            .hash_one((&request.group, &request.resource, namespace, name))
     }
 
     /// How many watches a write may be sent to.
@@ -60,7 +61,10 @@ impl Watched {
 
 impl Costs {
     pub fn new(registry: Registry) -> Costs {
-        Costs { registry, watches: Arc::default() }
+        Costs {
+            registry,
+            watches: Arc::default(),
+        }
     }
 
     pub fn note_watch(&self, request: &RequestInfo) -> Option<Interest> {
@@ -70,7 +74,10 @@ impl Costs {
             let key = self.watches.key(request, &request.namespace, &request.name);
             *self.watches.counts.write().entry(key).or_default() += 1;
             self.watches.total.fetch_add(1, Relaxed);
-            Interest { watches: self.watches.clone(), key }
+            Interest {
+                watches: self.watches.clone(),
+                key,
+            }
         })
     }
 
@@ -83,7 +90,10 @@ impl Costs {
         match self.watches.interested_in(request) / WATCHES_PER_SEAT {
             0 => (1, Duration::ZERO),
             // Work that is too wide for the level is paid for in time.
-            more => (clamped(1 + more), FAN_OUT.mul_f64((more as f64 / f64::from(widest)).max(1.0))),
+            more => (
+                clamped(1 + more),
+                FAN_OUT.mul_f64((more as f64 / f64::from(widest)).max(1.0)),
+            ),
         }
     }
 
@@ -95,8 +105,14 @@ impl Costs {
             Some(Verb::Watch) if query.flag("sendInitialEvents").unwrap_or(is_from_scratch) => None,
             Some(Verb::List) => {
                 let reads_all = query.text("resourceVersion") == "0"
-                    || ["labelSelector", "fieldSelector"].iter().any(|name| !query.text(name).is_empty());
-                query.text("limit").parse().ok().filter(|limit| *limit > 0 && !reads_all)
+                    || ["labelSelector", "fieldSelector"]
+                        .iter()
+                        .any(|name| !query.text(name).is_empty());
+                query
+                    .text("limit")
+                    .parse()
+                    .ok()
+                    .filter(|limit| *limit > 0 && !reads_all)
             }
             _ => return 1,
         };
@@ -106,7 +122,9 @@ impl Costs {
         let usage = table.collection().usage();
         let objects = usage.objects.min(limit.unwrap_or(usize::MAX));
         let bytes = usage.bytes / usage.objects.max(1) * objects;
-        objects.div_ceil(OBJECTS_PER_SEAT).max(bytes.div_ceil(BYTES_PER_SEAT))
+        objects
+            .div_ceil(OBJECTS_PER_SEAT)
+            .max(bytes.div_ceil(BYTES_PER_SEAT))
     }
 }
 
@@ -160,7 +178,10 @@ mod tests {
         let costs = costs().await;
         let secrets = costs.registry.table("", "secrets").unwrap();
         for number in 0..250 {
-            secrets.set(value!({"metadata": {"namespace": "a", "name": format!("s{number}")}})).await.unwrap();
+            secrets
+                .set(value!({"metadata": {"namespace": "a", "name": format!("s{number}")}}))
+                .await
+                .unwrap();
         }
         for (query, seats) in [
             ("", 3),
@@ -171,7 +192,13 @@ mod tests {
             ("watch=1&resourceVersion=7&sendInitialEvents=true", 3),
             ("fieldSelector=metadata.name%3Ds1", 1),
         ] {
-            assert_eq!(costs.of(&request(&format!("GET /api/v1/secrets?{query}")), 10).0, seats, "{query}");
+            assert_eq!(
+                costs
+                    .of(&request(&format!("GET /api/v1/secrets?{query}")), 10)
+                    .0,
+                seats,
+                "{query}"
+            );
         }
     }
 }

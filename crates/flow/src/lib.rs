@@ -19,8 +19,8 @@ use std::time::{Duration, Instant};
 
 pub use classify::Class;
 use classify::Classes;
-pub use cost::Interest;
 use cost::Costs;
+pub use cost::Interest;
 use in_flight::InFlight;
 use pintle_flags::flags;
 use pintle_metrics::Metrics;
@@ -153,7 +153,9 @@ impl FlowControl {
 
     /// Counts a watch towards the cost of the writes that it is sent, until the result is dropped.
     pub fn note_watch(&self, request: &RequestInfo) -> Option<Interest> {
-        self.classes.as_ref().and_then(|_| self.costs.note_watch(request))
+        self.classes
+            .as_ref()
+            .and_then(|_| self.costs.note_watch(request))
     }
 }
 

@@ -97,8 +97,19 @@ impl Pool {
     pub fn report(&self, gauges: &LimitGauges) {
         gauges.iter().for_each(|family| family.clear());
         for slot in self.0.lock().slots.iter().filter(|slot| !slot.is_deleted) {
-            let Limits { nominal, lendable, borrowable, .. } = slot.level.limits;
-            let seats = [nominal, nominal, nominal.saturating_sub(lendable), nominal.saturating_add(borrowable), nominal.max(slot.level.used)];
+            let Limits {
+                nominal,
+                lendable,
+                borrowable,
+                ..
+            } = slot.level.limits;
+            let seats = [
+                nominal,
+                nominal,
+                nominal.saturating_sub(lendable),
+                nominal.saturating_add(borrowable),
+                nominal.max(slot.level.used),
+            ];
             for (family, seats) in gauges.iter().zip(seats) {
                 family.with([&slot.name]).set(seats.into());
             }

@@ -151,7 +151,13 @@ impl Submission<'_> {
                 }));
             }
             if !encoded.is_stored_as(&last) {
-                let update = self.commit(marked, encoded, Some(last.revision()), Shedding::Allowed, "mark-deleted");
+                let update = self.commit(
+                    marked,
+                    encoded,
+                    Some(last.revision()),
+                    Shedding::Allowed,
+                    "mark-deleted",
+                );
                 let Some(written) = unless_raced(update.await)? else {
                     return Ok(None);
                 };
@@ -160,7 +166,10 @@ impl Submission<'_> {
             }
         }
         if is_definite && !self.options.dry_run {
-            match self.carry("delete", last.name(), table.delete(&last, None)).await {
+            match self
+                .carry("delete", last.name(), table.delete(&last, None))
+                .await
+            {
                 Ok(removed) => last = removed,
                 // Whoever saw the mark may have finished the job.
                 Err(status)

@@ -5,12 +5,12 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use pintle_audit::Commit;
-use pintle_value::Str;
 use pintle_directory::{Pending, Served, Writing};
 use pintle_patch::{FieldManager, OneVersion};
 use pintle_registry::{Encoded, Object, Revision};
 use pintle_resource::{Encoding, Resource, Write};
 use pintle_tasks::offload_when_long;
+use pintle_value::Str;
 use pintle_value::{FieldErrors, Status, Value};
 
 use crate::submission::Submission;
@@ -232,7 +232,10 @@ impl<'a> Submission<'a> {
         let outcome = commit.await;
         self.notes.spent("sync", began);
         // After a failure of the store itself, nobody knows.
-        let is_known = outcome.as_ref().err().is_none_or(|status| status.code < 500 || is_too_large(status));
+        let is_known = outcome
+            .as_ref()
+            .err()
+            .is_none_or(|status| status.code < 500 || is_too_large(status));
         if let Some(committing) = committing.filter(|_| is_known) {
             committing.settle(outcome.is_ok());
         }

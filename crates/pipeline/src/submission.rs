@@ -26,7 +26,13 @@ pub struct Pipeline {
 
 impl Pipeline {
     /// `authorizer` is asked when an update or a patch turns out to create.
-    pub fn new(admission: Chain, authorizer: Arc<dyn Authorizer>, features: Features, collects_garbage: bool, changes: Option<ChangeLog>) -> Self {
+    pub fn new(
+        admission: Chain,
+        authorizer: Arc<dyn Authorizer>,
+        features: Features,
+        collects_garbage: bool,
+        changes: Option<ChangeLog>,
+    ) -> Self {
         Self {
             admission,
             authorizer,

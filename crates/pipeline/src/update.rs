@@ -193,12 +193,20 @@ impl Submission<'_> {
             }
             Some(encoded) => {
                 drop(old);
-                let update =
-                    self.commit(object, encoded, Some(stored.revision()), shedding(change), "update");
+                let update = self.commit(
+                    object,
+                    encoded,
+                    Some(stored.revision()),
+                    shedding(change),
+                    "update",
+                );
                 unless_raced(update.await)?.map(Item::from)
             }
-            None => unless_raced(self.carry("delete", stored.name(), table.delete(stored, None)).await)?
-                .map(|_| Item::Tree(object)),
+            None => unless_raced(
+                self.carry("delete", stored.name(), table.delete(stored, None))
+                    .await,
+            )?
+            .map(|_| Item::Tree(object)),
         };
         Ok(committed.map_or(Attempt::Raced, |item| Attempt::Committed(written(item))))
     }

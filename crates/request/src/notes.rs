@@ -92,7 +92,10 @@ impl Notes {
 
     /// Says why the request fails, for the server's log. The client may not be told as much.
     pub fn explain(&self, failure: impl std::fmt::Display) {
-        self.inner.lock().explanation.get_or_insert_with(|| failure.to_string());
+        self.inner
+            .lock()
+            .explanation
+            .get_or_insert_with(|| failure.to_string());
     }
 
     /// The first that [`Notes::explain`] was told.

@@ -133,7 +133,13 @@ impl Api {
             if !removed.is_empty() {
                 call.notes.annotate("k8s.io/removed-release", removed);
             }
-            let labels = [&*info.group, &info.version, &info.resource, &info.subresource, removed];
+            let labels = [
+                &*info.group,
+                &info.version,
+                &info.resource,
+                &info.subresource,
+                removed,
+            ];
             self.deprecated.with(labels).set(1.0);
         }
         if service == Service::Connect {
@@ -295,6 +301,10 @@ fn exchanged(
 
 /// The release that no longer serves a built-in resource, which its warning names.
 fn removed_release<'a>(resource: &pintle_resource::Resource, warning: &'a str) -> &'a str {
-    let named = warning.split_once("unavailable in v").and_then(|(_, rest)| rest.split_once('+'));
-    named.filter(|_| !resource.dialect.states_own_type).map_or("", |(release, _)| release)
+    let named = warning
+        .split_once("unavailable in v")
+        .and_then(|(_, rest)| rest.split_once('+'));
+    named
+        .filter(|_| !resource.dialect.states_own_type)
+        .map_or("", |(release, _)| release)
 }

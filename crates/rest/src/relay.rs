@@ -86,7 +86,11 @@ pub(crate) async fn delegate(
 /// The request with its body, to be passed on.
 fn outgoing(call: &Call) -> Result<Request<pintle_net::Body>, Status> {
     if call.head.extensions.get::<LongQuery>().is_some() {
-        return Err(Status::new(414, "", "the URL of a request that is passed on must be under 64 KiB"));
+        return Err(Status::new(
+            414,
+            "",
+            "the URL of a request that is passed on must be under 64 KiB",
+        ));
     }
     let body = call.incoming.lock().take().map_or_else(
         || pintle_net::full(""),

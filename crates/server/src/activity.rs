@@ -65,14 +65,25 @@ impl Usage {
 
 impl Period {
     fn starting(began: Instant) -> Period {
-        Period { began, rows: HashMap::default(), others: Usage::default() }
+        Period {
+            began,
+            rows: HashMap::default(),
+            others: Usage::default(),
+        }
     }
 
     fn make_room(&mut self) {
-        let mut counts = Vec::from_iter(self.rows.iter().map(|(key, row)| (row.usage.requests, *key)));
+        let mut counts = Vec::from_iter(
+            self.rows
+                .iter()
+                .map(|(key, row)| (row.usage.requests, *key)),
+        );
         counts.sort_unstable();
         for (_, key) in &counts[..MAX_ROWS / 2] {
-            self.rows.remove(key).into_iter().for_each(|row| self.others.add(row.usage));
+            self.rows
+                .remove(key)
+                .into_iter()
+                .for_each(|row| self.others.add(row.usage));
         }
     }
 }
@@ -81,14 +92,27 @@ impl Period {
 fn advance((present, past): &mut (Period, Option<Period>), now: Instant) {
     match now.saturating_duration_since(present.began) {
         age if age < PERIOD => {}
-        age if age < 2 * PERIOD => *past = Some(std::mem::replace(present, Period::starting(present.began + PERIOD))),
-        _ => (*present, *past) = (Period::starting(now), Some(Period::starting(now.checked_sub(PERIOD).unwrap_or(now)))),
+        age if age < 2 * PERIOD => {
+            *past = Some(std::mem::replace(
+                present,
+                Period::starting(present.began + PERIOD),
+            ))
+        }
+        _ => {
+            (*present, *past) = (
+                Period::starting(now),
+                Some(Period::starting(now.checked_sub(PERIOD).unwrap_or(now))),
+            )
+        }
     }
 }
 
 impl Activity {
     pub fn new() -> Activity {
-        Activity { hasher: RandomState::default(), periods: Mutex::new((Period::starting(Instant::now()), None)) }
+        Activity {
+            hasher: RandomState::default(),
+            periods: Mutex::new((Period::starting(Instant::now()), None)),
+        }
     }
 
     pub fn note(&self, client: Client<'_>, usage: Usage, now: Instant) {
@@ -100,7 +124,10 @@ impl Activity {
         if present.rows.len() >= MAX_ROWS && !present.rows.contains_key(&key) {
             present.make_room();
         }
-        let new = || Row { client: Box::new(client.map(Box::from)), usage: Usage::default() };
+        let new = || Row {
+            client: Box::new(client.map(Box::from)),
+            usage: Usage::default(),
+        };
         present.rows.entry(key).or_insert_with(new).usage.add(usage);
     }
 
@@ -112,12 +139,15 @@ impl Activity {
     fn report_at(&self, now: Instant) -> Value {
         let mut periods = self.periods.lock();
         advance(&mut periods, now);
-        let (mut rows, mut others, mut began) = (periods.0.rows.clone(), periods.0.others, periods.0.began);
+        let (mut rows, mut others, mut began) =
+            (periods.0.rows.clone(), periods.0.others, periods.0.began);
         if let Some(past) = &periods.1 {
             began = past.began;
             others.add(past.others);
             for (key, row) in &past.rows {
-                rows.entry(*key).and_modify(|known| known.usage.add(row.usage)).or_insert_with(|| row.clone());
+                rows.entry(*key)
+                    .and_modify(|known| known.usage.add(row.usage))
+                    .or_insert_with(|| row.clone());
             }
         }
         drop(periods);
@@ -125,7 +155,11 @@ impl Activity {
         rows.sort_by_key(|row| std::cmp::Reverse(row.usage.requests));
         let describe = |row: &Row| {
             let mut described = row.usage.to_value();
-            described.fields_mut().extend(FIELDS.into_iter().zip(row.client.iter().map(|text| Value::from(&**text))));
+            described.fields_mut().extend(
+                FIELDS
+                    .into_iter()
+                    .zip(row.client.iter().map(|text| Value::from(&**text))),
+            );
             described
         };
         value!({
@@ -140,13 +174,22 @@ impl Activity {
 mod tests {
     use super::*;
 
-    const ONE: Usage = Usage { requests: 1, failures: 0, bytes: 0, time: Duration::ZERO };
+    const ONE: Usage = Usage {
+        requests: 1,
+        failures: 0,
+        bytes: 0,
+        time: Duration::ZERO,
+    };
 
     #[test]
     fn a_flood_of_names_hides_no_busy_client_and_loses_no_request() {
         let (activity, now) = (Activity::new(), Instant::now());
         for number in 0..10_000 {
-            activity.note(["flood", &number.to_string(), "get", "", "pods", ""], ONE, now);
+            activity.note(
+                ["flood", &number.to_string(), "get", "", "pods", ""],
+                ONE,
+                now,
+            );
             if number % 100 == 0 {
                 activity.note(["busy", "a", "list", "", "pods", ""], ONE, now);
             }
@@ -154,8 +197,15 @@ mod tests {
         let report = activity.report_at(now);
         let clients = report["clients"].items();
         assert!(clients.len() <= MAX_ROWS);
-        assert_eq!((clients[0]["user"].text(), clients[0]["requests"].as_i64()), ("busy", Some(100)));
-        let total: i64 = clients.iter().chain([&report["others"]]).filter_map(|row| row["requests"].as_i64()).sum();
+        assert_eq!(
+            (clients[0]["user"].text(), clients[0]["requests"].as_i64()),
+            ("busy", Some(100))
+        );
+        let total: i64 = clients
+            .iter()
+            .chain([&report["others"]])
+            .filter_map(|row| row["requests"].as_i64())
+            .sum();
         assert_eq!(total, 10_100);
     }
 
@@ -164,7 +214,15 @@ mod tests {
         let (activity, now) = (Activity::new(), Instant::now());
         activity.note(["a"; 6], ONE, now);
         activity.note(["a"; 6], ONE, now + PERIOD);
-        let counted = |at| activity.report_at(at)["clients"].items().first().and_then(|row| row["requests"].as_i64());
-        assert_eq!([1, 2, 3].map(|periods| counted(now + periods * PERIOD)), [Some(2), Some(1), None]);
+        let counted = |at| {
+            activity.report_at(at)["clients"]
+                .items()
+                .first()
+                .and_then(|row| row["requests"].as_i64())
+        };
+        assert_eq!(
+            [1, 2, 3].map(|periods| counted(now + periods * PERIOD)),
+            [Some(2), Some(1), None]
+        );
     }
 }

@@ -7,7 +7,9 @@ use std::time::Duration;
 use pintle_admission::{Chain, Context};
 use pintle_audit::{Auditor, ChangeLog};
 use pintle_auth::{Auth, Generated, Setting};
-use pintle_controllers::{Setup, aggregation, builtin, definitions, election, housekeeping, services};
+use pintle_controllers::{
+    Setup, aggregation, builtin, definitions, election, housekeeping, services,
+};
 use pintle_directory::{Directory, Served};
 use pintle_flow::FlowControl;
 use pintle_kinds::Catalog;
@@ -26,8 +28,8 @@ use pintle_webhooks::{Plugins, Services};
 use crate::chain::{FilterChain, Gatekeeper, Observer, ReplyHeaders};
 use crate::error::StartError;
 use crate::options::Options;
-use crate::served_release::ServedRelease;
 use crate::paths::{Debugging, Health, Issuer, Pages, Paths, git_version};
+use crate::served_release::ServedRelease;
 
 /// What the parts are made from. Dropping it ends them all.
 pub(crate) struct Foundation {
@@ -163,9 +165,20 @@ impl Foundation {
             self.advertised,
         );
         let observer = Observer::new(metrics, directory.clone());
-        let debugging = Debugging { activity: observer.activity.clone(), sets_flags: options.serving.profiling != Some(false) };
+        let debugging = Debugging {
+            activity: observer.activity.clone(),
+            sets_flags: options.serving.profiling != Some(false),
+        };
         let pages = Pages::new(catalog.features(), options);
-        let paths = Paths::new(health.clone(), issuer, pages, debugging, catalog.features(), metrics.clone(), registry.clone());
+        let paths = Paths::new(
+            health.clone(),
+            issuer,
+            pages,
+            debugging,
+            catalog.features(),
+            metrics.clone(),
+            registry.clone(),
+        );
         let chain = FilterChain {
             headers,
             observer,

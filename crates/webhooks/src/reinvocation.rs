@@ -27,8 +27,13 @@ type Memories = [Reinvocation; 2];
 
 impl Reinvocation {
     pub fn resume(round: &mut Round, owner: Mutator, object: &Value) -> Reinvocation {
-        let kept = round.memory.as_mut().and_then(|memory| memory.downcast_mut::<Memories>());
-        let mut own = kept.map(|kept| std::mem::take(&mut kept[owner as usize])).unwrap_or_default();
+        let kept = round
+            .memory
+            .as_mut()
+            .and_then(|memory| memory.downcast_mut::<Memories>());
+        let mut own = kept
+            .map(|kept| std::mem::take(&mut kept[owner as usize]))
+            .unwrap_or_default();
         if round.is_second && own.last_output != *object {
             own.note_change();
         }
@@ -53,10 +58,15 @@ impl Reinvocation {
         if round.is_second || (self.satisfied.is_empty() && self.due.is_empty()) {
             return;
         }
-        let memory = round.memory.get_or_insert_with(|| Box::new(Memories::default()));
+        let memory = round
+            .memory
+            .get_or_insert_with(|| Box::new(Memories::default()));
         if let Some(kept) = memory.downcast_mut::<Memories>() {
             let place = self.owner as usize;
-            kept[place] = Reinvocation { last_output: output.clone(), ..self };
+            kept[place] = Reinvocation {
+                last_output: output.clone(),
+                ..self
+            };
         }
     }
 }

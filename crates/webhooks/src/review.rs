@@ -111,12 +111,21 @@ impl Subject {
 }
 
 /// A mutated object that is in the normal form of `row`, with its defaults and in the version of the request.
-pub(crate) async fn restore(plugins: &Plugins, request: &Attributes<'_>, row: &Resource, mut object: Value) -> Result<Value, Status> {
+pub(crate) async fn restore(
+    plugins: &Plugins,
+    request: &Attributes<'_>,
+    row: &Resource,
+    mut object: Value,
+) -> Result<Value, Status> {
     row.rules.default(&mut object);
     row.rules.drop_nulls(&mut object);
     if row.api_version != request.exchanged.api_version {
         object = plugins.directory.convert(object, request.exchanged).await?;
     }
-    request.exchanged.rules.coerce(&mut object).map_err(Status::internal)?;
+    request
+        .exchanged
+        .rules
+        .coerce(&mut object)
+        .map_err(Status::internal)?;
     Ok(object)
 }

@@ -182,7 +182,10 @@ impl<'a> Map<'a> {
     }
 
     /// The same, or a record.
-    pub fn named(record: Option<&'a str>, mut entries: Vec<(Val<'a>, Val<'a>)>) -> Result<Self, EvalError> {
+    pub fn named(
+        record: Option<&'a str>,
+        mut entries: Vec<(Val<'a>, Val<'a>)>,
+    ) -> Result<Self, EvalError> {
         if let Some((key, _)) = entries.iter().find(|(key, _)| !is_key(key)) {
             return Err(failure(format_args!(
                 "a value of type {} cannot be a map's key",
@@ -204,7 +207,14 @@ impl<'a> Map<'a> {
             .map(|(_, value)| value.depth())
             .max()
             .unwrap_or(0);
-        Ok(Self::Built(BuiltMap { entries, record, depth }.into()))
+        Ok(Self::Built(
+            BuiltMap {
+                entries,
+                record,
+                depth,
+            }
+            .into(),
+        ))
     }
 
     pub fn len(&self) -> usize {

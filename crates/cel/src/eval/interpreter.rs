@@ -6,8 +6,8 @@ use crate::env::{Input, Variable};
 use crate::library::authorizer::AccessCheck;
 use crate::library::{self, Function};
 use crate::syntax::Literal;
-use crate::types::Type;
 use crate::tree::{Binding, Item, Loop, LoopKind, Node, Op};
+use crate::types::Type;
 
 /// Bounds the recursion of comparing, printing and dropping what an expression builds.
 const MAX_NESTING: usize = 200;
@@ -273,7 +273,11 @@ impl<'a> Evaluation<'a> {
             let key = self.eval(key)?;
             values.extend(self.item(item)?.map(|value| (key, value)));
         }
-        let record = if let Type::Record(name) = ty { Some(&**name) } else { None };
+        let record = if let Type::Record(name) = ty {
+            Some(&**name)
+        } else {
+            None
+        };
         Map::named(record, values).map(Val::Map)
     }
 

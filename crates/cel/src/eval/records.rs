@@ -14,7 +14,9 @@ fn record_name<'a>(value: &Val<'a>) -> Option<&'a str> {
 pub(super) fn check(result: &Val<'_>) -> Result<(), EvalError> {
     match (result, record_name(result)) {
         (Val::List(list @ List::Built(_)), _) => list.iter().try_for_each(|item| check(&item?)),
-        (Val::Map(patch), Some(JSON_PATCH)) => patch.field("value").map_or(Ok(()), |value| check(&value?)),
+        (Val::Map(patch), Some(JSON_PATCH)) => {
+            patch.field("value").map_or(Ok(()), |value| check(&value?))
+        }
         (_, Some(name)) => check_at(name, result),
         _ => Ok(()),
     }
@@ -25,9 +27,13 @@ fn check_at(path: &str, value: &Val<'_>) -> Result<(), EvalError> {
         (_, Some(name)) if name != path => Err(failure(format_args!(
             "type mismatch: unexpected type name {name:?}, expected {path:?}, which is where it stands"
         ))),
-        (Val::List(list @ List::Built(_)), _) => list.iter().try_for_each(|item| check_at(path, &item?)),
+        (Val::List(list @ List::Built(_)), _) => {
+            list.iter().try_for_each(|item| check_at(path, &item?))
+        }
         (Val::Map(map @ Map::Built(_)), record) => map.iter().try_for_each(|entry| match entry? {
-            (Val::Str(field), inner) if record.is_some() => check_at(&format!("{path}.{}", &*field), &inner),
+            (Val::Str(field), inner) if record.is_some() => {
+                check_at(&format!("{path}.{}", &*field), &inner)
+            }
             (_, inner) => check_at(path, &inner),
         }),
         _ => Ok(()),

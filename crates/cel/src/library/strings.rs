@@ -12,7 +12,11 @@ const REPLACE: &str = "string.(string, string) string; string.(string, string, i
 const SEARCH: &str = "string.(string) int; string.(string, int) int";
 
 pub(super) static FUNCTIONS: &[Function] = &[
-    function("jsonpatch.escapeKey", "(string) string", on!(_ => [Val::Str(key)] => Val::text(key.replace('~', "~0").replace('/', "~1")))),
+    function(
+        "jsonpatch.escapeKey",
+        "(string) string",
+        on!(_ => [Val::Str(key)] => Val::text(key.replace('~', "~0").replace('/', "~1"))),
+    ),
     function(
         "contains",
         "string.(string) bool",

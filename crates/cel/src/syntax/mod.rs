@@ -76,7 +76,11 @@ impl Expr {
     /// The text, if the expression is identifiers with dots between them.
     fn as_qualified_name(&self) -> Option<String> {
         match &self.kind {
-            ExprKind::Select { operand, field, optional: false } => Some(format!("{}.{field}", operand.as_qualified_name()?)),
+            ExprKind::Select {
+                operand,
+                field,
+                optional: false,
+            } => Some(format!("{}.{field}", operand.as_qualified_name()?)),
             _ => self.as_name().map(String::from),
         }
     }

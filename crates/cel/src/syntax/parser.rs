@@ -339,7 +339,12 @@ impl<'a> Parser<'a> {
     }
 
     fn record_field(&mut self) -> Result<(Expr, Element), Fault> {
-        self.entry(|parser| node(parser.offset, ExprKind::Literal(Literal::String(parser.name()?))))
+        self.entry(|parser| {
+            node(
+                parser.offset,
+                ExprKind::Literal(Literal::String(parser.name()?)),
+            )
+        })
     }
 
     fn entry(&mut self, key: fn(&mut Self) -> Parsed) -> Result<(Expr, Element), Fault> {

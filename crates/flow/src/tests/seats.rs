@@ -19,10 +19,7 @@ fn level(name: &str, lendable: i64, borrowing: Option<i64>, queue_length: i64) -
 }
 
 fn gates(pool: &Pool, levels: &[Value]) -> Vec<Gate> {
-    pool.configure(levels)
-        .into_iter()
-        .flatten()
-        .collect()
+    pool.configure(levels).into_iter().flatten().collect()
 }
 
 /// Takes seats one by one for as long as they come at once.

@@ -27,7 +27,7 @@ pub(super) fn policies() -> Row {
             validate_operations(spec.match_constraints(), errors);
             errors.required_one_of(spec.reinvocation_policy(), &["IfNeeded", "Never"]);
             errors.require(spec.mutations());
-
+            let env = env.with_patches();
             spec.mutations()
                 .iter()
                 .for_each(|mutation| validate_mutation(mutation, &env, errors));
@@ -64,8 +64,8 @@ fn validate_operations(matching: MatchResources<'_>, errors: &mut FieldErrors) {
 fn validate_mutation(mutation: Mutation<'_>, env: &Env, errors: &mut FieldErrors) {
     let (apply, patch) = (mutation.apply_configuration(), mutation.json_patch().cast());
     let (own, other, result) = match mutation.patch_type().get() {
-        "ApplyConfiguration" => (apply, patch, Expect::Bool),
-        "JSONPatch" => (patch, apply, Expect::Bool),
+        "ApplyConfiguration" => (apply, patch, Expect::Object),
+        "JSONPatch" => (patch, apply, Expect::Patches),
         _ => {
             return errors
                 .required_one_of(mutation.patch_type(), &["ApplyConfiguration", "JSONPatch"]);

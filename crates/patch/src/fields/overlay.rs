@@ -12,7 +12,9 @@ use super::merge::merge;
 pub fn overlay(schema: &Schema, live: &Value, config: &Value) -> Result<Value, String> {
     stated_fields(schema, config).map_err(|faults| faults.join("; "))?;
     match first_atomic(Place::of(schema), config) {
-        Some(path) => Err(format!("invalid ApplyConfiguration: may not mutate atomic arrays, maps or structs: {path}")),
+        Some(path) => Err(format!(
+            "invalid ApplyConfiguration: may not mutate atomic arrays, maps or structs: {path}"
+        )),
         None => Ok(merge(Place::of(schema), live, config)),
     }
 }
@@ -24,10 +26,11 @@ fn first_atomic(place: Place<'_>, config: &Value) -> Option<String> {
             let declared = Some(place.child(name)).filter(|child| child.field.is_some())?;
             first_atomic(declared, stated).map(|path| format!(".{name}{path}"))
         }),
-        (Value::Array(items), Layout::Items(identity)) => items
-            .iter()
-            .enumerate()
-            .find_map(|(position, item)| first_atomic(identity.items, item).map(|path| format!("[{position}]{path}"))),
+        (Value::Array(items), Layout::Items(identity)) => {
+            items.iter().enumerate().find_map(|(position, item)| {
+                first_atomic(identity.items, item).map(|path| format!("[{position}]{path}"))
+            })
+        }
         _ => None,
     }
 }

@@ -73,11 +73,16 @@ fn assign(pod: &mut Value, binding: &Value, features: &Features) -> Result<(), S
     if features.has(Gate::ClearingNominatedNodeNameAfterBinding) {
         pod.at("status").remove("nominatedNodeName");
     }
-    let labels = features.has(Gate::PodTopologyLabelsAdmission).then_some("labels");
+    let labels = features
+        .has(Gate::PodTopologyLabelsAdmission)
+        .then_some("labels");
     for field in labels.into_iter().chain(["annotations"]) {
         let given = binding.metadata()[field].fields();
         if !given.is_empty() {
-            pod.metadata_mut().at(field).fields_mut().extend(given.iter());
+            pod.metadata_mut()
+                .at(field)
+                .fields_mut()
+                .extend(given.iter());
         }
     }
     pod.at("status")

@@ -13,7 +13,11 @@ const COSTLY_BYTES: usize = 256 << 10;
 
 async fn by_size<F: Future>(bytes: usize, write: F) -> F::Output {
     let write = std::pin::pin!(write);
-    if bytes > COSTLY_BYTES { pintle_tasks::offload_steps(write).await } else { write.await }
+    if bytes > COSTLY_BYTES {
+        pintle_tasks::offload_steps(write).await
+    } else {
+        write.await
+    }
 }
 
 pub(crate) async fn create(

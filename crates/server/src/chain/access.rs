@@ -8,8 +8,8 @@ use pintle_auth::{Auth, Peer};
 use pintle_flow::{Class, FlowControl, Permit};
 use pintle_metrics::Metrics;
 use pintle_request::{Notes, Origin, User};
-use pintle_rest::{Call, LongQuery};
 use pintle_rest::reply::{self, Response};
+use pintle_rest::{Call, LongQuery};
 use pintle_value::Status;
 
 use super::audit::Audited;
@@ -128,8 +128,16 @@ impl Gatekeeper {
     /// The record of a request whose sender is known or has been refused, if the policy wants one.
     pub fn trail(&self, call: &Call) -> Option<Trail> {
         let auditor = self.auditor.as_ref()?;
-        let usual = call.head.uri.path_and_query().map_or("/", |uri| uri.as_str());
-        let long = call.head.extensions.get().map(|LongQuery(query)| format!("{usual}{query}"));
+        let usual = call
+            .head
+            .uri
+            .path_and_query()
+            .map_or("/", |uri| uri.as_str());
+        let long = call
+            .head
+            .extensions
+            .get()
+            .map(|LongQuery(query)| format!("{usual}{query}"));
         auditor.trail(Arrival {
             id: &call.audit_id,
             uri: long.as_deref().unwrap_or(usual),

@@ -114,7 +114,10 @@ impl FilterChain {
             peer: connection.peer,
             audit_id: given_id.map_or_else(random::uid, Into::into),
             notes: self.gatekeeper.notes(Origin {
- peer: Some(connection.peer.ip()), agent: head.headers.get(USER_AGENT).cloned(), sender: None }),
+                peer: Some(connection.peer.ip()),
+                agent: head.headers.get(USER_AGENT).cloned(),
+                sender: None,
+            }),
             may_compress: self.features.has(Gate::APIResponseCompression),
             incoming: Mutex::new(Some(incoming)),
             head,
@@ -137,8 +140,13 @@ impl FilterChain {
         let gatekeeper = &self.gatekeeper;
         let authenticated = gatekeeper.authenticate(call, &connection.credentials).await;
         // Whoever has no name gets one request for each HTTP/2 connection, which is dear to keep open.
-        let is_nameless = authenticated.is_err() || call.user.name == User::ANONYMOUS || call.user.is_in(User::UNAUTHENTICATED);
-        if is_nameless && call.head.version == Version::HTTP_2 && self.features.has(Gate::UnauthenticatedHTTP2DOSMitigation) {
+        let is_nameless = authenticated.is_err()
+            || call.user.name == User::ANONYMOUS
+            || call.user.is_in(User::UNAUTHENTICATED);
+        if is_nameless
+            && call.head.version == Version::HTTP_2
+            && self.features.has(Gate::UnauthenticatedHTTP2DOSMitigation)
+        {
             connection.close.notify_one();
         }
         // The policy goes by who really sent the request, so impersonation cannot hide from it.
@@ -174,7 +182,8 @@ impl FilterChain {
                 let sent = response.body_mut().done_within(deadline.timeout);
                 self.tasks.spawn(sent.map(move |()| drop(permit)));
             } else if !permit.aftermath.is_zero() {
-                self.tasks.spawn(tokio::time::sleep(permit.aftermath).map(move |()| drop(permit)));
+                self.tasks
+                    .spawn(tokio::time::sleep(permit.aftermath).map(move |()| drop(permit)));
             }
             Ok(response)
         });

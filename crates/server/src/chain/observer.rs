@@ -149,8 +149,19 @@ impl Observer {
 
     fn note_activity(&self, call: &Call, usage: Usage, now: Instant) {
         let info = &call.info;
-        let resource = if info.is_resource() { info.resource.as_str() } else { &info.path };
-        let client = [&call.user.name, call.header(USER_AGENT), &info.verb, &info.group, resource, &info.subresource];
+        let resource = if info.is_resource() {
+            info.resource.as_str()
+        } else {
+            &info.path
+        };
+        let client = [
+            &call.user.name,
+            call.header(USER_AGENT),
+            &info.verb,
+            &info.group,
+            resource,
+            &info.subresource,
+        ];
         self.activity.note(client, usage, now);
     }
 
@@ -160,10 +171,29 @@ impl Observer {
         let elapsed = now - began;
         let usage = match is_counted {
             true => Usage::default(),
-            false => Usage { requests: 1, failures: (code >= 400).into(), bytes: 0, time: elapsed },
+            false => Usage {
+                requests: 1,
+                failures: (code >= 400).into(),
+                bytes: 0,
+                time: elapsed,
+            },
         };
-        self.note_activity(call, Usage { bytes: bytes as u64, ..usage }, now);
-        self.log.write(call, Ending { code, elapsed, bytes });
+        self.note_activity(
+            call,
+            Usage {
+                bytes: bytes as u64,
+                ..usage
+            },
+            now,
+        );
+        self.log.write(
+            call,
+            Ending {
+                code,
+                elapsed,
+                bytes,
+            },
+        );
         let labels @ [verb, ..] = labels_of(call, &self.directory);
         let dry_run = if call.info.query.get("dryRun").is_some() {
             "All"
@@ -247,7 +277,12 @@ impl InFlight {
         });
         open_stream.iter().for_each(|gauge| gauge.add(1.0));
         if is_stream {
-            let usage = Usage { requests: 1, failures: (code >= 400).into(), bytes: 0, time: answered - began };
+            let usage = Usage {
+                requests: 1,
+                failures: (code >= 400).into(),
+                bytes: 0,
+                time: answered - began,
+            };
             observer.note_activity(&call, usage, answered);
         }
         response.body_mut().when_done(move |bytes| {

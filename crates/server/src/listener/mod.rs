@@ -126,7 +126,9 @@ impl Listener {
         let framing = (!is_http2).then(Framing::default);
         let for_heads = framing.clone();
         let service = service_fn(move |mut request| {
-            for_heads.iter().for_each(|framing| framing.take_in(&mut request));
+            for_heads
+                .iter()
+                .for_each(|framing| framing.take_in(&mut request));
             let shared = for_requests.clone();
             shared.1.store(true, Relaxed);
             async move {
@@ -163,7 +165,10 @@ impl Listener {
             })
             .await
         } else {
-            let stream = Mended { stream, framing: framing.unwrap_or_default() };
+            let stream = Mended {
+                stream,
+                framing: framing.unwrap_or_default(),
+            };
             let serving = http1::Builder::new()
                 .timer(TokioTimer::new())
                 .header_read_timeout(IDLE_PERIOD)

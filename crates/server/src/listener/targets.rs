@@ -23,7 +23,12 @@ use tokio::io::{AsyncBufRead, AsyncRead, AsyncWrite, ReadBuf};
 const MAX_TARGET_BYTES: usize = 65_534;
 /// The longest request line that is mended, as Go's limit on a head.
 const MAX_LINE_BYTES: usize = 1 << 20;
-const REFUSED: &AsciiSet = &AsciiSet::EMPTY.add(b'"').add(b'#').add(b'<').add(b'>').add(b'`');
+const REFUSED: &AsciiSet = &AsciiSet::EMPTY
+    .add(b'"')
+    .add(b'#')
+    .add(b'<')
+    .add(b'>')
+    .add(b'`');
 
 /// What comes next from the client.
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -60,7 +65,8 @@ impl Framing {
         if let Some(query) = state.long_query.take() {
             request.extensions_mut().insert(LongQuery(query));
         }
-        let may_switch = request.method() == Method::CONNECT || request.headers().contains_key(UPGRADE);
+        let may_switch =
+            request.method() == Method::CONNECT || request.headers().contains_key(UPGRADE);
         state.phase = match request.body().size_hint().exact() {
             _ if may_switch || state.phase != Phase::Verdict => Phase::Unknown,
             Some(0) => Phase::RequestLine,
@@ -73,7 +79,9 @@ impl Framing {
 impl State {
     /// Hands over what it can of the mended line. Returns whether none of it is left.
     fn hand_over(&mut self, out: &mut ReadBuf<'_>) -> bool {
-        let Some(handed) = &mut self.handed else { return true };
+        let Some(handed) = &mut self.handed else {
+            return true;
+        };
         let count = out.remaining().min(self.line.len() - *handed);
         out.put_slice(&self.line[*handed..][..count]);
         *handed += count;
@@ -109,9 +117,9 @@ impl State {
                     b'\n' => std::mem::replace(is_blank, true),
                     b'\r' => false,
                     _ => {
-*is_blank = false;
-false
-}
+                        *is_blank = false;
+                        false
+                    }
                 };
                 if let Some(end) = input[..count].iter().position(ends_head) {
                     (count, self.phase) = (end + 1, Phase::Verdict);
@@ -127,11 +135,19 @@ false
 
     fn mend(&mut self) {
         let is_space = |byte: &u8| *byte == b' ';
-        let bounds = self.line.iter().position(is_space).zip(self.line.iter().rposition(is_space));
-        let Some(place) = bounds.map(|(first, last)| first + 1..last).filter(|place| !place.is_empty()) else {
+        let bounds = self
+            .line
+            .iter()
+            .position(is_space)
+            .zip(self.line.iter().rposition(is_space));
+        let Some(place) = bounds
+            .map(|(first, last)| first + 1..last)
+            .filter(|place| !place.is_empty())
+        else {
             return;
         };
-        let escaped: std::borrow::Cow<'_, str> = percent_encode(&self.line[place.clone()], REFUSED).into();
+        let escaped: std::borrow::Cow<'_, str> =
+            percent_encode(&self.line[place.clone()], REFUSED).into();
         if escaped.len() == place.len() && place.len() <= MAX_TARGET_BYTES {
             return;
         }
@@ -150,7 +166,11 @@ pub(super) struct Mended<S> {
 }
 
 impl<S: AsyncBufRead + Unpin> AsyncRead for Mended<S> {
-    fn poll_read(self: Pin<&mut Self>, context: &mut Context<'_>, out: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
+    fn poll_read(
+        self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        out: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
         let Mended { stream, framing } = self.get_mut();
         let (mut state, before) = (framing.0.lock(), out.filled().len());
         // It goes on to the end of what has come, but not past the end of a head.
@@ -172,11 +192,19 @@ impl<S: AsyncBufRead + Unpin> AsyncRead for Mended<S> {
 }
 
 impl<S: AsyncWrite + Unpin> AsyncWrite for Mended<S> {
-    fn poll_write(mut self: Pin<&mut Self>, context: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
+    fn poll_write(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        bytes: &[u8],
+    ) -> Poll<io::Result<usize>> {
         Pin::new(&mut self.stream).poll_write(context, bytes)
     }
 
-    fn poll_write_vectored(mut self: Pin<&mut Self>, context: &mut Context<'_>, slices: &[IoSlice<'_>]) -> Poll<io::Result<usize>> {
+    fn poll_write_vectored(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        slices: &[IoSlice<'_>],
+    ) -> Poll<io::Result<usize>> {
         Pin::new(&mut self.stream).poll_write_vectored(context, slices)
     }
 
@@ -208,19 +236,32 @@ mod tests {
         let (mut client, server) = tokio::io::duplex(1 << 20);
         client.write_all(sent.as_bytes()).await.unwrap();
         let (framing, seen) = (Framing::default(), Arc::new(Mutex::new(Vec::new())));
-        let stream = Mended { stream: BufReader::with_capacity(piece, server), framing: framing.clone() };
+        let stream = Mended {
+            stream: BufReader::with_capacity(piece, server),
+            framing: framing.clone(),
+        };
         let service = service_fn(|mut request| {
             framing.take_in(&mut request);
             let seen = seen.clone();
             async move {
                 let (head, body) = request.into_parts();
-                let long = head.extensions.get::<LongQuery>().map_or(0, |query| query.0.len());
+                let long = head
+                    .extensions
+                    .get::<LongQuery>()
+                    .map_or(0, |query| query.0.len());
                 let body = body.collect().await?.to_bytes();
-                seen.lock().push(format!("{} {long} {}", head.uri, String::from_utf8_lossy(&body)));
+                seen.lock().push(format!(
+                    "{} {long} {}",
+                    head.uri,
+                    String::from_utf8_lossy(&body)
+                ));
                 Ok::<_, hyper::Error>(http::Response::new(Empty::<&[u8]>::new()))
             }
         });
-        http1::Builder::new().serve_connection(TokioIo::new(stream), service).await.unwrap();
+        http1::Builder::new()
+            .serve_connection(TokioIo::new(stream), service)
+            .await
+            .unwrap();
         client.read_to_end(&mut Vec::new()).await.unwrap();
         Arc::into_inner(seen).unwrap().into_inner()
     }
@@ -230,12 +271,24 @@ mod tests {
         let body = "GET /<a> HTTP/1.1\r\n\r\n";
         let sent = [
             "GET /a?tier>2 HTTP/1.1\r\nHost: h\r\n\r\n".into(),
-            format!("POST /b HTTP/1.1\r\nContent-Length: {}\r\n\r\n{body}", body.len()),
+            format!(
+                "POST /b HTTP/1.1\r\nContent-Length: {}\r\n\r\n{body}",
+                body.len()
+            ),
             format!("\r\nGET /c?{} HTTP/1.1\n\n", "q".repeat(70_000)),
-            format!("PUT /d?\" HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n{:x}\r\n{body}\r\n0\r\n\r\n", body.len()),
+            format!(
+                "PUT /d?\" HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n{:x}\r\n{body}\r\n0\r\n\r\n",
+                body.len()
+            ),
             "GET /e HTTP/1.1\r\nConnection: close\r\n\r\n".into(),
         ];
-        let expected = ["/a?tier%3E2 0 ".into(), format!("/b 0 {body}"), "/c? 70000 ".into(), format!("/d?%22 0 {body}"), "/e 0 ".into()];
+        let expected = [
+            "/a?tier%3E2 0 ".into(),
+            format!("/b 0 {body}"),
+            "/c? 70000 ".into(),
+            format!("/d?%22 0 {body}"),
+            "/e 0 ".into(),
+        ];
         for piece in [1, 7, 4096, 1 << 20] {
             assert_eq!(seen(&sent.concat(), piece).await, expected, "{piece}");
         }

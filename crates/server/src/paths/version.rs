@@ -34,7 +34,10 @@ fn describe(features: Features) -> Value {
         "platform": format!("{}/{architecture}", std::env::consts::OS),
     });
     if minor >= EMULATION_FIELDS_SINCE {
-        for (prefix, minor) in [("emulation", minor), ("minCompatibility", features.compatible_minor())] {
+        for (prefix, minor) in [
+            ("emulation", minor),
+            ("minCompatibility", features.compatible_minor()),
+        ] {
             info.set(&format!("{prefix}Major"), "1");
             info.set(&format!("{prefix}Minor"), minor.to_string());
         }

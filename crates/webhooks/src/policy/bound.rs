@@ -32,14 +32,21 @@ pub(super) struct Binding {
 impl Policies {
     /// `sort` is `validating` or `mutating`. `None` if those are not served.
     pub fn new(plugins: &Plugins, sort: &str) -> Option<Self> {
-        let table = |ending| plugins.registry.find(REGISTRATION, &format!("{sort}admissionpolic{ending}"));
+        let table = |ending| {
+            plugins
+                .registry
+                .find(REGISTRATION, &format!("{sort}admissionpolic{ending}"))
+        };
         let (policies, bindings) = (table("ies")?, table("ybindings")?);
         let tables = [policies.clone(), bindings.clone()];
         let bound = Derived::new(tables, move |last: Option<&Result<Vec<Bound>, Status>>| {
             let last = last.and_then(|last| last.as_deref().ok());
             bind(&policies, &bindings, last.unwrap_or_default())
         });
-        Some(Self { plugins: plugins.clone(), bound })
+        Some(Self {
+            plugins: plugins.clone(),
+            bound,
+        })
     }
 
     /// Policies and bindings are exempt so that a bad one can be removed, and reviews because they store nothing.
@@ -51,11 +58,20 @@ impl Policies {
     }
 
     /// The row under which both a policy and its binding match a request, if they do.
-    pub(super) fn matched(&self, policy: &Policy, binding: &Binding, request: &Attributes<'_>, object: &Value) -> Result<Option<Arc<Resource>>, Status> {
+    pub(super) fn matched(
+        &self,
+        policy: &Policy,
+        binding: &Binding,
+        request: &Attributes<'_>,
+        object: &Value,
+    ) -> Result<Option<Arc<Resource>>, Status> {
         let Some(matched) = policy.criteria.matches(&self.plugins, request, object)? else {
             return Ok(None);
         };
-        Ok(binding.criteria.matches(&self.plugins, request, object)?.and(Some(matched)))
+        Ok(binding
+            .criteria
+            .matches(&self.plugins, request, object)?
+            .and(Some(matched)))
     }
 
     /// `namespaceObject`
@@ -122,4 +138,3 @@ fn bind(policies: &Table, bindings: &Table, last: &[Bound]) -> Result<Vec<Bound>
         .filter_map(pair)
         .collect())
 }
-

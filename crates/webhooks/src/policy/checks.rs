@@ -21,30 +21,77 @@ impl<const N: usize> Measure<N> {
 }
 
 fn error_type(is_error: bool) -> &'static str {
-    if is_error { "invalid_error" } else { "no_error" }
+    if is_error {
+        "invalid_error"
+    } else {
+        "no_error"
+    }
 }
 
 impl Checks {
     pub fn new(metrics: &Metrics) -> Checks {
-        let validating = ["policy", "policy_binding", "error_type", "enforcement_action"];
+        let validating = [
+            "policy",
+            "policy_binding",
+            "error_type",
+            "enforcement_action",
+        ];
         let mutating = ["policy", "policy_binding", "error_type"];
         Checks {
             validations: Measure(
-                metrics.counter("apiserver_validating_admission_policy_check_total", "Validations that failed.", validating),
-                metrics.histogram("apiserver_validating_admission_policy_check_duration_seconds", "The time that their policies took.", validating, BUCKETS),
+                metrics.counter(
+                    "apiserver_validating_admission_policy_check_total",
+                    "Validations that failed.",
+                    validating,
+                ),
+                metrics.histogram(
+                    "apiserver_validating_admission_policy_check_duration_seconds",
+                    "The time that their policies took.",
+                    validating,
+                    BUCKETS,
+                ),
             ),
             mutations: Measure(
-                metrics.counter("apiserver_mutating_admission_policy_check_total", "Mutations that were evaluated.", mutating),
-                metrics.histogram("apiserver_mutating_admission_policy_check_duration_seconds", "The time that they took.", mutating, BUCKETS),
+                metrics.counter(
+                    "apiserver_mutating_admission_policy_check_total",
+                    "Mutations that were evaluated.",
+                    mutating,
+                ),
+                metrics.histogram(
+                    "apiserver_mutating_admission_policy_check_duration_seconds",
+                    "The time that they took.",
+                    mutating,
+                    BUCKETS,
+                ),
             ),
         }
     }
 
-    pub(super) fn note_failure(&self, [policy, binding]: [&str; 2], action: &str, is_error: bool, began: Instant) {
-        self.validations.note([policy, binding, error_type(is_error), &action.to_lowercase()], began);
+    pub(super) fn note_failure(
+        &self,
+        [policy, binding]: [&str; 2],
+        action: &str,
+        is_error: bool,
+        began: Instant,
+    ) {
+        self.validations.note(
+            [
+                policy,
+                binding,
+                error_type(is_error),
+                &action.to_lowercase(),
+            ],
+            began,
+        );
     }
 
-    pub(super) fn note_mutation(&self, [policy, binding]: [&str; 2], is_error: bool, began: Instant) {
-        self.mutations.note([policy, binding, error_type(is_error)], began);
+    pub(super) fn note_mutation(
+        &self,
+        [policy, binding]: [&str; 2],
+        is_error: bool,
+        began: Instant,
+    ) {
+        self.mutations
+            .note([policy, binding, error_type(is_error)], began);
     }
 }

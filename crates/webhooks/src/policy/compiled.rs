@@ -35,7 +35,11 @@ pub(crate) struct Inputs<'a> {
 impl<'a> Inputs<'a> {
     /// An evaluation with all of them bound, and a budget of its own.
     pub fn evaluation(&self, decisions: &'a [(AccessCheck, Decision)]) -> Evaluation<'a> {
-        self.subject.evaluation(RUNTIME_BUDGET).with("params", self.params).with("namespaceObject", self.namespace).with_decisions(decisions)
+        self.subject
+            .evaluation(RUNTIME_BUDGET)
+            .with("params", self.params)
+            .with("namespaceObject", self.namespace)
+            .with_decisions(decisions)
     }
 }
 
@@ -95,11 +99,21 @@ impl Policy {
         };
         let conditions = Conditions::compile(&env, spec);
         let validations = spec["validations"].items().iter().map(validation).collect();
-        let annotations = spec["auditAnnotations"].items().iter().map(annotation).collect();
+        let annotations = spec["auditAnnotations"]
+            .items()
+            .iter()
+            .map(annotation)
+            .collect();
         let env = env.with_patches();
         let mutation = |spec: &Value| match spec["patchType"].text() {
-            "JSONPatch" => Expression::compile(&env, &spec["jsonPatch"]["expression"], Expect::Patches),
-            _ => Expression::compile(&env, &spec["applyConfiguration"]["expression"], Expect::Object),
+            "JSONPatch" => {
+                Expression::compile(&env, &spec["jsonPatch"]["expression"], Expect::Patches)
+            }
+            _ => Expression::compile(
+                &env,
+                &spec["applyConfiguration"]["expression"],
+                Expect::Object,
+            ),
         };
         Self {
             criteria: Criteria::new(&spec["matchConstraints"]),
@@ -112,8 +126,15 @@ impl Policy {
     }
 
     /// Whether its match conditions hold, or why that is not known.
-    pub fn applies<'a>(&'a self, inputs: &Inputs<'a>, decisions: &'a [(AccessCheck, Decision)]) -> Result<Result<bool, String>, Question> {
-        let evaluation = inputs.subject.for_conditions().with("params", inputs.params);
+    pub fn applies<'a>(
+        &'a self,
+        inputs: &Inputs<'a>,
+        decisions: &'a [(AccessCheck, Decision)],
+    ) -> Result<Result<bool, String>, Question> {
+        let evaluation = inputs
+            .subject
+            .for_conditions()
+            .with("params", inputs.params);
         self.conditions.hold(evaluation.with_decisions(decisions))
     }
 
@@ -128,8 +149,7 @@ impl Policy {
     ) -> Result<Verdict, Question> {
         let error = |problem| (!self.fails_open()).then(|| Failure::error(problem));
         let mut verdict = Verdict::default();
-        match self.applies(inputs, decisions)?
-        {
+        match self.applies(inputs, decisions)? {
             Ok(true) => {}
             outcome => {
                 return Ok(Verdict {

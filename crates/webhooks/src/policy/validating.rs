@@ -97,7 +97,12 @@ impl Validating {
             for failure in verdict.failures {
                 report(policy, binding, &failure, request);
                 for action in actions.texts() {
-                    plugins.checks.note_failure([policy.object.name(), binding.object.name()], action, failure.is_error, began);
+                    plugins.checks.note_failure(
+                        [policy.object.name(), binding.object.name()],
+                        action,
+                        failure.is_error,
+                        began,
+                    );
                 }
                 denial = denial.or((failure.always_denies
                     || actions.texts().any(|action| action == "Deny"))

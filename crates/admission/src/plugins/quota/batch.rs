@@ -38,7 +38,10 @@ impl Desks {
             return desk;
         }
         desks.retain(|_, desk| desk.strong_count() > 0);
-        let desk = Arc::new(Desk { namespace: namespace.into(), open: Default::default() });
+        let desk = Arc::new(Desk {
+            namespace: namespace.into(),
+            open: Default::default(),
+        });
         desks.insert(namespace.into(), Arc::downgrade(&desk));
         desk
     }
@@ -58,7 +61,11 @@ impl Desk {
             Some(batch) => batch,
             None => {
                 let stored = quotas.consult_all(&self.namespace)?;
-                Arc::new(Mutex::new(Batch { charged: stored.clone(), stored, ..Batch::default() }))
+                Arc::new(Mutex::new(Batch {
+                    charged: stored.clone(),
+                    stored,
+                    ..Batch::default()
+                }))
             }
         };
         *open = Arc::downgrade(&batch);
@@ -75,11 +82,18 @@ impl Desk {
         }
         drop(open);
         let batch = batch.lock();
-        settled.extend(own.iter().flatten().filter(|name| batch.written.contains(name)).cloned());
+        settled.extend(
+            own.iter()
+                .flatten()
+                .filter(|name| batch.written.contains(name))
+                .cloned(),
+        );
         match &batch.outcome {
             // A refusal stands only once the charges that it counted do.
             Some(Ok(())) => own.map(|_| true),
-            Some(Err(status)) if own.is_ok() && !status.is_conflict() && !status.is_not_found() => Err(status.clone()),
+            Some(Err(status)) if own.is_ok() && !status.is_conflict() && !status.is_not_found() => {
+                Err(status.clone())
+            }
             _ => Ok(false),
         }
     }
@@ -87,11 +101,18 @@ impl Desk {
 
 impl Batch {
     /// Returns the names of the quotas that change.
-    fn add(&mut self, plan: impl FnOnce(&[Value]) -> Result<Vec<Value>, Status>) -> Result<Vec<Str>, Status> {
+    fn add(
+        &mut self,
+        plan: impl FnOnce(&[Value]) -> Result<Vec<Value>, Status>,
+    ) -> Result<Vec<Str>, Status> {
         let mut names = Vec::new();
         for update in plan(&self.charged)? {
             names.push(Str::from(update.name()));
-            if let Some(place) = self.charged.iter_mut().find(|quota| quota.name() == update.name()) {
+            if let Some(place) = self
+                .charged
+                .iter_mut()
+                .find(|quota| quota.name() == update.name())
+            {
                 *place = update;
             }
         }
@@ -102,12 +123,21 @@ impl Batch {
 async fn write(quotas: &Table, batch: &Mutex<Batch>) -> Result<(), Status> {
     let pairs = {
         let batch = batch.lock();
-        Vec::from_iter(batch.stored.iter().cloned().zip(batch.charged.iter().cloned()))
+        Vec::from_iter(
+            batch
+                .stored
+                .iter()
+                .cloned()
+                .zip(batch.charged.iter().cloned()),
+        )
     };
     for (stored, charged) in pairs.iter().filter(|(stored, charged)| stored != charged) {
         let edit = |present: &mut Value| {
             if present["status"] != stored["status"] {
-                return Err(Status::modified(quotas.resource().group_resource(), stored.name()));
+                return Err(Status::modified(
+                    quotas.resource().group_resource(),
+                    stored.name(),
+                ));
             }
             present.copy_field("status", charged);
             Ok(())

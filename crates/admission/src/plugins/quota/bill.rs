@@ -1,6 +1,8 @@
 //! What one request uses, and what that does to a quota.
 
-use pintle_api::core_v1::{Pod, ResourceQuota, ResourceQuotaMut, ScopedResourceSelectorRequirement};
+use pintle_api::core_v1::{
+    Pod, ResourceQuota, ResourceQuotaMut, ScopedResourceSelectorRequirement,
+};
 use pintle_value::{GroupResource, Str};
 
 use super::usage::{Usage, containers_without, is_in_scope, is_measured, usage_of};
@@ -42,14 +44,29 @@ impl<'a> Bill<'a> {
     }
 
     /// Those of a namespace's quotas that this changes, as they must become, or the refusal. The `settled` ones have been charged.
-    pub fn plan(&self, quotas: &[Value], limited: &Value, settled: &[Str]) -> Result<Vec<Value>, Status> {
-        let (all, mut updates) = (Vec::from_iter(quotas.iter().map(ResourceQuota::new)), Vec::new());
-        for quota in all.iter().filter(|quota| self.is_covered(**quota, self.object)) {
+    pub fn plan(
+        &self,
+        quotas: &[Value],
+        limited: &Value,
+        settled: &[Str],
+    ) -> Result<Vec<Value>, Status> {
+        let (all, mut updates) = (
+            Vec::from_iter(quotas.iter().map(ResourceQuota::new)),
+            Vec::new(),
+        );
+        for quota in all
+            .iter()
+            .filter(|quota| self.is_covered(**quota, self.object))
+        {
             if !settled.iter().any(|name| name == quota.tree().name()) {
-                updates.extend(self.charged(*quota).map_err(|why| self.request.forbidden(self.object, why))?);
+                updates.extend(
+                    self.charged(*quota)
+                        .map_err(|why| self.request.forbidden(self.object, why))?,
+                );
             }
         }
-        self.request.refuse_if(self.object, self.uncovered(limited, &all))?;
+        self.request
+            .refuse_if(self.object, self.uncovered(limited, &all))?;
         Ok(updates)
     }
 

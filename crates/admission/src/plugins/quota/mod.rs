@@ -66,8 +66,13 @@ impl Quota {
 
     async fn charge(&self, request: &Attributes<'_>, object: &Value) -> Verdict {
         let mut bill = Bill::new(request, object);
-        if request.resource.group_resource() == GroupResource::new("resource.k8s.io", "resourceclaims") {
-            let claim = request.resource.rules.convert(object.clone(), "resource.k8s.io/v1")?;
+        if request.resource.group_resource()
+            == GroupResource::new("resource.k8s.io", "resourceclaims")
+        {
+            let claim = request
+                .resource
+                .rules
+                .convert(object.clone(), "resource.k8s.io/v1")?;
             bill.add(devices::usage_of(&self.context, &claim)?);
         }
         let plan = |quotas: &[Value], settled: &[_]| bill.plan(quotas, &self.limited, settled);
@@ -115,4 +120,3 @@ impl Plugin for Quota {
         Box::pin(self.charge(request, object))
     }
 }
-
