@@ -10,13 +10,11 @@ use flate2::write::GzEncoder;
 use parking_lot::Mutex;
 use pintle_metrics::Counter;
 use pintle_net::ConfigError;
-use pintle_release::{Features, Gate};
+use pintle_release::Features;
 use pintle_value::time::Time;
 
 use crate::event::Event;
 use crate::options::{AuditOptions, Mode};
-
-const DEFAULT_MEGABYTES: u64 = 100;
 
 pub(crate) struct LogFile {
     pub mode: Mode,
@@ -56,17 +54,16 @@ impl LogFile {
                 "--audit-log-format must be json or legacy",
             ));
         }
-        let is_bounded = features.has(Gate::AuditLogRetention);
-        let (backups, days) = if is_bounded { (100, 366) } else { (0, 0) };
+        let [megabytes, backups, days] = options.rotation(features);
         let rotation = (path != "-").then(|| Rotation {
             path: path.into(),
-            max_bytes: match options.audit_log_maxsize {
-                Some(0) if is_bounded => u64::MAX,
-                None | Some(0) => DEFAULT_MEGABYTES << 20,
-                Some(megabytes) => megabytes.saturating_mul(1 << 20),
+            max_bytes: if megabytes == 0 {
+                u64::MAX
+            } else {
+                megabytes.saturating_mul(1 << 20)
             },
-            backups: options.audit_log_maxbackup.unwrap_or(backups),
-            days: options.audit_log_maxage.unwrap_or(days),
+            backups: backups as usize,
+            days: days as u32,
             compresses: options.audit_log_compress,
         });
         let file = rotation

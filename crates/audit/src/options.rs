@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use pintle_flags::flags;
 use pintle_net::ConfigError;
+use pintle_release::{Features, Gate};
 
 flags! {
     /// What is audited, and where the events go.
@@ -76,5 +77,20 @@ impl Mode {
                 "{flag} must be batch, blocking or blocking-strict, not {text:?}"
             ))),
         }
+    }
+}
+
+impl AuditOptions {
+    /// The megabytes at which the log is rotated, and how many logs are kept for how many days. 0 is no limit.
+    pub fn rotation(&self, features: Features) -> [u64; 3] {
+        let is_bounded = features.has(Gate::AuditLogRetention);
+        let (backups, days) = if is_bounded { (100, 366) } else { (0, 0) };
+        [
+            self.audit_log_maxsize
+                .filter(|megabytes| is_bounded || *megabytes > 0)
+                .unwrap_or(100),
+            self.audit_log_maxbackup.unwrap_or(backups) as u64,
+            self.audit_log_maxage.unwrap_or(days).into(),
+        ]
     }
 }

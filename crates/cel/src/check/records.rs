@@ -86,11 +86,10 @@ mod tests {
             run(object, Expect::Object),
             Ok(value!({"spec": {"ports": [{"port": 1}]}}))
         );
-        let patches =
-            "[JSONPatch{op: 'add', path: '/' + jsonpatch.escapeKey('a/~'), value: Object.a{b: 1}}]";
+        let patches = "[JSONPatch{op: 'add', path: '/' + jsonpatch.escapeKey('a/~'), value: Object.a{b: b'a'}}]";
         assert_eq!(
             run(patches, Expect::Patches),
-            Ok(value!([{"op": "add", "path": "/a~1~0", "value": {"b": 1}}]))
+            Ok(value!([{"op": "add", "path": "/a~1~0", "value": {"b": "YQ=="}}]))
         );
     }
 
@@ -101,6 +100,12 @@ mod tests {
                 "Object{spec: Object.status{}}",
                 Expect::Object,
                 "type mismatch",
+            ),
+            ("Object{spec: null}", Expect::Object, "Object.spec is null"),
+            (
+                "Object{spec: {'a': {'b': 1}}}",
+                Expect::Object,
+                "inside another",
             ),
             ("Object.spec{}", Expect::Object, "must evaluate to Object"),
             ("{'spec': 1}", Expect::Object, "must evaluate to Object"),

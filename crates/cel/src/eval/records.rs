@@ -1,4 +1,4 @@
-//! Checks that each part of an `Object{...}` is named after the place where it stands.
+//! Checks that an `Object{...}` is one that kube-apiserver can apply, so that a policy tried here works there.
 
 use super::{EvalError, List, Map, Val, failure};
 use crate::types::JSON_PATCH;
@@ -22,19 +22,31 @@ pub(super) fn check(result: &Val<'_>) -> Result<(), EvalError> {
     }
 }
 
+fn check_element(path: &str, element: &Val<'_>) -> Result<(), EvalError> {
+    match (element, record_name(element)) {
+        (Val::List(List::Built(_)) | Val::Map(Map::Built(_)), None) => Err(failure(format_args!(
+            "{path} has a plain map or list inside another; write {path}{{...}} for an object"
+        ))),
+        _ => check_at(path, element),
+    }
+}
+
 fn check_at(path: &str, value: &Val<'_>) -> Result<(), EvalError> {
     match (value, record_name(value)) {
+        (Val::Null, _) => Err(failure(format_args!(
+            "{path} is null; a JSON patch can remove a field"
+        ))),
         (_, Some(name)) if name != path => Err(failure(format_args!(
             "type mismatch: unexpected type name {name:?}, expected {path:?}, which is where it stands"
         ))),
         (Val::List(list @ List::Built(_)), _) => {
-            list.iter().try_for_each(|item| check_at(path, &item?))
+            list.iter().try_for_each(|item| check_element(path, &item?))
         }
         (Val::Map(map @ Map::Built(_)), record) => map.iter().try_for_each(|entry| match entry? {
             (Val::Str(field), inner) if record.is_some() => {
                 check_at(&format!("{path}.{}", &*field), &inner)
             }
-            (_, inner) => check_at(path, &inner),
+            (_, inner) => check_element(path, &inner),
         }),
         _ => Ok(()),
     }

@@ -160,10 +160,17 @@ impl<'a> Val<'a> {
     }
 
     pub fn to_json(&self, context: &Context<'_>) -> Result<Value, EvalError> {
+        self.json_within(context, false)
+    }
+
+    /// In a record, the types that an object has as strings become such.
+    fn json_within(&self, context: &Context<'_>, in_record: bool) -> Result<Value, EvalError> {
+        let in_record =
+            in_record || matches!(self, Self::Map(Map::Built(map)) if map.record.is_some());
         context.charge(1 + self.size() / 10)?;
         Ok(match self {
             Self::Null | Self::Optional(None) => Value::Null,
-            Self::Optional(Some(inner)) => inner.to_json(context)?,
+            Self::Optional(Some(inner)) => inner.json_within(context, in_record)?,
             Self::Bool(flag) => Value::Bool(*flag),
             Self::Int(number) => Value::Int(*number),
             Self::Uint(number) => {
@@ -171,15 +178,20 @@ impl<'a> Val<'a> {
             }
             Self::Double(number) => Value::Float(*number),
             Self::Str(text) => Value::from(&**text),
+            Self::Bytes(bytes) if in_record => BASE64_STANDARD.encode(bytes).into(),
+            Self::Duration(_) | Self::Timestamp(..) if in_record => {
+                Value::from(&*crate::library::to_text(self).unwrap_or_default())
+            }
             Self::List(list) => list
                 .iter()
-                .map(|item| item?.to_json(context))
+                .map(|item| item?.json_within(context, in_record))
                 .collect::<Result<_, _>>()?,
             Self::Map(map) => {
                 let entries = map.iter().map(|entry| match entry? {
-                    (Self::Str(key), value) => {
-                        Ok((pintle_value::Str::from(&*key), value.to_json(context)?))
-                    }
+                    (Self::Str(key), value) => Ok((
+                        pintle_value::Str::from(&*key),
+                        value.json_within(context, in_record)?,
+                    )),
                     _ => Err(failure("only a map with string keys can become JSON")),
                 });
                 Value::Object(entries.collect::<Result<_, _>>()?)

@@ -94,6 +94,10 @@ async fn changes_says_who_deleted_what_and_never_its_content() {
         .await,
         200
     );
+    let service = r#"{"metadata": {"name": "s"}, "spec": {"ports": [{"port": 80}]}}"#;
+    server
+        .send("POST", "/api/v1/namespaces/default/services", service)
+        .await;
     server.stop();
 
     let deleted = printed(&mut pintle_in(
@@ -120,7 +124,7 @@ async fn changes_says_who_deleted_what_and_never_its_content() {
     let all = printed(&mut pintle_in(home.path(), "changes --json"));
     assert!(
         all.contains("\"a-")
-            && all.contains("root-ca-cert-publisher")
+            && all.contains("ipaddresses")
             && !all.contains("hidden")
             && !all.contains("dry"),
         "{all}"

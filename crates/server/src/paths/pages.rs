@@ -26,10 +26,22 @@ pub(crate) struct Pages {
 
 impl Pages {
     pub fn new(features: Features, options: &Options) -> Pages {
+        let mut given = options.given.0.clone();
+        // Their defaults depend on the release.
+        let rotation = [
+            "audit_log_maxsize",
+            "audit_log_maxbackup",
+            "audit_log_maxage",
+        ];
+        for (field, number) in rotation.into_iter().zip(options.audit.rotation(features)) {
+            given
+                .entry(field.into())
+                .or_insert_with(|| vec![number.to_string()]);
+        }
         Pages {
             features,
             started: Time::now(),
-            given: options.given.0.clone(),
+            given,
         }
     }
 

@@ -256,12 +256,19 @@ fn mutate(
 ) -> Result<Result<Value, String>, Status> {
     let mut mutated = object.clone();
     if change.as_array().is_some() {
-        for operation in change
-            .items_mut()
-            .iter_mut()
-            .filter(|operation| operation["path"].is_null())
-        {
-            operation.set("path", "");
+        for operation in change.items_mut() {
+            if operation["path"].is_null() {
+                operation.set("path", "");
+            }
+            // In kube-apiserver a null that is written out equals nothing, not even a missing field.
+            if operation["op"] == "test"
+                && operation
+                    .fields()
+                    .iter()
+                    .any(|field| field == ("value", &Value::Null))
+            {
+                operation.set("value", Value::Float(f64::NAN));
+            }
         }
         match pintle_patch::json_patch(&mut mutated, &change) {
             Err(failure) if pintle_patch::is_failed_test(&failure) => {
