@@ -33,6 +33,7 @@ mod testing;
 #[cfg(test)]
 mod tests;
 mod version_hash;
+mod volumes;
 mod workloads;
 
 pub use catalog::{Catalog, KindOptions};
@@ -59,7 +60,7 @@ mod prelude {
 
 /// What the server's allocation of addresses and ports needs to know of Services.
 pub mod service {
-    pub use crate::core::service_families::{
+    pub use crate::core::services::families::{
         choose_families, family_of, keep_allocations, wants_node_ports,
     };
     pub use crate::core::services::{has_node_ports, is_headless, needs_health_check};

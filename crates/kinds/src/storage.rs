@@ -6,10 +6,10 @@ use pintle_api::core_v1::{PersistentVolumeSpec, TopologySelectorTerm};
 use pintle_api::storage_v1::*;
 
 use crate::checks::validate_driver_name;
-use crate::core::volumes::validate_source;
-use crate::pod::default_disk;
 use crate::prelude::*;
 use crate::selectors::{validate_selector, warn_of_node_label};
+use crate::volumes::defaults::default_disk;
+use crate::volumes::persistent::validate_source;
 
 const MAX_PARAMETER_BYTES: usize = 256 << 10;
 

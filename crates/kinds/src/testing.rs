@@ -28,7 +28,7 @@ pub(crate) struct Outcome {
 
 /// `path` is `group/version/plural`, or a plural of the core group.
 pub(crate) fn subject(path: &str, base: &str) -> Subject {
-    subject_in(Release::V1_34, path, base)
+    subject_in(Release::from_minor(34).unwrap(), path, base)
 }
 
 pub(crate) fn subject_in(emulated_version: Release, path: &str, base: &str) -> Subject {

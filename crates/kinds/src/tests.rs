@@ -18,8 +18,8 @@ fn catalog(emulated_version: Release, runtime_config: &[&str]) -> Result<Catalog
 
 #[test]
 fn each_release_serves_its_own_resources() {
-    let [older, newer] =
-        [Release::V1_28, Release::V1_34].map(|release| catalog(release, &[]).unwrap());
+    let [older, newer] = [Release::OLDEST, Release::from_minor(34).unwrap()]
+        .map(|release| catalog(release, &[]).unwrap());
     let flow_version = |catalog: &Catalog| {
         catalog
             .preferred("flowcontrol.apiserver.k8s.io", "flowschemas")
@@ -55,7 +55,7 @@ fn each_release_serves_its_own_resources() {
 
 #[test]
 fn every_row_handles_an_empty_object() {
-    for row in [Release::V1_28, Release::V1_34]
+    for row in [Release::OLDEST, Release::from_minor(34).unwrap()]
         .iter()
         .flat_map(|release| catalog(*release, &[]).unwrap().resources().to_vec())
     {
@@ -147,7 +147,7 @@ fn budgets_classes_and_leases() {
 #[test]
 fn priority_levels_rename_their_shares() {
     let levels = subject_in(
-        Release::V1_28,
+        Release::OLDEST,
         "flowcontrol.apiserver.k8s.io/v1beta2/prioritylevelconfigurations",
         "spec: {type: Limited, limited: {limitResponse: {type: Queue, queuing: {}}}}",
     );

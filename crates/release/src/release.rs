@@ -9,7 +9,7 @@ use pintle_flags::FlagValue;
 const VERSIONS: &[(u8, u8)] = include!(concat!(env!("OUT_DIR"), "/releases.rs"));
 
 /// A minor release of Kubernetes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Release(u8);
 
 impl Release {
@@ -17,10 +17,6 @@ impl Release {
     pub const OLDEST: Self = Self(VERSIONS[0].0);
     /// The newest that pintle can be.
     pub const NEWEST: Self = Self(VERSIONS[VERSIONS.len() - 1].0);
-    /// 1.28
-    pub const V1_28: Self = Self(28);
-    /// 1.34
-    pub const V1_34: Self = Self(34);
 
     /// The release 1.`minor`, if pintle can be it.
     pub fn from_minor(minor: u8) -> Option<Self> {

@@ -1,3 +1,6 @@
+use std::path::Path;
+
+use crate::gates::{Mark, RECORDS, Stage};
 use crate::*;
 
 fn features(minor: u8, settings: &str) -> Result<Features, String> {
@@ -132,5 +135,110 @@ fn objects_are_stored_so_that_the_oldest_compatible_release_reads_them() {
             Some("v1"),
             None
         ]
+    );
+}
+
+#[test]
+fn no_release_needs_a_gate_that_pintle_lacks() {
+    let mut missing = Vec::new();
+    for (release, record) in
+        Release::all().flat_map(|release| RECORDS.iter().map(move |record| (release, record)))
+    {
+        let (is_on, step) = (record.is_on_by_default(release), record.named_in(release));
+        // Releases that upstream no longer supports need only their defaults.
+        let can_change = release.is_in(&(34..u8::MAX)) && step.is_some_and(|step| !step.is_locked);
+        let is_beta = step.is_some_and(|step| step.stage == Stage::Beta);
+        if (record.mark == Mark::Lacking && (is_on || (can_change && is_beta)))
+            || (record.mark == Mark::Always && can_change)
+        {
+            missing.push(format!("{} in {release}", record.name));
+        }
+    }
+    assert_eq!(missing, [""; 0]);
+}
+
+/// The code and data of the other crates, without their tests, and this crate's own `apis.txt` and `features.rs`.
+fn sources(folder: &Path, found: &mut Vec<(String, String)>) {
+    for path in std::fs::read_dir(folder)
+        .unwrap()
+        .map(|entry| entry.unwrap().path())
+    {
+        let name = path.to_string_lossy().into_owned();
+        let is_own = name.contains("../release/")
+            && !["/data", "/src", "apis.txt", "features.rs"]
+                .iter()
+                .any(|end| name.ends_with(end));
+        if is_own || path.file_name().unwrap().to_string_lossy().contains("test") {
+        } else if path.is_dir() {
+            sources(&path, found);
+        } else if name.ends_with(".rs") || name.ends_with(".txt") {
+            let text = std::fs::read_to_string(&path).unwrap();
+            found.push((
+                name,
+                text.split("#[cfg(test)]\nmod tests {")
+                    .next()
+                    .unwrap()
+                    .into(),
+            ));
+        }
+    }
+}
+
+fn workspace() -> Vec<(String, String)> {
+    let mut found = Vec::new();
+    sources(Path::new(".."), &mut found);
+    found
+}
+
+#[test]
+fn a_gate_that_is_marked_as_asked_is_asked() {
+    let all: String = workspace().into_iter().map(|(_, text)| text).collect();
+    let after = |prefix| {
+        all.split(prefix).map(|rest| {
+            rest.split(|char: char| !char.is_alphanumeric() && char != ',')
+                .next()
+                .unwrap()
+        })
+    };
+    let asked: Vec<&str> = ["Gate::", "gate=", "@", "@!"]
+        .into_iter()
+        .flat_map(after)
+        .flat_map(|names| names.split(','))
+        .collect();
+    let marked = RECORDS
+        .iter()
+        .filter(|record| matches!(record.mark, Mark::Asked | Mark::AskedAlpha));
+    assert_eq!(
+        marked
+            .map(|record| record.name)
+            .filter(|name| !asked.contains(name))
+            .collect::<Vec<_>>(),
+        [""; 0]
+    );
+}
+
+#[test]
+fn no_other_crate_compares_releases() {
+    let comparisons = [
+        "minor() <",
+        "minor() >",
+        "minor() ==",
+        "minor() !=",
+        "== Release::",
+        "!= Release::",
+        "release() ==",
+        "release() !=",
+    ];
+    let compares = |(name, text): &(String, String)| {
+        !name.contains("../release/") && comparisons.iter().any(|sign| text.contains(sign))
+    };
+    assert_eq!(
+        workspace()
+            .into_iter()
+            .filter(compares)
+            .map(|(name, _)| name)
+            .collect::<Vec<_>>(),
+        [""; 0],
+        "ask for a gate"
     );
 }

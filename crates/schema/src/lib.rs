@@ -8,13 +8,13 @@
 //! Decoding produces that form, and [`normalize`] restores it after an edit, so equality is structural.
 
 pub mod json;
-mod lookup;
+
 mod model;
 mod normalize;
 pub mod protobuf;
 
-pub use lookup::NameEntry;
 pub use model::{
-    Dict, Field, Link, List, ListType, Omit, Presence, RawKind, Schema, Shape, Struct, Wire,
+    Dict, Field, Link, List, ListType, NameEntry, Omit, Presence, RawKind, Schema, Shape, Struct,
+    Wire,
 };
 pub use normalize::{DecodeError, normalize};

@@ -4,19 +4,14 @@
 //! write, so a clone costs a counter and comparing untouched subtrees costs a pointer comparison.
 
 pub mod effort;
-mod field;
-pub mod json;
-mod macros;
-mod map;
+mod errors;
+mod formats;
 mod metadata;
-pub mod random;
-mod scalar;
-mod status;
+mod scalars;
 mod tree;
 
 pub use compact_str::{CompactString as Str, format_compact as format_str};
-pub use field::{ErrorKind, FieldError, FieldErrors, Path};
-pub use map::{Map, same_bytes};
-pub use scalar::*;
-pub use status::{Cause, Details, GroupResource, Status, StatusBody};
-pub use tree::{NULL, Value};
+pub use errors::*;
+pub use formats::*;
+pub use scalars::*;
+pub use tree::{Map, NULL, Value, same_bytes};

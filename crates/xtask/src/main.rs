@@ -9,6 +9,7 @@ mod kubelets;
 mod load;
 mod micro;
 mod objects;
+mod release;
 mod scale;
 mod server;
 
@@ -25,6 +26,7 @@ const USAGE: &str = "usage: cargo xtask COMMAND
   scale [--nodes N] [--pods N]                                          a cluster at Kubernetes' published limits
   churn [--minutes N]                                                   memory and disk under constant rewriting
   micro                                                                 the codecs, apply and CEL
+  release DIR                                                           the data of a release, from a checkout of Kubernetes
   dist                                                                  a release tarball in target/dist
 Each takes --pintle PATH, to use a program that is built already.";
 
@@ -82,7 +84,10 @@ async fn dispatch() -> Outcome {
         "churn" => churn::run(&options).await,
         "micro" => micro::run(),
         "dist" => dist::pack(&options.program()?),
-        _ => Err(USAGE.into()),
+        words => match words.strip_prefix("release ") {
+            Some(folder) => release::run(Path::new(folder), &workspace()),
+            None => Err(USAGE.into()),
+        },
     }
 }
 

@@ -1,21 +1,15 @@
 //! The core group, apart from pods and replication controllers.
 
-pub(crate) mod claims;
 mod config;
-pub(crate) mod disks;
 mod endpoints;
 mod events;
 mod limits;
 mod namespaces;
 mod nodes;
 mod quotas;
-pub(crate) mod service_families;
-pub(crate) mod service_table;
-mod service_updates;
 pub(crate) mod services;
 #[cfg(test)]
 mod tests;
-pub(crate) mod volumes;
 
 use pintle_api::core_v1::{ComponentStatus, ServiceAccount};
 
@@ -33,8 +27,8 @@ pub(crate) fn rows() -> Vec<Row> {
         limits::row(),
         namespaces::row(),
         nodes::row(),
-        claims::row(),
-        volumes::row(),
+        crate::volumes::claims::row(),
+        crate::volumes::persistent::row(),
         crate::pod::row(),
         quotas::row(),
         service_accounts(),

@@ -7,7 +7,7 @@ use pintle_value::ip;
 use pintle_value::names::Verdict;
 
 use crate::checks::warn_of_ip;
-use crate::core::service_table::balancer_addresses;
+use crate::core::services::table::balancer_addresses;
 use crate::core::services::validate_balancer_address;
 use crate::prelude::*;
 

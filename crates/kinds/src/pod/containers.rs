@@ -6,20 +6,13 @@ use pintle_api::core_v1::*;
 use pintle_resource::checks::PORTS;
 
 use super::inspect::{containers, is_sidecar};
+use super::surroundings::Surroundings;
 use super::{environment, security};
 use crate::checks::{PROTOCOLS, Union, descending_path, no_backsteps};
 use crate::prelude::*;
 use crate::resources::{check_container_resource, validate_requirements};
 
 pub(super) const PULL_POLICIES: &[&str] = &["Always", "IfNotPresent", "Never"];
-
-/// What a container is checked against.
-pub(super) struct Surroundings<'a> {
-    pub spec: PodSpec<'a>,
-    /// The valid volumes, by name.
-    pub volumes: BTreeMap<&'a str, Volume<'a>>,
-    pub settings: &'a Settings,
-}
 
 pub(super) fn validate_containers(pod: &Surroundings<'_>, errors: &mut FieldErrors) {
     let spec = pod.spec;

@@ -13,6 +13,7 @@ mod scheduling;
 mod security;
 mod spec;
 mod status;
+mod surroundings;
 mod table;
 #[cfg(test)]
 mod tests;
@@ -20,7 +21,7 @@ mod update;
 mod volumes;
 mod warnings;
 
-pub(crate) use defaults::{default_claim_spec, default_disk, default_spec};
+pub(crate) use defaults::default_spec;
 pub use inspect::*;
 use pintle_api::core_v1::Pod;
 use pintle_value::names::Verdict;

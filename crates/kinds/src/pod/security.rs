@@ -5,8 +5,8 @@ use std::ops::RangeInclusive;
 use pintle_api::core_v1::*;
 use pintle_value::names::Verdict;
 
-use super::containers::Surroundings;
 use super::inspect::containers;
+use super::surroundings::Surroundings;
 use crate::checks::descending_path;
 use crate::prelude::*;
 

@@ -5,8 +5,9 @@ use pintle_resource::meta::validate_annotations;
 use pintle_resource::meta::validate_labels;
 use pintle_value::ip;
 
-use super::containers::{Surroundings, validate_containers};
+use super::containers::validate_containers;
 use super::inspect::container_total;
+use super::surroundings::Surroundings;
 use super::{annotations, scheduling, security, volumes};
 use crate::prelude::*;
 use crate::resources::{self, is_huge_pages, is_pod_level};

@@ -147,7 +147,9 @@ fn fields_follow_the_release() {
         "spec: {hostnameOverride: null, initContainers: [{restartPolicy: Always}]}",
     );
     assert_has(
-        &subject_in(Release::V1_28, "pods", BASE).create(sent).object,
+        &subject_in(Release::OLDEST, "pods", BASE)
+            .create(sent)
+            .object,
         "{metadata: {generation: null}, spec: {initContainers: [{restartPolicy: null}]}}",
     );
 }
@@ -317,7 +319,7 @@ fn a_claim_template_loses_only_the_fields_that_the_release_lacks() {
         )
     };
     assert_has(
-        &subject_in(Release::V1_28, "pods", BASE)
+        &subject_in(Release::OLDEST, "pods", BASE)
             .create(&volumes(claim))
             .object,
         &volumes("{dataSourceRef: {namespace: o}, volumeAttributesClassName: null}"),

@@ -9,9 +9,9 @@ use pintle_value::names::Verdict;
 use super::containers::PULL_POLICIES;
 use super::environment::{FILE_FIELDS, validate_field_ref, validate_resource_ref};
 use crate::checks::{Union, descending_path, validate_driver_name};
-use crate::core::claims::validate_claim_spec;
-use crate::core::disks::{Owner, validate_disk, validate_host_path};
 use crate::prelude::*;
+use crate::volumes::claims::validate_claim_spec;
+use crate::volumes::disks::{Owner, validate_disk, validate_host_path};
 
 /// Checks the volumes, and returns those that are valid.
 pub(super) fn validate_volumes<'a>(

@@ -9,11 +9,11 @@ use super::inspect::containers;
 use super::scheduling::pod_affinity_terms;
 use super::volumes::{may_have_disk, projected_paths};
 use crate::checks::warn_of_ip;
-use crate::core::claims::warn_of_claim_spec;
-use crate::core::disks::warn_of_disk;
 use crate::prelude::*;
 use crate::resources::warn_of_fractional_bytes;
 use crate::selectors::{warn_of_node_label, warn_of_node_terms};
+use crate::volumes::claims::warn_of_claim_spec;
+use crate::volumes::disks::warn_of_disk;
 
 /// Each port is compared with this many earlier ones of its number, which bounds the work.
 const PORTS_COMPARED: usize = 16;

@@ -8,7 +8,7 @@ use pintle_api::apps_v1::{
 use pintle_api::core_v1::PodTemplateSpecMut;
 
 use super::*;
-use crate::core::claims::{default_claim, validate_claim_spec, warn_of_claim_spec};
+use crate::volumes::claims::{default_claim, validate_claim_spec, warn_of_claim_spec};
 
 const MUTABLE: [&str; 7] = [
     "replicas",

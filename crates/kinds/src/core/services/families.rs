@@ -6,7 +6,7 @@ use std::net::IpAddr;
 use pintle_api::core_v1::{ServiceMut, ServiceSpec, ServiceSpecMut};
 use pintle_value::ip;
 
-use super::services::{needs_health_check, validate_addresses};
+use super::{needs_health_check, validate_addresses};
 use crate::prelude::*;
 
 /// `IPv4` or `IPv6`.

@@ -2,7 +2,7 @@
 
 use pintle_api::core_v1::*;
 
-use crate::pod::default_claim_spec;
+use super::defaults::default_claim_spec;
 use crate::prelude::*;
 use crate::resources::{is_native, round_up, warn_of_fractional_bytes};
 use crate::selectors::validate_selector;
@@ -22,7 +22,7 @@ const RESIZE_STATES: &[&str] = &[
     "NodeResizePending",
 ];
 
-pub(super) fn row() -> Row {
+pub(crate) fn row() -> Row {
     Kind::<PersistentVolumeClaim>::namespaced("persistentvolumeclaims")
         .short_names(&["pvc"])
         .returns_deleted()

@@ -4,9 +4,9 @@ use pintle_api::core_v1::*;
 use pintle_value::time::Time;
 
 use super::claims::{access_modes_text, class_of, validate_access_modes, warn_of_class_annotation};
+use super::defaults::default_disk;
 use super::disks::{Owner, validate_disk, validate_host_path, warn_of_disk};
 use crate::checks::{Union, no_backsteps, validate_driver_name};
-use crate::pod::default_disk;
 use crate::prelude::*;
 use crate::resources::round_up;
 use crate::selectors::{node_label_successor, validate_node_selector, warn_of_node_terms};
@@ -40,7 +40,7 @@ const SETTINGS: [&str; 9] = [
     "volumeMode",
 ];
 
-pub(super) fn row() -> Row {
+pub(crate) fn row() -> Row {
     Kind::<PersistentVolume>::cluster("persistentvolumes")
         .short_names(&["pv"])
         .returns_deleted()

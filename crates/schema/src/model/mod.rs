@@ -1,12 +1,14 @@
 //! The schema type.
 
+mod lookup;
+
 use std::fmt;
 use std::ops::{Deref, Range};
 use std::sync::Arc;
 
 use pintle_value::{Map, Str, Value};
 
-use crate::NameEntry;
+pub use self::lookup::NameEntry;
 
 /// A reference to part of a schema: a static for built-in types, shared for custom ones.
 pub enum Link<T: ?Sized + 'static> {

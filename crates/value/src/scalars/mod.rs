@@ -5,6 +5,6 @@ pub mod go_regex;
 pub mod ip;
 pub mod names;
 pub mod quantity;
+pub mod random;
 pub mod selector;
 pub mod time;
-pub mod yaml;

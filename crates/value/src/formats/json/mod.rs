@@ -7,6 +7,7 @@ mod keys;
 mod read;
 #[cfg(test)]
 mod tests;
+mod text;
 mod write;
 
 pub use keys::key_paths;

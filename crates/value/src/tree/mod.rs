@@ -1,11 +1,14 @@
 //! The tree itself.
 
-use std::borrow::Cow;
+mod macros;
+mod map;
+
 use std::fmt;
 use std::ops::Index;
 use std::sync::Arc;
 
-use crate::{Map, Str, json};
+pub use self::map::{Map, same_bytes};
+use crate::Str;
 
 /// What a missing field reads as.
 pub static NULL: Value = Value::Null;
@@ -229,21 +232,6 @@ impl Value {
         self.as_object_mut()?.remove(key)
     }
 
-    /// This value with [`Value::Raw`] text at its root parsed into a tree.
-    pub fn expanded(&self) -> Cow<'_, Value> {
-        match self {
-            Value::Raw(text) => Cow::Owned(json::parse_reply(text.as_bytes()).unwrap_or_default()),
-            other => Cow::Borrowed(other),
-        }
-    }
-
-    /// Parses [`Value::Raw`] text at the root in place.
-    pub fn expand(&mut self) {
-        if let Cow::Owned(tree) = self.expanded() {
-            *self = tree;
-        }
-    }
-
     /// Whether both are the very same shared array or object, which implies that they are equal.
     #[inline]
     pub fn is_same(&self, other: &Value) -> bool {
@@ -315,13 +303,6 @@ impl Index<usize> for Value {
 
     fn index(&self, position: usize) -> &Value {
         self.items().get(position).unwrap_or(&NULL)
-    }
-}
-
-/// Compact JSON.
-impl fmt::Display for Value {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str(&json::to_string(self))
     }
 }
 

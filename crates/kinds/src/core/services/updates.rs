@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use pintle_api::core_v1::*;
 
-use super::services::{has_node_ports, is_external, is_headless, needs_health_check};
+use super::{has_node_ports, is_external, is_headless, needs_health_check};
 use crate::prelude::*;
 
 /// The fields that only some Services have, with the test of who does.

@@ -1,11 +1,14 @@
 //! Services. The server allocates their addresses and node ports before they are validated.
 
+pub(crate) mod families;
+pub(crate) mod table;
+mod updates;
+
 use pintle_api::core_v1::*;
 use pintle_resource::checks::PORTS;
 use pintle_resource::meta::validate_labels;
 use pintle_value::ip;
 
-use super::{service_table, service_updates};
 use crate::checks::{PROTOCOLS, one_of_each_family, routable_ip, warn_of_cidr, warn_of_ip};
 use crate::prelude::*;
 
@@ -28,11 +31,11 @@ pub(super) fn row() -> Row {
         .defaults_with(default)
         .prepare(|service, old, _| {
             old.map_or((), |old| {
-                service_updates::drop_fields_of_old_type(service, old.spec())
+                updates::drop_fields_of_old_type(service, old.spec())
             })
         })
         .validate_with(validate)
-        .validate_update(service_updates::validate_update)
+        .validate_update(updates::validate_update)
         .warn(warn)
         .status()
         .validate_with(crate::strict_addresses::service_status)
@@ -50,7 +53,7 @@ pub(super) fn row() -> Row {
             service.spec().cluster_ip().get().into()
         })
         .selectable("spec.type", |service| service.spec().r#type().get().into());
-    service_table::with_columns(services).row()
+    table::with_columns(services).row()
 }
 
 /// Whether the Service has no cluster IP by choice.

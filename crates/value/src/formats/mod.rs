@@ -1,0 +1,4 @@
+//! The tree as text.
+
+pub mod json;
+pub mod yaml;
