@@ -44,7 +44,7 @@ impl<'a> Package<'a> {
                     );
                 }
                 (&["type", name, .., underlying], None) => {
-                    drop(package.aliases.insert(name, underlying))
+                    package.aliases.insert(name, underlying);
                 }
                 (["}"], _) => open = None,
                 (&[.., go_type], Some(name)) if tags.contains("json:") => {
