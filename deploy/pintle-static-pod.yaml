@@ -20,13 +20,15 @@ spec:
       type: RuntimeDefault
   containers:
   - name: kube-apiserver
-    image: pintle:0.1.0
+    # kubeadm reads the cluster's version from the tag, so it names the release that is served.
+    image: pintle:v1.34.3
     imagePullPolicy: IfNotPresent
     args:
     - --advertise-address=192.0.2.10
     - --allow-privileged=true
     - --authorization-mode=Node,RBAC
     - --client-ca-file=/etc/kubernetes/pki/ca.crt
+    - --emulated-version=1.34
     - --enable-admission-plugins=NodeRestriction
     - --enable-bootstrap-token-auth=true
     - --etcd-cafile=/etc/kubernetes/pki/etcd/ca.crt
@@ -50,9 +52,14 @@ spec:
     - --service-cluster-ip-range=10.96.0.0/12
     - --tls-cert-file=/etc/kubernetes/pki/apiserver.crt
     - --tls-private-key-file=/etc/kubernetes/pki/apiserver.key
+    # The server listens only once it has loaded etcd. This gives it four minutes, as kubeadm does.
+    startupProbe:
+      httpGet: {host: 192.0.2.10, port: 6443, path: /livez, scheme: HTTPS}
+      periodSeconds: 2
+      timeoutSeconds: 15
+      failureThreshold: 120
     livenessProbe:
       httpGet: {host: 192.0.2.10, port: 6443, path: /livez, scheme: HTTPS}
-      initialDelaySeconds: 10
       timeoutSeconds: 15
       failureThreshold: 8
     readinessProbe:

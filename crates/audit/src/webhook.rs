@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use pintle_metrics::Counter;
-use pintle_net::{ConfigError, Egress, Kubeconfig, Remote};
+use pintle_net::{Callee, ConfigError, Egress, Kubeconfig};
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Instant, timeout, timeout_at};
 
@@ -121,7 +121,7 @@ impl Webhook {
 }
 
 struct Sender {
-    remote: Remote,
+    remote: Callee,
     options: AuditOptions,
     /// How long a batch waits to fill.
     wait: Duration,

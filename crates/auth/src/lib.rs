@@ -7,7 +7,7 @@ mod authz;
 mod headers;
 mod identity;
 mod impersonation;
-pub mod jose;
+mod jose;
 mod options;
 mod reviews;
 mod secrets;
@@ -18,7 +18,7 @@ mod tests;
 
 use std::sync::Arc;
 
-pub use authn::{Authenticator, Peer};
+pub use authn::{Authenticator, ClientChain};
 pub use authz::node::references::{Reference, Target, pod_references};
 pub use authz::rbac::bootstrap;
 pub use authz::{Authorization, RBAC_GROUP};

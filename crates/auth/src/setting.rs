@@ -11,7 +11,10 @@ use pintle_value::Value;
 pub struct Generated {
     /// An authority for client certificates.
     pub client_authority: Option<Roots>,
-    /// A PEM key that signs service-account tokens, unless a flag names one.
+    /// An authority for front proxies, unless a flag names one.
+    pub proxy_authority: Option<Roots>,
+    /// A PEM key that signs service-account tokens, unless a flag names one. Public keys may follow
+    /// it, whose tokens are still accepted.
     pub signing_key: Option<Vec<u8>>,
     /// Bearer tokens and their users.
     pub tokens: Vec<(String, User)>,

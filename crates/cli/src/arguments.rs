@@ -72,6 +72,19 @@ impl Arguments {
         ) {
             return Err("--storage-media-type must be application/vnd.kubernetes.protobuf, application/json or application/yaml".into());
         }
+        let InertOptions {
+            audit_log_version,
+            audit_webhook_version,
+            ..
+        } = &arguments.inert;
+        if [audit_log_version, audit_webhook_version]
+            .iter()
+            .any(|version| !matches!(version.as_str(), "" | "audit.k8s.io/v1"))
+        {
+            return Err(
+                "--audit-log-version and --audit-webhook-version must be audit.k8s.io/v1".into(),
+            );
+        }
         if !matches!(arguments.inert.storage_backend.as_str(), "" | "etcd3") {
             return Err("--storage-backend must be etcd3".into());
         }
@@ -145,8 +158,6 @@ flags! {
         debug_socket_path: String = "",
         /// /logs is never served.
         enable_logs_handler: bool = "",
-        /// No traces are exported.
-        tracing_config_file: String = "",
         /// Label values are bounded anyway.
         allow_metric_labels: Vec<String> = "",
         /// As --allow-metric-labels.

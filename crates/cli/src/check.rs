@@ -23,7 +23,7 @@ pub(crate) async fn run(words: &[String]) -> Outcome {
         Some((first, rest)) if first == "up" => {
             let plan = Plan::make(rest)?;
             let (options, keys) = (rehearsal(&plan.arguments)?, plan.keys().await?);
-            Local::check(options, &keys.authority, &keys.signing_key).await?;
+            Local::check(options, &keys.cluster).await?;
             format!(
                 "# The keys are in {}: ca.crt is trusted for clients and signs the serving certificate, and sa.key signs tokens.\n{}",
                 plan.folder.pki().display(),

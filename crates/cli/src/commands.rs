@@ -32,6 +32,32 @@ It refuses what a start with the same words would, but listens nowhere and chang
 does not try the port or load the store. What it prints can be used as pintle.conf.",
     },
     Command {
+        name: "kubeconfig",
+        operands: "--user NAME|--bootstrap",
+        summary: "Print a kubeconfig for a colleague, or for kubelets that are to join",
+        details: "\
+  --user NAME     Make a certificate for this user. It cannot be revoked.
+  --group NAME    A group of that user; it can be repeated
+  --bootstrap     Make a token with which kubelets join. The server must be running.
+  --ttl TIME      How long it is valid, by default 24h
+  --server URL    The server's address, if its holder is on another machine
+  --data-dir DIR  That of `pintle up`",
+    },
+    Command {
+        name: "rotate",
+        operands: "STEP [--data-dir DIR]",
+        summary: "Replace the authority or the signing key of `pintle up`",
+        details: "\
+  status              Say which keys there are, and when they end
+  authority prepare   Make a new authority, and trust both
+  authority switch    Sign with the new one
+  authority finish    Trust the old one no more
+  signing-key switch  Sign tokens with a new key, and accept those of both
+  signing-key finish  Accept the old one's no more
+
+A step takes effect when the server is restarted, and says what to do before the next.",
+    },
+    Command {
         name: "backup",
         operands: "FILE [STORE]",
         summary: "Copy a store, which may be serving, and its keys to a file",

@@ -13,7 +13,10 @@ const LAST_START: &str = "last-start";
 /// Left by a copy that brought no keys, so that `up` may make new ones.
 const WITHOUT_KEYS: &str = "copied-without-keys";
 /// What a backup takes from `pki`. Anything else there may be an encryption key.
-const KEYS: [&str; 5] = [
+const KEYS: [&str; 8] = [
+    "ca-next.key",
+    "front-proxy-ca.crt",
+    "front-proxy-ca.key",
     "ca.crt",
     "ca.key",
     "sa.key",

@@ -2,14 +2,13 @@
 
 use std::path::Path;
 
-use pintle_crypto::keys::PrivateKey;
-use pintle_local::serving_names;
+use pintle_local::pki::YEAR;
 use pintle_server::Options;
 
 use crate::arguments::Arguments;
 use crate::files::{shell_word, write_private};
 use crate::folder::Folder;
-use crate::keys::Keys;
+use crate::keys::{self, Keys};
 use crate::settings::Settings;
 use crate::{Outcome, up};
 
@@ -43,22 +42,54 @@ pub(crate) fn instructions(folder: &Folder, typed: &Settings) -> Outcome<String>
     let path = |name: &str| folder.pki().join(name).display().to_string();
 
     // kube-apiserver signs with this form of private key, but does not read its public half from it.
-    let public = PrivateKey::from_pem(keys.signing_key.as_bytes())?
-        .public()
-        .to_der();
-    write_private(
-        Path::new(&path("sa.pub")),
-        &pintle_crypto::pem::encode("PUBLIC KEY", &public),
-    )?;
-    let serving = keys.authority.serving(serving_names(&options))?;
-    write_private(Path::new(&path("kube-apiserver.key")), &serving.key)?;
-    write_private(Path::new(&path("kube-apiserver.crt")), &serving.certificate)?;
+    let public = keys::public_halves(&keys.cluster.signing_key)?.concat();
+    write_private(Path::new(&path("sa.pub")), &public)?;
+    keys.save(folder)?;
     let mut implied = Settings::default()
-        .with("client-ca-file", path("ca.crt"))
-        .with("tls-cert-file", path("kube-apiserver.crt"))
-        .with("tls-private-key-file", path("kube-apiserver.key"))
+        .with("client-ca-file", path(keys::AUTHORITY))
+        .with(
+            "requestheader-client-ca-file",
+            path(keys::FRONT_PROXY_AUTHORITY),
+        )
         .with("service-account-key-file", path("sa.pub"))
-        .with("service-account-signing-key-file", path("sa.key"));
+        .with("service-account-signing-key-file", path(keys::SIGNING_KEY));
+    let (authority, front_proxy) = (
+        Some(&keys.cluster.authority),
+        keys.cluster.front_proxy.as_ref(),
+    );
+    let pairs = [
+        (
+            "kube-apiserver",
+            authority,
+            pintle_local::serving(&options)?,
+            ["tls-cert-file", "tls-private-key-file"],
+        ),
+        (
+            "kubelet-client",
+            authority,
+            pintle_local::kubelet_client(),
+            ["kubelet-client-certificate", "kubelet-client-key"],
+        ),
+        (
+            "front-proxy-client",
+            front_proxy,
+            pintle_local::front_proxy_client(),
+            ["proxy-client-cert-file", "proxy-client-key-file"],
+        ),
+    ];
+    for (name, authority, holder, flags) in pairs {
+        let pair = authority
+            .ok_or("an authority is missing")?
+            .issue(&holder, YEAR)?;
+        for ((ending, text), flag) in [("crt", pair.certificate), ("key", pair.key)]
+            .into_iter()
+            .zip(flags)
+        {
+            let file = path(&format!("{name}.{ending}"));
+            write_private(Path::new(&file), &text)?;
+            implied = implied.with(flag, file);
+        }
+    }
     let serving = &options.serving;
     if let Some(address) = serving
         .advertise_address
@@ -82,7 +113,8 @@ pub(crate) fn instructions(folder: &Folder, typed: &Settings) -> Outcome<String>
         .collect();
     Ok(format!(
         "\nkube-apiserver of the release that pintle served takes over with this command line. Kubeconfigs and\n\
-         tokens stay valid. Run kube-controller-manager beside it, in place of pintle's housekeeping.\n\n\
+         tokens stay valid. Run kube-controller-manager beside it, in place of pintle's housekeeping.\n\
+         The certificates that were just made for it last a year.\n\n\
          kube-apiserver{line}\n"
     ))
 }

@@ -2,6 +2,9 @@
 
 use std::path::PathBuf;
 
+use pintle_crypto::keys::PrivateKey;
+use pintle_crypto::pem;
+use pintle_local::ClusterKeys;
 use pintle_local::pki::{self, Authority, Pair};
 use pintle_server::Options;
 use pintle_store::transfer::Source;
@@ -12,10 +15,16 @@ use crate::folder::Folder;
 
 /// Where a cluster's pods find its authority.
 const PUBLISHED_AUTHORITY: &str = "configmaps/default/kube-root-ca.crt";
+pub(crate) const AUTHORITY: &str = "ca.crt";
+pub(crate) const AUTHORITY_KEY: &str = "ca.key";
+pub(crate) const NEXT_AUTHORITY_KEY: &str = "ca-next.key";
+pub(crate) const SIGNING_KEY: &str = "sa.key";
+pub(crate) const FRONT_PROXY_AUTHORITY: &str = "front-proxy-ca.crt";
 
 pub(crate) struct Keys {
-    pub authority: Authority,
-    pub signing_key: String,
+    pub cluster: ClusterKeys,
+    /// The files of a new authority for the front proxy, which voids nothing that a user holds.
+    renewed: Vec<(PathBuf, String)>,
     unsaved: Vec<(PathBuf, String)>,
 }
 
@@ -23,7 +32,7 @@ impl Keys {
     /// Reads them, and makes those that are missing.
     pub fn load(folder: &Folder) -> Outcome<Keys> {
         let [certificate_path, key_path, signing_path] =
-            ["ca.crt", "ca.key", "sa.key"].map(|name| folder.pki().join(name));
+            [AUTHORITY, AUTHORITY_KEY, SIGNING_KEY].map(|name| folder.pki().join(name));
         let mut unsaved = Vec::new();
         let authority = match (
             read_if_present(&certificate_path)?,
@@ -36,10 +45,7 @@ impl Keys {
                         certificate_path.display()
                     )
                 };
-                pintle_net::Identity::from_pem(certificate.as_bytes(), key.as_bytes())
-                    .map_err(damaged)?;
-                Authority::from_pair(Pair { certificate, key })
-                    .map_err(|error| damaged(error.to_string()))?
+                Authority::from_pair(Pair { certificate, key }).map_err(damaged)?
             }
             (Some(_), None) => {
                 let missing = key_path.display();
@@ -60,13 +66,51 @@ impl Keys {
         };
         let signing_key = match read_if_present(&signing_path)? {
             Some(key) => key,
-            None => pki::new_key().inspect(|key| unsaved.insert(0, (signing_path, key.clone())))?,
+            None => PrivateKey::generate_pem()
+                .inspect(|key| unsaved.insert(0, (signing_path, key.clone())))?,
         };
-        Ok(Keys {
+        let [certificate_path, key_path] =
+            [FRONT_PROXY_AUTHORITY, "front-proxy-ca.key"].map(|name| folder.pki().join(name));
+        let kept = read_if_present(&certificate_path)?.zip(read_if_present(&key_path)?);
+        let kept = kept
+            .and_then(|(certificate, key)| Authority::from_pair(Pair { certificate, key }).ok());
+        let (front_proxy, renewed) =
+            match kept.filter(|kept| !pki::is_worn(kept.signer().certificate())) {
+                Some(kept) => (kept, Vec::new()),
+                None => {
+                    let made = authority.for_front_proxy()?;
+                    let Pair { certificate, key } = made.pair.clone();
+                    (made, vec![(key_path, key), (certificate_path, certificate)])
+                }
+            };
+        let cluster = ClusterKeys {
             authority,
             signing_key,
+            front_proxy: Some(front_proxy),
+        };
+        Ok(Keys {
+            cluster,
+            renewed,
             unsaved,
         })
+    }
+
+    /// Those that a start has saved.
+    pub fn existing(folder: &Folder) -> Outcome<ClusterKeys> {
+        let Keys {
+            mut cluster,
+            renewed,
+            unsaved,
+        } = Keys::load(folder)?;
+        if let Some((missing, _)) = unsaved.last() {
+            return Err(format!(
+                "{} is missing: run `pintle up` first, or give its --data-dir",
+                missing.display()
+            )
+            .into());
+        }
+        cluster.front_proxy.take_if(|_| !renewed.is_empty());
+        Ok(cluster)
     }
 
     /// Refuses new keys for a cluster whose clients trust older ones, unless they are `wanted`.
@@ -108,8 +152,30 @@ impl Keys {
             .iter()
             .try_for_each(|(path, text)| write_private(path, text))?;
         let _ = std::fs::remove_file(folder.without_keys());
+        // A server whose disk is full must still start.
+        if let Err(error) = self
+            .renewed
+            .iter()
+            .try_for_each(|(path, text)| write_private(path, text))
+        {
+            tracing::warn!("{error}");
+        }
         Ok(())
     }
+}
+
+/// The PEM of each key whose tokens are accepted, beginning with the one that signs.
+pub(crate) fn public_halves(signing_key: &str) -> Outcome<Vec<String>> {
+    const LABEL: &str = "PUBLIC KEY";
+    let own = PrivateKey::from_pem(signing_key.as_bytes())?
+        .public()
+        .to_der();
+    let earlier = pem::blocks_of_file(signing_key.as_bytes())
+        .filter(|block| block.label == LABEL && block.der != own);
+    let all = [own.clone()]
+        .into_iter()
+        .chain(earlier.map(|block| block.der));
+    Ok(all.map(|der| pem::encode(LABEL, &der)).collect())
 }
 
 async fn has_published_authority(options: &Options) -> Outcome<bool> {

@@ -9,10 +9,13 @@ mod files;
 mod folder;
 mod handover;
 mod help;
+mod joining;
 mod keys;
+mod kubeconfig;
 mod log_writer;
 mod logging;
 mod objects;
+mod rotate;
 mod running;
 mod schedule;
 mod serve;
@@ -83,6 +86,8 @@ fn run() -> Outcome {
     match command.as_str() {
         "up" => block_on(up::run(rest)),
         "check" => block_on(check::run(rest)),
+        "kubeconfig" => block_on(kubeconfig::run(rest)),
+        "rotate" => rotate::run(rest),
         "backup" => block_on(transfer::backup(rest)),
         "restore" => block_on(transfer::restore(rest)),
         "verify" => block_on(transfer::verify(rest)),

@@ -4,8 +4,7 @@ use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use pintle_flags::FlagValue;
-use pintle_local::pki::Authority;
-use pintle_local::serving_names;
+use pintle_local::pki::{Authority, YEAR};
 use pintle_server::{Credentials, Server};
 
 use crate::arguments::Arguments;
@@ -15,6 +14,8 @@ use crate::settings::Settings;
 use crate::{Outcome, envtest, files};
 
 const HOUSEKEEPING_VARIABLE: &str = "PINTLE_HOUSEKEEPING";
+/// Nothing renews the pair in `--cert-dir`, since its authority is thrown away.
+const SELF_SIGNED_YEARS: u32 = 10;
 
 /// The flags of a command line and of its settings file.
 pub(crate) fn plan(words: &[String]) -> Outcome<(Settings, Arguments)> {
@@ -52,6 +53,9 @@ pub(crate) async fn run(words: &[String]) -> Outcome {
 pub(crate) fn use_cert_dir(arguments: &mut Arguments, instead: Option<&Path>) -> Outcome {
     let options = &mut arguments.server;
     if options.tls.tls_cert_file.is_some() || options.tls.tls_private_key_file.is_some() {
+        if !options.tls.tls_san.is_empty() {
+            return Err("--tls-san cannot add names to the certificate of --tls-cert-file".into());
+        }
         return Ok(());
     }
     let beside_data = options
@@ -71,7 +75,7 @@ pub(crate) fn use_cert_dir(arguments: &mut Arguments, instead: Option<&Path>) ->
         let folder = instead.unwrap_or(&folder);
         (certificate, key) = pair_in(folder);
         let authority = Authority::generate()?;
-        let pair = authority.serving(serving_names(options))?;
+        let pair = authority.issue(&pintle_local::serving(options)?, YEAR * SELF_SIGNED_YEARS)?;
         files::write_private(&key, &pair.key)?;
         files::write_private(
             &certificate,

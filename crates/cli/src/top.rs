@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use pintle_flags::flags;
-use pintle_net::{Kubeconfig, Remote};
+use pintle_net::{Callee, Kubeconfig};
 use pintle_server::TOP_PATH;
 use pintle_value::{Value, json};
 
@@ -64,7 +64,7 @@ pub(crate) async fn run(words: &[String]) -> Outcome {
             .map_or_else(Folder::usual, Ok)?
             .kubeconfig(),
     };
-    let Remote {
+    let Callee {
         client, endpoint, ..
     } = Kubeconfig::read(&path)?.current()?;
     let request = http::Request::get(TOP_PATH)

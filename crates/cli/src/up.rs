@@ -12,7 +12,7 @@ use crate::folder::Folder;
 use crate::keys::Keys;
 use crate::running::Running;
 use crate::settings::{Settings, flags_of};
-use crate::{Outcome, print};
+use crate::{Outcome, kubeconfig, print};
 
 /// Flags that a later start must not lose by accident, each with what would happen.
 const GUARDED: [(&str, &str); 13] = [
@@ -52,6 +52,14 @@ const GUARDED: [(&str, &str); 13] = [
     ),
 ];
 
+/// The defaults that kubelets and extension servers need, and a test's server does not.
+const FOR_MACHINES: [&str; 4] = [
+    "--enable-bootstrap-token-auth",
+    "--requestheader-username-headers=X-Remote-User",
+    "--requestheader-group-headers=X-Remote-Group",
+    "--requestheader-extra-headers-prefix=X-Remote-Extra-",
+];
+
 /// All that a command line of `pintle up` comes to.
 pub(crate) struct Plan {
     pub folder: Folder,
@@ -63,7 +71,8 @@ pub(crate) struct Plan {
 }
 
 pub(crate) fn defaults() -> Outcome<Settings> {
-    Ok(Settings::read::<Arguments>(&default_flags(), Path::new("."))?.0)
+    let flags = [default_flags(), FOR_MACHINES.map(String::from).into()].concat();
+    Ok(Settings::read::<Arguments>(&flags, Path::new("."))?.0)
 }
 
 impl Plan {
@@ -160,11 +169,11 @@ pub(crate) async fn run(words: &[String]) -> Outcome {
         .then(|| plan.claim_scratch_folder())
         .transpose()?;
     let (keys, folder) = (plan.keys().await?, &plan.folder);
-    let local = Local::start(plan.arguments.server, &keys.authority, &keys.signing_key).await?;
+    let local = Local::start(plan.arguments.server, &keys.cluster).await?;
     // Nothing is written before the start has succeeded, so a folder that is in use or damaged stays as it is.
     keys.save(folder)?;
-    let (path, text) = (folder.kubeconfig(), local.kubeconfig());
-    let mut written = write_private(&path, &text);
+    let (path, login) = (folder.kubeconfig(), local.login());
+    let mut written = kubeconfig::write(folder, &login);
     if !is_scratch {
         written = written.and(folder.note_start(&plan.given.keeping(|name| name != "new-keys")));
     }
@@ -174,6 +183,11 @@ pub(crate) async fn run(words: &[String]) -> Outcome {
         written => written?,
     }
 
+    tokio::spawn(kubeconfig::keep_renewed(
+        folder.clone(),
+        login,
+        keys.cluster,
+    ));
     running.announce(&local.server, began);
     print(&format!(
         "\npintle is ready. In another terminal:\n\nexport KUBECONFIG={}\nkubectl get namespaces\n\n",

@@ -5,6 +5,7 @@
 
 pub mod aggregation;
 pub mod builtin;
+pub mod certificates;
 pub mod definitions;
 pub mod election;
 mod fixtures;

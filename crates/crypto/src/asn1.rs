@@ -149,3 +149,13 @@ pub(crate) fn write_unsigned(digits: &[u8]) -> Vec<u8> {
         digits => write(INTEGER, &[&[0], digits]),
     }
 }
+
+/// Writes seconds since the epoch, in the form that RFC 5280 gives to their year.
+pub(crate) fn write_time(seconds: i64) -> Option<Vec<u8>> {
+    let time = Offset::UTC.to_datetime(jiff::Timestamp::from_second(seconds).ok()?);
+    let text = time.strftime("%Y%m%d%H%M%SZ").to_string();
+    Some(match time.year() {
+        1950..2050 => write(UTC_TIME, &[&text.as_bytes()[2..]]),
+        _ => write(GENERALIZED_TIME, &[text.as_bytes()]),
+    })
+}

@@ -120,11 +120,11 @@ impl Directory {
 
 impl pintle_admission::ServedRows for Directory {
     fn row_of(&self, api_version: &str, kind: &str) -> Option<Arc<Resource>> {
-        pintle_webhooks::Directory::find_kind(self, api_version, kind).map(|(row, _)| row)
+        pintle_webhooks::ServedKinds::find_kind(self, api_version, kind).map(|(row, _)| row)
     }
 }
 
-impl pintle_webhooks::Directory for Directory {
+impl pintle_webhooks::ServedKinds for Directory {
     fn equivalents(&self, resource: &Resource) -> Vec<Arc<Resource>> {
         let served = self.find(&resource.group, &resource.version, &resource.plural);
         served

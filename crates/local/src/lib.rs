@@ -1,6 +1,10 @@
 //! A server that needs nothing from outside, as `pintle up` and a `TestServer` are.
 
+mod credentials;
+mod login;
 pub mod pki;
 mod server;
 
-pub use server::{Local, default_flags, serving_names};
+pub use credentials::{ClusterKeys, front_proxy_client, kubelet_client, serving};
+pub use login::Login;
+pub use server::{ADMINISTRATOR, Local, default_flags};

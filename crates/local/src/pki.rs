@@ -1,9 +1,19 @@
-//! A certificate authority of the server's own. Keys are P-256, because making an RSA key takes longer than the whole start.
+//! Certificate authorities of the server's own, and what they issue.
 
-use rcgen::{
-    BasicConstraints, CertificateParams, DistinguishedName, DnType, ExtendedKeyUsagePurpose, IsCa,
-    Issuer, KeyPair, KeyUsagePurpose,
-};
+use std::ops::Range;
+use std::time::Duration;
+
+use pintle_crypto::keys::PrivateKey;
+use pintle_crypto::x509::{AlternativeNames, Certificate, CertificateSigner, Holder, Name, Usage};
+use pintle_net::{Identity, Reloaded};
+use pintle_value::random;
+use pintle_value::time::Time;
+
+/// How long the server's and the administrator's certificates last.
+pub const YEAR: Duration = Duration::from_secs(365 * 24 * 3600);
+const AUTHORITY_YEARS: u32 = 10;
+/// For clocks that are behind.
+const BACKDATE_SECONDS: i64 = 3600;
 
 /// A certificate and its key, in PEM.
 #[derive(Clone)]
@@ -15,88 +25,174 @@ pub struct Pair {
 }
 
 /// What signs the server's certificate and its users'.
+#[derive(Clone)]
 pub struct Authority {
-    /// Its own certificate and key.
+    /// Its key, and every certificate that is trusted: its own and, during a rotation, another.
     pub pair: Pair,
-    issuer: Issuer<'static, KeyPair>,
-}
-
-/// The library's own choice is P-384, which is slow enough to take most of a test server's start.
-fn generate_key() -> Result<KeyPair, rcgen::Error> {
-    KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)
-}
-
-/// A new private key in PEM.
-pub fn new_key() -> Result<String, rcgen::Error> {
-    generate_key().map(|key| key.serialize_pem())
-}
-
-fn named(common_name: &str) -> CertificateParams {
-    let mut params = CertificateParams::default();
-    params.distinguished_name = DistinguishedName::new();
-    params
-        .distinguished_name
-        .push(DnType::CommonName, common_name);
-    params.key_usages = vec![KeyUsagePurpose::DigitalSignature];
-    params
-}
-
-fn authority_params() -> CertificateParams {
-    let mut params = named("pintle-ca");
-    params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
-    params.key_usages.push(KeyUsagePurpose::KeyCertSign);
-    params
+    signer: CertificateSigner,
 }
 
 impl Authority {
-    /// A new authority.
-    pub fn generate() -> Result<Authority, rcgen::Error> {
-        let key = generate_key()?;
-        let pair = Pair {
-            certificate: authority_params().self_signed(&key)?.pem(),
-            key: key.serialize_pem(),
-        };
+    /// The authority of a new cluster.
+    pub fn generate() -> Result<Authority, String> {
+        Authority::named("pintle-ca", &format!("pintle-{}", &random::uid()[..6]))
+    }
+
+    /// One that can take this one's place.
+    pub fn successor(&self) -> Result<Authority, String> {
+        Authority::named(
+            &format!("pintle-ca@{}", Time::now().unix()),
+            &self.cluster_name(),
+        )
+    }
+
+    /// One for the certificate with which this cluster's server vouches for users.
+    pub fn for_front_proxy(&self) -> Result<Authority, String> {
+        Authority::named("pintle-front-proxy-ca", &self.cluster_name())
+    }
+
+    fn named(common_name: &str, cluster: &str) -> Result<Authority, String> {
+        let (subject, key) = (
+            Name::new(common_name, [cluster]),
+            PrivateKey::generate_pem()?,
+        );
+        let valid = from_now(YEAR * AUTHORITY_YEARS);
+        let signer =
+            CertificateSigner::self_signed(&subject, PrivateKey::from_pem(key.as_bytes())?, valid)?;
+        let certificate = signer.certificate().to_pem();
         Ok(Authority {
-            pair,
-            issuer: Issuer::new(authority_params(), key),
+            pair: Pair { certificate, key },
+            signer,
         })
     }
 
-    /// An authority that [`Authority::generate`] made earlier.
-    pub fn from_pair(pair: Pair) -> Result<Authority, rcgen::Error> {
-        Ok(Authority {
-            issuer: Issuer::new(authority_params(), KeyPair::from_pem(&pair.key)?),
-            pair,
-        })
+    /// An authority that was made earlier, or elsewhere.
+    pub fn from_pair(pair: Pair) -> Result<Authority, String> {
+        let signer = CertificateSigner::from_pem(pair.certificate.as_bytes(), pair.key.as_bytes())?;
+        Ok(Authority { pair, signer })
     }
 
-    /// A serving certificate for host names and IP addresses.
-    pub fn serving(&self, names: Vec<String>) -> Result<Pair, rcgen::Error> {
-        let mut params = named("pintle");
-        params.subject_alt_names = CertificateParams::new(names)?.subject_alt_names;
-        self.issue(params, ExtendedKeyUsagePurpose::ServerAuth)
+    /// What signs.
+    pub fn signer(&self) -> &CertificateSigner {
+        &self.signer
     }
 
-    /// A client certificate for a user in one group.
-    pub fn client(&self, user: &str, group: &str) -> Result<Pair, rcgen::Error> {
-        let mut params = named(user);
-        params
-            .distinguished_name
-            .push(DnType::OrganizationName, group);
-        self.issue(params, ExtendedKeyUsagePurpose::ClientAuth)
+    /// A name that tells this cluster from others in a merged kubeconfig. It outlasts rotations.
+    pub fn cluster_name(&self) -> String {
+        let own = self.signer.certificate();
+        let stated = own
+            .subject
+            .organizations()
+            .find(|name| name.starts_with("pintle-"));
+        let [a, b, c, ..] = pintle_crypto::sha256(own.der());
+        stated.map_or_else(|| format!("pintle-{a:02x}{b:02x}{c:02x}"), String::from)
     }
 
-    fn issue(
+    /// A new key, and a certificate for it.
+    pub fn issue(&self, holder: &Holder, lifetime: Duration) -> Result<Pair, String> {
+        let own = self.signer.certificate();
+        if own.not_after <= Time::now().unix() {
+            return Err(format!(
+                "the authority {} has expired: see `pintle rotate --help`",
+                own.subject.common_name()
+            ));
+        }
+        let key = PrivateKey::generate_pem()?;
+        let public = PrivateKey::from_pem(key.as_bytes())?.public().clone();
+        let certificate = self
+            .signer
+            .issue(holder, &public, from_now(lifetime))?
+            .to_pem();
+        Ok(Pair { certificate, key })
+    }
+
+    /// An identity for the server itself, which is issued again well before it ends.
+    pub fn identity(
         &self,
-        mut params: CertificateParams,
-        purpose: ExtendedKeyUsagePurpose,
-    ) -> Result<Pair, rcgen::Error> {
-        params.extended_key_usages = vec![purpose];
-        params.use_authority_key_identifier_extension = true;
-        let key = generate_key()?;
-        Ok(Pair {
-            certificate: params.signed_by(&key, &self.issuer)?.pem(),
-            key: key.serialize_pem(),
-        })
+        holder: Holder,
+        lifetime: Duration,
+    ) -> Result<Reloaded<Identity>, String> {
+        let (authority, end) = (self.clone(), self.signer.certificate().not_after);
+        let issue = move || {
+            let pair = authority.issue(&holder, lifetime)?;
+            Identity::from_pem(pair.certificate.as_bytes(), pair.key.as_bytes())
+        };
+        Ok(Reloaded::renewed(issue()?, move |identity| {
+            let leaf = identity.leaf();
+            (leaf.not_after < end && is_worn(leaf)).then(|| issue().ok())?
+        }))
+    }
+}
+
+/// Whether two thirds of a certificate's time have passed.
+pub fn is_worn(certificate: &Certificate) -> bool {
+    let Certificate {
+        not_before,
+        not_after,
+        ..
+    } = certificate;
+    Time::now().unix() > not_after - (not_after - not_before) / 3
+}
+
+fn from_now(lifetime: Duration) -> Range<i64> {
+    let now = Time::now().unix();
+    now - BACKDATE_SECONDS..now.saturating_add_unsigned(lifetime.as_secs())
+}
+
+/// A server with these host names and IP addresses.
+pub fn server(names: impl IntoIterator<Item = String>) -> Result<Holder, String> {
+    let mut all = AlternativeNames::default();
+    for name in names {
+        let is_label = |label: &str| {
+            !label.is_empty()
+                && label
+                    .bytes()
+                    .all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte))
+        };
+        match name.parse() {
+            Ok(address) if all.addresses.contains(&address) => {}
+            Ok(address) => all.addresses.push(address),
+            Err(_) if name.trim_start_matches("*.").split('.').all(is_label) => all.dns.push(name),
+            Err(_) => return Err(format!("{name:?} is neither a host name nor an IP address")),
+        }
+    }
+    Ok(Holder {
+        subject: Name::new("pintle", []),
+        names: all,
+        usage: Usage::Server,
+    })
+}
+
+/// A user in some groups.
+pub fn client<'a>(user: &'a str, groups: impl IntoIterator<Item = &'a str>) -> Holder {
+    Holder {
+        subject: Name::new(user, groups),
+        names: AlternativeNames::default(),
+        usage: Usage::Client,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_identity_is_issued_again_once_it_is_worn() {
+        let authority = Authority::generate().unwrap();
+        // With its backdating, one that lasts a minute is worn from the start.
+        for (lifetime, is_kept) in [(YEAR, true), (Duration::from_secs(60), false)] {
+            let identity = authority.identity(client("a", []), lifetime).unwrap();
+            assert_eq!(identity.get().leaf() == identity.get().leaf(), is_kept);
+        }
+    }
+
+    #[test]
+    fn a_cluster_keeps_its_name_and_no_other_has_it() {
+        let [first, other] = [(); 2].map(|()| Authority::generate().unwrap());
+        assert_eq!(
+            first.successor().unwrap().cluster_name(),
+            first.cluster_name()
+        );
+        assert_ne!(other.cluster_name(), first.cluster_name());
     }
 }

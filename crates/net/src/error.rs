@@ -23,7 +23,7 @@ impl ConfigError {
 
 /// How far a call got.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Stage {
+pub enum CallStage {
     /// The Service does not exist, or lacks the port.
     Service,
     /// The Service has no ready endpoints.
@@ -42,7 +42,7 @@ pub enum Stage {
     Reply,
 }
 
-impl Display for Stage {
+impl Display for CallStage {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.write_str(match self {
             Self::Service => "no such Service",
@@ -61,7 +61,7 @@ impl Display for Stage {
 #[error("{stage} ({address}): {detail}")]
 pub struct CallError {
     /// How far it got.
-    pub stage: Stage,
+    pub stage: CallStage,
     /// The host and port, or the Service.
     pub address: String,
     /// What happened.
@@ -70,7 +70,7 @@ pub struct CallError {
 
 impl CallError {
     /// A failure at `stage`.
-    pub fn new(stage: Stage, address: impl Display, detail: impl Display) -> Self {
+    pub fn new(stage: CallStage, address: impl Display, detail: impl Display) -> Self {
         Self {
             stage,
             address: address.to_string(),
@@ -81,20 +81,20 @@ impl CallError {
     /// A call that took longer than `limit`, in the words that Go's clients look for.
     pub fn late(address: impl Display, limit: Duration) -> Self {
         let detail = format_args!("context deadline exceeded: no reply within {limit:?}");
-        Self::new(Stage::Timeout, address, detail)
+        Self::new(CallStage::Timeout, address, detail)
     }
 
     /// Whether the peer may have acted on the request.
     pub fn may_have_arrived(&self) -> bool {
         matches!(
             self.stage,
-            Stage::Request | Stage::Reset | Stage::Timeout | Stage::Reply
+            CallStage::Request | CallStage::Reset | CallStage::Timeout | CallStage::Reply
         )
     }
 
     /// A failure described by an error and all its causes.
     pub fn caused(
-        stage: Stage,
+        stage: CallStage,
         address: impl Display,
         error: &(dyn std::error::Error + 'static),
     ) -> Self {

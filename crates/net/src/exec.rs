@@ -14,13 +14,13 @@ use tokio::io::AsyncReadExt;
 use tokio::process::Command;
 
 use crate::config_file::parse_config;
-use crate::shape::Shape::{self, Flag, List, Object, Text};
+use crate::shape::JsonShape::{self, Flag, List, Object, Text};
 use crate::tls::{Identity, Presents};
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_OUTPUT: u64 = 1 << 20;
 const GROUP: &str = "client.authentication.k8s.io/";
-const SETTINGS: Shape = Object(&[
+const SETTINGS: JsonShape = Object(&[
     ("apiVersion", Text),
     ("command", Text),
     ("args", List(&Text)),
@@ -29,7 +29,7 @@ const SETTINGS: Shape = Object(&[
     ("interactiveMode", Text),
     ("provideClusterInfo", Flag),
 ]);
-const STATUS: Shape = Object(&[
+const STATUS: JsonShape = Object(&[
     ("token", Text),
     ("clientCertificateData", Text),
     ("clientKeyData", Text),

@@ -9,6 +9,7 @@ use http::{HeaderMap, HeaderName, HeaderValue};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use pintle_value::{Value, value};
 
+use crate::callee::Callee;
 use crate::client::{Client, ClientOptions};
 use crate::config_file::read_config;
 use crate::dial::{Proxy, Tunnel};
@@ -16,12 +17,11 @@ use crate::endpoint::Endpoint;
 use crate::error::ConfigError;
 use crate::exec::{ExecPlugin, secret_header};
 use crate::reload::Reloaded;
-use crate::remote::Remote;
-use crate::shape::Shape::{self, Any, Flag, List, Map, Object, Text};
+use crate::shape::JsonShape::{self, Any, Flag, List, Map, Object, Text};
 use crate::tls::{Identity, Roots, Trust};
 
 /// A field of another type would read as absent, and a call would go without its proxy or its key.
-const KUBECONFIG: Shape = Object(&[
+const KUBECONFIG: JsonShape = Object(&[
     ("current-context", Text),
     (
         "contexts",
@@ -36,7 +36,7 @@ const KUBECONFIG: Shape = Object(&[
     ),
     ("users", List(&Object(&[("name", Text), ("user", USER)]))),
 ]);
-const CLUSTER: Shape = Object(&[
+const CLUSTER: JsonShape = Object(&[
     ("server", Text),
     ("tls-server-name", Text),
     ("proxy-url", Text),
@@ -44,7 +44,7 @@ const CLUSTER: Shape = Object(&[
     ("certificate-authority-data", Text),
     ("insecure-skip-tls-verify", Flag),
 ]);
-const USER: Shape = Object(&[
+const USER: JsonShape = Object(&[
     ("client-certificate", Text),
     ("client-certificate-data", Text),
     ("client-key", Text),
@@ -81,12 +81,12 @@ impl Kubeconfig {
     }
 
     /// The server and user of the current context.
-    pub fn current(&self) -> Result<Remote, ConfigError> {
+    pub fn current(&self) -> Result<Callee, ConfigError> {
         self.current_through(None)
     }
 
     /// The same, called through a tunnel if there is one.
-    pub fn current_through(&self, tunnel: Option<Tunnel>) -> Result<Remote, ConfigError> {
+    pub fn current_through(&self, tunnel: Option<Tunnel>) -> Result<Callee, ConfigError> {
         self.remote(tunnel)
             .map_err(|problem| ConfigError::in_file(&self.path, problem))
     }
@@ -115,7 +115,7 @@ impl Kubeconfig {
             .map(|entry| &entry[field])
     }
 
-    fn remote(&self, tunnel: Option<Tunnel>) -> Result<Remote, String> {
+    fn remote(&self, tunnel: Option<Tunnel>) -> Result<Callee, String> {
         let name = self.config["current-context"].text();
         let context = match self.entry("contexts", "context", name) {
             Some(context) => context,
@@ -152,7 +152,7 @@ impl Kubeconfig {
             tunnel,
             ..credentials
         });
-        Ok(Remote::new(client, endpoint, path))
+        Ok(Callee::new(client, endpoint, path))
     }
 
     fn trust(&self, cluster: &Value) -> Result<Trust, String> {

@@ -17,6 +17,7 @@ const INTERVAL: Duration = Duration::from_secs(1);
 /// The bytes of a file.
 type Contents = Vec<u8>;
 type Parse<T> = Box<dyn Fn(&[Contents]) -> Result<T, String> + Send + Sync>;
+type Renew<T> = Box<dyn Fn(&T) -> Option<T> + Send + Sync>;
 
 /// A value made from files, and made again when they change. A replacement that cannot be read or
 /// parsed is logged once, and leaves the old value in force. Clones share the value.
@@ -25,6 +26,7 @@ pub struct Reloaded<T>(Arc<Inner<T>>);
 struct Inner<T> {
     value: ArcSwap<T>,
     source: Option<Source<T>>,
+    renew: Option<Renew<T>>,
 }
 
 struct Source<T> {
@@ -44,6 +46,16 @@ impl<T> Reloaded<T> {
         Self(Arc::new(Inner {
             value: ArcSwap::from_pointee(value),
             source: None,
+            renew: None,
+        }))
+    }
+
+    /// A value that `renew` is shown at each use, and replaces when its time has come.
+    pub fn renewed(value: T, renew: impl Fn(&T) -> Option<T> + Send + Sync + 'static) -> Self {
+        Self(Arc::new(Inner {
+            value: ArcSwap::from_pointee(value),
+            source: None,
+            renew: Some(Box::new(renew)),
         }))
     }
 
@@ -73,12 +85,21 @@ impl<T> Reloaded<T> {
         Ok(Self(Arc::new(Inner {
             value,
             source: Some(source),
+            renew: None,
         })))
     }
 
     /// The latest good value. It is the same `Arc` until the files change.
     pub fn get(&self) -> Arc<T> {
         self.refresh(INTERVAL);
+        if let Some(next) = self
+            .0
+            .renew
+            .as_ref()
+            .and_then(|renew| renew(&self.0.value.load()))
+        {
+            self.0.value.store(Arc::new(next));
+        }
         self.0.value.load_full()
     }
 

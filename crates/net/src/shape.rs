@@ -7,7 +7,7 @@ use pintle_value::Value;
 
 /// What a value must be. As in Go, `null` passes for anything, and unknown fields are ignored.
 #[derive(Clone, Copy, Debug)]
-pub enum Shape {
+pub enum JsonShape {
     /// Anything.
     Any,
     /// A string.
@@ -19,14 +19,14 @@ pub enum Shape {
     /// A string of base64.
     Bytes,
     /// A list of these.
-    List(&'static Shape),
+    List(&'static JsonShape),
     /// An object with any keys, and these as values.
-    Map(&'static Shape),
+    Map(&'static JsonShape),
     /// An object whose known fields have these shapes.
-    Object(&'static [(&'static str, Shape)]),
+    Object(&'static [(&'static str, JsonShape)]),
 }
 
-impl Shape {
+impl JsonShape {
     /// A `Status`.
     pub const STATUS: Self = Self::Object(&[
         ("apiVersion", Self::Text),
@@ -139,7 +139,10 @@ mod tests {
             ),
             (value!("Failure"), Err("the document must be an object")),
         ] {
-            assert_eq!(Shape::STATUS.check(&status), expected.map_err(String::from));
+            assert_eq!(
+                JsonShape::STATUS.check(&status),
+                expected.map_err(String::from)
+            );
         }
         assert_eq!(decode_base64(&"W1\r\n0=\n".into()).unwrap(), b"[]");
         assert_eq!(decode_base64(&"W1 0=".into()), None);

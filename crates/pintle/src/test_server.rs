@@ -10,8 +10,7 @@ use pintle_value::{Value, json, yaml};
 use tempfile::NamedTempFile;
 
 use crate::kube_client::Connector;
-use pintle_local::pki::{self, Authority};
-use pintle_local::{Local, default_flags};
+use pintle_local::{ClusterKeys, Local, default_flags};
 
 /// Why a test server could not be set up. Its text names the flag, file or definition at fault.
 ///
@@ -136,7 +135,7 @@ impl TestServer {
             return Ok(file.path());
         }
         let mut file = NamedTempFile::with_prefix("pintle-kubeconfig-")?;
-        file.write_all(self.local.kubeconfig().as_bytes())?;
+        file.write_all(self.local.login().to_kubeconfig().as_bytes())?;
         Ok(self.kubeconfig.get_or_init(|| file).path())
     }
 }
@@ -231,9 +230,8 @@ impl Builder {
         }
         options.storage.in_memory |=
             options.storage.data_dir.is_none() && options.storage.etcd_servers.is_empty();
-        let authority = Authority::generate().map_err(Error::new)?;
-        let signing_key = pki::new_key().map_err(Error::new)?;
-        let local = Box::pin(Local::start(options, &authority, &signing_key))
+        let keys = ClusterKeys::generate().map_err(Error::new)?;
+        let local = Box::pin(Local::start(options, &keys))
             .await
             .map_err(Error::new)?;
         let server = TestServer {

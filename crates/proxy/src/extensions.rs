@@ -7,8 +7,8 @@ use http::header::{ACCEPT, LOCATION};
 use http::{HeaderMap, HeaderName, HeaderValue, Request};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use pintle_net::{
-    Body, CallError, Client, ClientOptions, ConfigError, Egress, Endpoint, Identity, Reloaded,
-    Reply, Stage, Trust,
+    Body, CallError, CallStage, Client, ClientOptions, ConfigError, Egress, Endpoint, Identity,
+    Reloaded, Reply, Trust,
 };
 use pintle_release::{Features, Gate};
 use pintle_request::User;
@@ -34,9 +34,10 @@ pub struct Extensions {
 }
 
 impl Extensions {
-    /// Reads the front proxy's certificate.
+    /// Reads the front proxy's certificate. `own` stands in if no flag names one.
     pub fn new(
         options: &AggregationOptions,
+        own: Option<Reloaded<Identity>>,
         features: Features,
         egress: &Egress,
     ) -> Result<Self, ConfigError> {
@@ -44,7 +45,8 @@ impl Extensions {
             &options.proxy_client_cert_file,
             &options.proxy_client_key_file,
             "--proxy-client-cert-file and --proxy-client-key-file",
-        )?;
+        )?
+        .or(own);
         Ok(Self {
             identity,
             rejects_redirects: options.aggregator_reject_forwarding_redirect,
@@ -127,7 +129,7 @@ impl Extension {
 
     /// Gets a document for the server's own use, such as discovery. Any status but success is an error.
     pub async fn get(&self, to: &Endpoint, path: &str, accept: &str) -> Result<Reply, CallError> {
-        let unsendable = |error: http::Error| CallError::new(Stage::Request, to, error);
+        let unsendable = |error: http::Error| CallError::new(CallStage::Request, to, error);
         let mut request = Request::get(path)
             .header(ACCEPT, accept)
             .body(Bytes::new())
@@ -140,7 +142,7 @@ impl Extension {
         match self.client.call(to, request, OWN_REQUEST_TIMEOUT).await? {
             reply if reply.status.is_success() => Ok(reply),
             reply => Err(CallError::new(
-                Stage::Reply,
+                CallStage::Reply,
                 to,
                 format_args!("{path} answered {}", reply.status),
             )),

@@ -1,6 +1,8 @@
 //! What to ask a kubelet for, and where it listens.
 
-use pintle_net::{Client, ClientOptions, ConfigError, Egress, Endpoint, Roots, Trust};
+use pintle_net::{
+    Client, ClientOptions, ConfigError, Egress, Endpoint, Identity, Reloaded, Roots, Trust,
+};
 use pintle_value::{FieldErrors, Status, Value};
 
 use crate::options::{KubeletOptions, identity};
@@ -22,7 +24,11 @@ pub(crate) struct Kubelets {
 }
 
 impl Kubelets {
-    pub fn new(options: &KubeletOptions, egress: &Egress) -> Result<Self, ConfigError> {
+    pub fn new(
+        options: &KubeletOptions,
+        own: Option<Reloaded<Identity>>,
+        egress: &Egress,
+    ) -> Result<Self, ConfigError> {
         if let Some(unknown) = options
             .kubelet_preferred_address_types
             .iter()
@@ -37,7 +43,8 @@ impl Kubelets {
             &options.kubelet_client_certificate,
             &options.kubelet_client_key,
             "--kubelet-client-certificate and --kubelet-client-key",
-        )?;
+        )?
+        .or(own);
         let trust = options
             .kubelet_certificate_authority
             .as_deref()

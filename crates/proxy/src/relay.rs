@@ -8,7 +8,7 @@ use http::{HeaderMap, HeaderName, HeaderValue, Request, Response, StatusCode, Ur
 use http_body_util::BodyExt;
 use hyper::upgrade::{OnUpgrade, Upgraded};
 use hyper_util::rt::TokioIo;
-use pintle_net::{Body, CallError, Client, Endpoint, Stage};
+use pintle_net::{Body, CallError, CallStage, Client, Endpoint};
 use pintle_value::Status;
 use tokio::time::timeout;
 
@@ -155,12 +155,12 @@ pub(crate) async fn handshake(
 ) -> Result<Handshake, CallError> {
     let sent = timeout(UPGRADE_TIMEOUT, client.send(to, request)).await;
     let mut reply =
-        sent.map_err(|_| CallError::new(Stage::Timeout, to, "no answer to the upgrade"))??;
+        sent.map_err(|_| CallError::new(CallStage::Timeout, to, "no answer to the upgrade"))??;
     match reply.status() {
         StatusCode::SWITCHING_PROTOCOLS => {
             let upgraded = hyper::upgrade::on(&mut reply)
                 .await
-                .map_err(|error| CallError::caused(Stage::Reply, to, &error))?;
+                .map_err(|error| CallError::caused(CallStage::Reply, to, &error))?;
             Ok(Handshake::Accepted(
                 reply.into_parts().0.headers,
                 pace.apply(TokioIo::new(upgraded)),
@@ -170,7 +170,7 @@ pub(crate) async fn handshake(
             Ok(Handshake::Refused(streamed(reply)))
         }
         status => Err(CallError::new(
-            Stage::Reply,
+            CallStage::Reply,
             to,
             format_args!("it answered the upgrade with {status}"),
         )),

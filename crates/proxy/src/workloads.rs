@@ -3,7 +3,10 @@
 use http::header::{CONTENT_TYPE, LOCATION};
 use http::{HeaderValue, Method, Request, Response, StatusCode};
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
-use pintle_net::{Body, CallError, Client, ClientOptions, ConfigError, Egress, Endpoint, Trust};
+use pintle_net::{
+    Body, CallError, Client, ClientOptions, ConfigError, Egress, Endpoint, Identity, Reloaded,
+    Trust,
+};
 use pintle_release::{Features, Gate};
 use pintle_request::RequestInfo;
 use pintle_value::time::Time;
@@ -117,6 +120,7 @@ impl Workloads {
     /// Reads the kubelet client's certificates.
     pub fn new(
         options: &KubeletOptions,
+        own: Option<Reloaded<Identity>>,
         tables: Tables,
         features: Features,
         egress: &Egress,
@@ -128,7 +132,7 @@ impl Workloads {
         });
         Ok(Self {
             tables,
-            kubelets: Kubelets::new(options, egress)?,
+            kubelets: Kubelets::new(options, own, egress)?,
             anonymous,
             pace: Pace(options.max_connection_bytes_per_sec),
             features,

@@ -42,6 +42,8 @@ struct Inner {
     warnings: Vec<String>,
     annotations: Vec<(String, String)>,
     steps: Vec<(Str, Duration)>,
+    /// Each run of a step, with its start. It is kept only for a trace.
+    timeline: Option<Vec<(Str, Instant, Duration)>>,
     received: Option<Value>,
 }
 
@@ -82,7 +84,15 @@ impl Notes {
     /// Records that a step, such as `queue` or a webhook, ran from `began` until this moment. Repeats add up.
     pub fn spent(&self, step: &str, began: Instant) {
         let time = began.elapsed();
-        let steps = &mut self.inner.lock().steps;
+        let Inner {
+            steps, timeline, ..
+        } = &mut *self.inner.lock();
+        if let Some(timeline) = timeline
+            .as_mut()
+            .filter(|timeline| timeline.len() < MAX_STEPS)
+        {
+            timeline.push((step.into(), began, time));
+        }
         if let Some((_, total)) = steps.iter_mut().find(|(known, _)| known == step) {
             *total += time;
         } else if steps.len() < MAX_STEPS {
@@ -111,6 +121,16 @@ impl Notes {
     /// The size of the request's body, once that has been read.
     pub fn body_bytes(&self) -> usize {
         self.body_bytes.load(Ordering::Relaxed)
+    }
+
+    /// From now on, keeps each run of a step apart too.
+    pub fn keep_timeline(&self) {
+        self.inner.lock().timeline = Some(Vec::new());
+    }
+
+    /// Takes those runs: each one's step, start and length.
+    pub fn take_timeline(&self) -> Vec<(Str, Instant, Duration)> {
+        self.inner.lock().timeline.take().unwrap_or_default()
     }
 
     /// Keeps the request's decoded object or patch for the audit log.

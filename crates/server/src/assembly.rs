@@ -6,15 +6,15 @@ use std::time::Duration;
 
 use pintle_admission::{Chain, Context};
 use pintle_audit::{Auditor, ChangeLog};
-use pintle_auth::{Auth, Generated, Setting};
+use pintle_auth::{Auth, Setting};
 use pintle_controllers::{
-    Setup, aggregation, builtin, definitions, election, housekeeping, services,
+    Setup, aggregation, builtin, certificates, definitions, election, housekeeping, services,
 };
 use pintle_directory::{Directory, Served};
 use pintle_flow::FlowControl;
 use pintle_kinds::Catalog;
 use pintle_metrics::Metrics;
-use pintle_net::Egress;
+use pintle_net::{Egress, Identity, Reloaded};
 use pintle_pipeline::{AdminAccess, ParamAccess, Pipeline, Writer};
 use pintle_proxy::{Extensions, Tables, Workloads};
 use pintle_registry::Registry;
@@ -23,9 +23,11 @@ use pintle_resource::Resource;
 use pintle_rest::{Api, ApiParts, Documents, Watches};
 use pintle_store::Store;
 use pintle_tasks::Tasks;
+use pintle_trace::Tracer;
 use pintle_webhooks::{Plugins, Services};
 
 use crate::chain::{FilterChain, Gatekeeper, Observer, ReplyHeaders};
+use crate::credentials::Credentials;
 use crate::error::StartError;
 use crate::options::Options;
 use crate::paths::{Debugging, Health, Issuer, Pages, Paths, git_version};
@@ -98,12 +100,11 @@ impl Foundation {
     }
 
     /// Makes the parts. Nothing is written, and no controller runs, until the future that comes
-    /// with them is awaited. `root_ca` is what housekeeping publishes.
+    /// with them is awaited.
     pub async fn assemble(
         &self,
         headers: ReplyHeaders,
-        clients: Generated,
-        root_ca: Option<String>,
+        mut credentials: Credentials,
     ) -> Result<(Parts, impl Future<Output = ()> + Send), StartError> {
         let Foundation {
             options,
@@ -117,7 +118,7 @@ impl Foundation {
         let (features, egress) = (catalog.features(), &self.egress);
         let auth = Auth::new(
             &options.auth,
-            clients,
+            std::mem::take(&mut credentials.clients),
             Setting {
                 registry,
                 features,
@@ -150,7 +151,7 @@ impl Foundation {
             pipeline,
             registry: registry.clone(),
             auth: auth.clone(),
-            workloads: self.workloads()?,
+            workloads: self.workloads(credentials.callers.to_kubelets.clone())?,
             watches: watches.clone(),
             tasks: tasks.clone(),
             delete_collection_workers: options.serving.delete_collection_workers as usize,
@@ -179,7 +180,14 @@ impl Foundation {
             metrics.clone(),
             registry.clone(),
         );
+        let tracer = Tracer::new(
+            &options.tracing,
+            features,
+            egress,
+            self.advertised.to_string(),
+        );
         let chain = FilterChain {
+            tracer: tracer.map_err(StartError::new)?,
             headers,
             observer,
             gatekeeper: Gatekeeper::new(auth.clone(), flow, auditor.clone(), metrics),
@@ -196,7 +204,9 @@ impl Foundation {
             options: options.serving.clone(),
             features: catalog.features(),
         };
-        let setup = self.controllers(writer, &auth, services, root_ca).await?;
+        let setup = self
+            .controllers(writer, &auth, services, credentials)
+            .await?;
         registry.store().export_metrics(metrics);
         let begin = async move {
             self.served.announce(registry.store()).await;
@@ -269,7 +279,7 @@ impl Foundation {
         )))
     }
 
-    fn workloads(&self) -> Result<Workloads, StartError> {
+    fn workloads(&self, identity: Option<Reloaded<Identity>>) -> Result<Workloads, StartError> {
         let table = |plural| self.registry.table("", plural);
         let tables = Tables {
             pods: table("pods")?,
@@ -279,6 +289,7 @@ impl Foundation {
         };
         Workloads::new(
             &self.options.kubelets,
+            identity,
             tables,
             self.catalog.features(),
             &self.egress,
@@ -291,7 +302,7 @@ impl Foundation {
         writer: Writer,
         auth: &Arc<Auth>,
         finder: Services,
-        root_ca: Option<String>,
+        credentials: Credentials,
     ) -> Result<Setup, StartError> {
         let Foundation {
             options,
@@ -299,10 +310,28 @@ impl Foundation {
             directory,
             ..
         } = self;
-        let extensions = Extensions::new(&options.aggregation, catalog.features(), &self.egress)
-            .map_err(StartError::new)?;
+        let Credentials {
+            root_ca,
+            callers,
+            signer,
+            ..
+        } = credentials;
+        let extensions = Extensions::new(
+            &options.aggregation,
+            callers.to_extensions,
+            catalog.features(),
+            &self.egress,
+        )
+        .map_err(StartError::new)?;
         let mut setup = Setup::new(writer, self.tasks.clone());
         builtin::install(&mut setup, catalog, auth).await?;
+        if let Some(identity) = callers
+            .to_kubelets
+            .filter(|_| options.kubelets.kubelet_client_certificate.is_none())
+        {
+            builtin::bind_kubelet_client(&mut setup, identity.get().leaf().subject.common_name())
+                .await?;
+        }
         services::install(
             &mut setup,
             &options.services,
@@ -324,6 +353,9 @@ impl Foundation {
         election::install(&mut setup)?;
         if options.serving.housekeeping == Some(true) {
             housekeeping::install(&mut setup, directory, root_ca).await?;
+            if let Some(signer) = signer {
+                certificates::install(&mut setup, signer, auth.authorization.clone());
+            }
         }
         Ok(setup)
     }

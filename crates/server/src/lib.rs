@@ -8,7 +8,9 @@
 mod activity;
 mod assembly;
 mod chain;
+mod credentials;
 mod error;
+mod expiry;
 mod listener;
 mod options;
 mod paths;
@@ -16,8 +18,9 @@ mod served_release;
 mod server;
 pub mod verbosity;
 
+pub use credentials::{Callers, Credentials};
 pub use error::StartError;
 pub use options::Options;
 pub use paths::TOP_PATH;
 pub use pintle_auth::Generated;
-pub use server::{Credentials, Server};
+pub use server::Server;

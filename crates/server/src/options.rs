@@ -1,6 +1,6 @@
 //! The server's flags. Each part declares its own; these are the listener's and the request path's.
 
-use std::net::IpAddr;
+use std::net::{IpAddr, Ipv4Addr, UdpSocket};
 use std::time::Duration;
 
 use pintle_flags::{flag_groups, flags};
@@ -29,6 +29,8 @@ flag_groups! {
         audit: pintle_audit::AuditOptions,
         /// How many requests run at once.
         flow: pintle_flow::FlowOptions,
+        /// Where traces go.
+        tracing: pintle_trace::TracingOptions,
         /// Which way outgoing calls go.
         egress: pintle_net::EgressOptions,
         /// How kubelets are reached.
@@ -41,7 +43,7 @@ flag_groups! {
 flags! {
     /// The listener and the request path.
     pub struct ServingOptions in "Serving" {
-        /// The address to listen on.
+        /// The address to listen on. 0.0.0.0 and :: both stand for every address of either family.
         bind_address: Option<IpAddr> = "0.0.0.0",
         /// The port to serve HTTPS on; 0 picks a free one.
         secure_port: u16 = "6443",
@@ -78,7 +80,7 @@ flags! {
         /// Give deleted objects the finalizers that a garbage collector acts on.
         enable_garbage_collector: bool = "true",
         /// Collect garbage, empty deleted namespaces, aggregate ClusterRoles, and keep a default ServiceAccount and the root CA in each namespace.
-        /// On under `pintle up`; otherwise off unless PINTLE_HOUSEKEEPING=true.
+        /// With an authority of pintle's own, also sign certificate requests. On under `pintle up`; otherwise off unless PINTLE_HOUSEKEEPING=true.
         housekeeping: Option<bool> = "",
         /// The CA bundle that --housekeeping publishes as kube-root-ca.crt. Without it, --tls-cert-file.
         root_ca_file: Option<std::path::PathBuf> = "",
@@ -86,6 +88,29 @@ flags! {
 }
 
 impl Options {
+    /// The address at which the cluster reaches the server.
+    pub fn advertised_address(&self) -> Result<IpAddr, String> {
+        let bound = self
+            .serving
+            .bind_address
+            .unwrap_or(Ipv4Addr::UNSPECIFIED.into());
+        let mut stated = self.serving.advertise_address.into_iter().chain([bound]);
+        if let Some(address) = stated.find(|address| !address.is_unspecified()) {
+            return Ok(address);
+        }
+        // Connecting a datagram socket sends nothing: it only picks the address of the default route.
+        let elsewhere = if bound.is_ipv4() {
+            "192.0.2.1:9"
+        } else {
+            "[2001:db8::1]:9"
+        };
+        let routed = UdpSocket::bind((bound, 0))
+            .and_then(|socket| socket.connect(elsewhere).and_then(|()| socket.local_addr()));
+        routed.map(|address| address.ip()).map_err(|error| {
+            format!("cannot find this host's address ({error}): set --advertise-address")
+        })
+    }
+
     /// What clients should check the serving certificate against, if the flags say.
     pub fn root_ca(&self) -> Result<Option<String>, String> {
         let Some(path) = self

@@ -1,17 +1,18 @@
 //! Starts a server, and stops it.
 
-use std::net::{IpAddr, Ipv4Addr, SocketAddr, UdpSocket};
+use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 
-use pintle_auth::Generated;
 use pintle_metrics::Metrics;
-use pintle_net::{Identity, Reloaded, ServerTls};
+use pintle_net::ServerTls;
 use tokio::net::TcpListener;
 
 use crate::assembly::{Foundation, Parts};
 use crate::chain::ReplyHeaders;
+use crate::credentials::Credentials;
 use crate::error::StartError;
+use crate::expiry::Expiries;
 use crate::listener::{self, Listener};
 use crate::options::Options;
 use crate::paths::git_version;
@@ -20,17 +21,6 @@ use crate::paths::git_version;
 const STREAM_GRACE: Duration = Duration::from_secs(2);
 /// The most that `--goaway-chance` may be, as upstream.
 const MAX_GOAWAY_CHANCE: f64 = 0.02;
-
-/// Credentials that the caller made, for where no flag names any.
-#[derive(Default)]
-pub struct Credentials {
-    /// The serving certificate.
-    pub serving: Option<Identity>,
-    /// The PEM of the authority that issued it.
-    pub root_ca: Option<String>,
-    /// What clients and service accounts are known by.
-    pub clients: Generated,
-}
 
 /// A running server. Dropping it stops it at once; [`Server::stop`] does so gracefully.
 pub struct Server {
@@ -55,7 +45,7 @@ impl Server {
 
     async fn assemble(
         options: Options,
-        credentials: Credentials,
+        mut credentials: Credentials,
         serves: bool,
     ) -> Result<Server, StartError> {
         let headers = ReplyHeaders::new(&options.serving).map_err(StartError::new)?;
@@ -64,15 +54,16 @@ impl Server {
                 "--goaway-chance must be between 0 and {MAX_GOAWAY_CHANCE}"
             )));
         }
+        let expiries = Expiries::of(&options, &credentials);
         let identity = options
             .tls
             .identity()
             .map_err(StartError::new)?
-            .or(credentials.serving.map(Reloaded::fixed));
+            .or(credentials.serving.take());
         let identity = identity.ok_or_else(|| {
             StartError::new("--tls-cert-file and --tls-private-key-file are required")
         })?;
-        let root_ca = options
+        credentials.root_ca = options
             .root_ca()
             .map_err(StartError::new)?
             .or(credentials.root_ca);
@@ -81,13 +72,11 @@ impl Server {
         let address = port
             .as_ref()
             .map_or(wanted_address(&options), |(address, _)| *address);
-        let advertised = advertised_address(&options, address.ip())?;
+        let advertised = options.advertised_address().map_err(StartError::new)?;
 
         let advertised = SocketAddr::new(advertised, address.port());
         let foundation = Foundation::open(options, advertised).await?;
-        let (parts, begin) = foundation
-            .assemble(headers, credentials.clients, root_ca)
-            .await?;
+        let (parts, begin) = foundation.assemble(headers, credentials).await?;
         let options = &foundation.options;
         let authorities = parts.auth.authenticator.authorities();
         let offers_http2 = !options.serving.disable_http2_serving;
@@ -103,6 +92,7 @@ impl Server {
         match port {
             Some((_, socket)) => {
                 begin.await;
+                expiries.report(&foundation.metrics, &foundation.tasks);
                 foundation.tasks.spawn(Arc::new(listener).accept(socket));
             }
             None => drop(begin),
@@ -154,6 +144,9 @@ impl Server {
         if let Some(auditor) = &self.parts.auditor {
             auditor.flush().await;
         }
+        if let Some(tracer) = &self.parts.chain.tracer {
+            tracer.flush().await;
+        }
         tasks.stopped.cancel();
         self.foundation.registry.store().close().await;
     }
@@ -168,31 +161,11 @@ fn wanted_address(options: &Options) -> SocketAddr {
 fn open_port(options: &Options) -> Result<(SocketAddr, TcpListener), StartError> {
     let (serving, wanted) = (&options.serving, wanted_address(options));
     listener::bind(wanted, serving)
-        .and_then(|socket| Ok((socket.local_addr()?, socket)))
+        .and_then(|socket| {
+            Ok((
+                SocketAddr::new(wanted.ip(), socket.local_addr()?.port()),
+                socket,
+            ))
+        })
         .map_err(|error| StartError::new(format_args!("cannot listen on {wanted}: {error}")))
-}
-
-fn advertised_address(options: &Options, bound: IpAddr) -> Result<IpAddr, StartError> {
-    if let Some(address) = options
-        .serving
-        .advertise_address
-        .into_iter()
-        .chain([bound])
-        .find(|address| !address.is_unspecified())
-    {
-        return Ok(address);
-    }
-    // Connecting a datagram socket sends nothing: it only picks the address of the default route.
-    let elsewhere = if bound.is_ipv4() {
-        "192.0.2.1:9"
-    } else {
-        "[2001:db8::1]:9"
-    };
-    let routed = UdpSocket::bind((bound, 0))
-        .and_then(|socket| socket.connect(elsewhere).and_then(|()| socket.local_addr()));
-    routed.map(|address| address.ip()).map_err(|error| {
-        StartError::new(format_args!(
-            "cannot find this host's address ({error}): set --advertise-address"
-        ))
-    })
 }

@@ -9,8 +9,8 @@ use http::header::USER_AGENT;
 use http::{HeaderValue, Uri};
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use pintle_net::{
-    CallError, Client, ClientOptions, Endpoint, Kubeconfig, Shape, Stage, Trust, check_fields,
-    clean_path, decode_base64,
+    CallError, CallStage, Client, ClientOptions, Endpoint, JsonShape, Kubeconfig, Trust,
+    check_fields, clean_path, decode_base64,
 };
 use pintle_value::{Value, json};
 
@@ -20,11 +20,11 @@ use crate::services::{Services, host_name, service_port};
 const AGENT: &str = "kube-apiserver-admission";
 const LONGEST_QUOTE: usize = 200;
 const ESCAPED_IN_PATHS: &AsciiSet = &CONTROLS.add(b' ').add(b'"').add(b'<').add(b'>').add(b'`');
-const ENVELOPE: Shape = Shape::Object(&[
-    ("apiVersion", Shape::Text),
-    ("kind", Shape::Text),
-    ("request", Shape::Object(&[])),
-    ("response", Shape::Object(&[])),
+const ENVELOPE: JsonShape = JsonShape::Object(&[
+    ("apiVersion", JsonShape::Text),
+    ("kind", JsonShape::Text),
+    ("request", JsonShape::Object(&[])),
+    ("response", JsonShape::Object(&[])),
 ]);
 
 /// The kubeconfig whose users, named after hosts, say how the server proves itself to webhooks.
@@ -209,16 +209,16 @@ impl Caller {
     }
 
     pub fn bad_reply(&self, problem: impl std::fmt::Display) -> CallError {
-        CallError::new(Stage::Reply, self.address(), problem)
+        CallError::new(CallStage::Reply, self.address(), problem)
     }
 
     /// Posts a review, and returns the `response` of the one that comes back, which must have this shape.
-    pub async fn call(&self, review: &Value, response: &Shape) -> Result<Value, CallError> {
+    pub async fn call(&self, review: &Value, response: &JsonShape) -> Result<Value, CallError> {
         let route = self
             .route
             .get_or_init(|| self.plan_route())
             .as_ref()
-            .map_err(|problem| CallError::new(Stage::Tls, self.address(), problem))?;
+            .map_err(|problem| CallError::new(CallStage::Tls, self.address(), problem))?;
         let service = &self.config["service"];
         let endpoint = match &route.endpoint {
             Some(endpoint) => endpoint.clone(),
@@ -250,7 +250,7 @@ impl Caller {
 
     /// A cluster IP that refuses or never answers usually has nothing behind it.
     fn diagnose(&self, error: CallError) -> CallError {
-        let could_be_empty = matches!(error.stage, Stage::Connect | Stage::Timeout);
+        let could_be_empty = matches!(error.stage, CallStage::Connect | CallStage::Timeout);
         match self
             .config
             .get("service")
@@ -258,7 +258,7 @@ impl Caller {
             .and_then(|service| self.services.obstacle(service))
         {
             Some((_, obstacle)) => CallError::new(
-                Stage::Endpoints,
+                CallStage::Endpoints,
                 error.address,
                 format_args!("{obstacle}: {}", error.detail),
             ),
@@ -272,7 +272,7 @@ impl Caller {
 pub(crate) fn response_to<'a>(
     review: &Value,
     answer: &'a Value,
-    shape: &Shape,
+    shape: &JsonShape,
 ) -> Result<&'a Value, String> {
     ENVELOPE.check(answer)?;
     let (response, is_strict) = (&answer["response"], review.api_version().ends_with("/v1"));

@@ -2,17 +2,17 @@
 
 use std::time::Duration;
 
-use pintle_net::Shape;
+use pintle_net::JsonShape;
 use pintle_value::{FieldErrors, Status, Value, names, random, value};
 
 use crate::caller::{Caller, Credentials};
 use crate::services::Services;
 
 const TIMEOUT: Duration = Duration::from_secs(30);
-const RESPONSE: Shape = Shape::Object(&[
-    ("uid", Shape::Text),
-    ("convertedObjects", Shape::List(&Shape::Any)),
-    ("result", Shape::STATUS),
+const RESPONSE: JsonShape = JsonShape::Object(&[
+    ("uid", JsonShape::Text),
+    ("convertedObjects", JsonShape::List(&JsonShape::Any)),
+    ("result", JsonShape::STATUS),
 ]);
 
 /// One CRD's conversion webhook.

@@ -2,11 +2,14 @@
 
 mod admission;
 mod caller;
+mod checks;
 mod conditions;
 mod conversion;
 mod matching;
+mod plugins;
 mod policy;
 mod reinvocation;
+mod reporting;
 mod review;
 mod services;
 #[cfg(test)]
@@ -14,77 +17,25 @@ mod tests;
 
 use std::sync::Arc;
 
-use futures_util::future::BoxFuture;
 use pintle_admission::Plugin;
-use pintle_metrics::Metrics;
-use pintle_registry::{Registry, Table};
-use pintle_request::Authorizer;
-use pintle_resource::Resource;
-use pintle_value::{Status, Value};
+use pintle_value::Value;
 
 pub use conversion::ConversionWebhook;
+pub use plugins::{Plugins, ServedKinds};
 pub use services::Services;
 
-/// What the server serves at the moment, custom resources included.
-pub trait Directory: Send + Sync {
-    /// The other rows under which the same objects are served.
-    fn equivalents(&self, resource: &Resource) -> Vec<Arc<Resource>>;
-
-    /// The stored resource of a kind.
-    fn find_kind(&self, api_version: &str, kind: &str) -> Option<(Arc<Resource>, Table)>;
-
-    /// Converts an object of any version of a resource to the version of this row.
-    fn convert<'a>(
-        &'a self,
-        object: Value,
-        to: &'a Resource,
-    ) -> BoxFuture<'a, Result<Value, Status>>;
-}
-
-/// Makes the admission plugins that this crate has.
-#[derive(Clone)]
-pub struct Plugins {
-    registry: Registry,
-    namespaces: Table,
-    authorizer: Arc<dyn Authorizer>,
-    directory: Arc<dyn Directory>,
-    services: Services,
-    metrics: Arc<admission::WebhookMetrics>,
-    checks: Arc<policy::Checks>,
-}
-
 impl Plugins {
-    /// The built-in tables must be open.
-    pub fn new(
-        registry: &Registry,
-        authorizer: Arc<dyn Authorizer>,
-        directory: Arc<dyn Directory>,
-        services: Services,
-        metrics: &Metrics,
-    ) -> Result<Self, Status> {
-        let namespaces = registry.table("", "namespaces")?;
-        Ok(Self {
-            registry: registry.clone(),
-            namespaces,
-            authorizer,
-            directory,
-            services,
-            metrics: admission::WebhookMetrics::new(metrics).into(),
-            checks: policy::Checks::new(metrics).into(),
-        })
-    }
-
     /// The plugin of this name, with its settings from the admission configuration. `None` if the
     /// name is another's, or the resources that configure it are not served.
     pub fn plugin(&self, name: &str, settings: &Value) -> Result<Option<Arc<dyn Plugin>>, String> {
         let table = |plural| self.registry.find(matching::REGISTRATION, plural);
         let (phase, configurations) = match name {
             "MutatingAdmissionWebhook" => (
-                admission::Phase::Mutating,
+                reporting::Phase::Mutating,
                 table("mutatingwebhookconfigurations"),
             ),
             "ValidatingAdmissionWebhook" => (
-                admission::Phase::Validating,
+                reporting::Phase::Validating,
                 table("validatingwebhookconfigurations"),
             ),
             "ValidatingAdmissionPolicy" => {

@@ -7,7 +7,7 @@ use pintle_resource::Resource;
 use pintle_value::selector::LabelSelector;
 use pintle_value::{Status, Value};
 
-use crate::Plugins;
+use crate::plugins::Plugins;
 
 pub(crate) const REGISTRATION: &str = "admissionregistration.k8s.io";
 

@@ -7,7 +7,7 @@ use pintle_cel::{Evaluation, MATCH_CONDITIONS_BUDGET};
 use pintle_resource::Resource;
 use pintle_value::{Status, Value, value};
 
-use crate::Plugins;
+use crate::plugins::Plugins;
 
 /// A request in the version under which it matched.
 pub(crate) struct Subject {

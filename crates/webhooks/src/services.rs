@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use pintle_net::{CallError, Egress, Endpoint, Stage};
+use pintle_net::{CallError, CallStage, Egress, Endpoint};
 use pintle_registry::{Object, Registry, Revision, Table};
 use pintle_value::{Status, Value};
 
@@ -59,7 +59,7 @@ impl Services {
             |stage, detail: &str| CallError::new(stage, format_args!("{name}:{port}"), detail);
         let service = self.service(reference).ok_or_else(|| {
             fail(
-                Stage::Service,
+                CallStage::Service,
                 &format!("service {:?} not found", reference["name"].text()),
             )
         })?;
@@ -68,16 +68,16 @@ impl Services {
             (spec["externalName"].text().into(), port)
         } else {
             let declared = declared_port(&service, port)
-                .ok_or_else(|| fail(Stage::Service, "the service has no such port"))?;
+                .ok_or_else(|| fail(CallStage::Service, "the service has no such port"))?;
             if self.routes_to_endpoints {
                 fastrand::choice(self.backends(&service, declared).ready).ok_or_else(|| {
                     fail(
-                        Stage::Endpoints,
+                        CallStage::Endpoints,
                         &format!("no endpoints available for service {:?}", service.name()),
                     )
                 })?
             } else if matches!(spec["clusterIP"].text(), "" | "None") {
-                return Err(fail(Stage::Service, "the service has no cluster IP"));
+                return Err(fail(CallStage::Service, "the service has no cluster IP"));
             } else {
                 (spec["clusterIP"].text().into(), port)
             }

@@ -4,21 +4,21 @@ use std::path::Path;
 use std::time::Duration;
 
 use pintle_api::core_v1::Pod;
-use pintle_net::{Fingerprint, Kubeconfig, Remote, Shape, Verdicts, check_fields};
+use pintle_net::{Callee, Fingerprint, JsonShape, Kubeconfig, Verdicts, check_fields};
 use pintle_value::{Map, json};
 
 use super::prelude::*;
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 const ANNOTATION_PREFIX: &str = "imagepolicywebhook.image-policy.k8s.io/";
-const STATUS: Shape = Shape::Object(&[
-    ("allowed", Shape::Flag),
-    ("reason", Shape::Text),
-    ("auditAnnotations", Shape::Map(&Shape::Text)),
+const STATUS: JsonShape = JsonShape::Object(&[
+    ("allowed", JsonShape::Flag),
+    ("reason", JsonShape::Text),
+    ("auditAnnotations", JsonShape::Map(&JsonShape::Text)),
 ]);
 
 pub(crate) struct ImagePolicy {
-    remote: Remote,
+    remote: Callee,
     statuses: Verdicts<Value>,
     allow_ttl: Duration,
     deny_ttl: Duration,

@@ -13,20 +13,21 @@ use rustls::pki_types::CertificateDer;
 
 use crate::identity::{CREDENTIAL_ID, authenticated};
 use crate::options::AuthenticationOptions;
+use crate::setting::Generated;
 
 /// A connection's chain is checked again after this many seconds, since authorities change and expire.
 const RECHECK_SECONDS: i64 = 10;
 
 /// The certificates that one connection presented, and what was last made of them.
 #[derive(Default)]
-pub struct Peer {
+pub struct ClientChain {
     chain: Vec<Certificate>,
     is_unreadable: bool,
     /// With the second until which it holds.
     judged: Mutex<Option<(i64, Certified)>>,
 }
 
-impl Peer {
+impl ClientChain {
     /// A connection whose client proved that it holds the key of the first of `chain`, if any.
     pub fn new(chain: Option<&[CertificateDer<'static>]>) -> Self {
         let read = chain
@@ -66,7 +67,7 @@ pub(super) struct Authorities {
 impl Authorities {
     pub fn new(
         options: &AuthenticationOptions,
-        own: Option<Roots>,
+        own: &Generated,
         features: Features,
     ) -> Result<Self, ConfigError> {
         let named = options
@@ -80,8 +81,14 @@ impl Authorities {
             .map(Roots::from_file)
             .transpose()?;
         Ok(Self {
-            clients: own.map(Reloaded::fixed).into_iter().chain(named).collect(),
-            proxies,
+            clients: own
+                .client_authority
+                .clone()
+                .map(Reloaded::fixed)
+                .into_iter()
+                .chain(named)
+                .collect(),
+            proxies: proxies.or(own.proxy_authority.clone().map(Reloaded::fixed)),
             features,
         })
     }
@@ -103,7 +110,7 @@ impl Authorities {
             .map(|roots| Roots::clone(&roots.get()))
     }
 
-    pub fn judge(&self, peer: &Peer) -> Certified {
+    pub fn judge(&self, peer: &ClientChain) -> Certified {
         let Some(leaf) = peer.chain.first() else {
             return Certified {
                 refusal: peer

@@ -12,7 +12,7 @@ mod webhook;
 use std::sync::Arc;
 
 use certificates::Authorities;
-pub use certificates::Peer;
+pub use certificates::ClientChain;
 use config::{Anonymous, Config};
 use front_proxy::FrontProxy;
 use http::HeaderMap;
@@ -39,7 +39,7 @@ pub struct Authenticator {
 impl Authenticator {
     pub(crate) async fn new(
         options: &AuthOptions,
-        mut generated: Generated,
+        generated: Generated,
         setting: Setting<'_>,
         admits_anonymous: bool,
     ) -> Result<Self, ConfigError> {
@@ -57,11 +57,7 @@ impl Authenticator {
             (None, _) => Anonymous::Everywhere,
         };
         Ok(Self {
-            authorities: Authorities::new(
-                flags,
-                generated.client_authority.take(),
-                setting.features,
-            )?,
+            authorities: Authorities::new(flags, &generated, setting.features)?,
             front_proxy: FrontProxy::new(flags, setting.features)?,
             tokens: Tokens::new(options, generated, config, setting).await?,
             anonymous,
@@ -106,7 +102,7 @@ impl Authenticator {
     /// front proxy's headers are removed from `headers`, so that nothing later can leak or believe them.
     pub async fn authenticate(
         &self,
-        peer: &Peer,
+        peer: &ClientChain,
         headers: &mut HeaderMap,
         path: &str,
         notes: &Notes,

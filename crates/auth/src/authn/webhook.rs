@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use pintle_net::Shape::{self, Flag, List, Map, Object, Text};
-use pintle_net::{ConfigError, Egress, Fingerprint, Kubeconfig, Remote, Verdicts};
+use pintle_net::JsonShape::{self, Flag, List, Map, Object, Text};
+use pintle_net::{Callee, ConfigError, Egress, Fingerprint, Kubeconfig, Verdicts};
 use pintle_request::User;
 use pintle_value::{Str, Value, value};
 
@@ -11,7 +11,7 @@ use crate::identity::{Identification, Identified, authenticated, intersection};
 use crate::options::AuthenticationOptions;
 
 const TIMEOUT: Duration = Duration::from_secs(30);
-const STATUS: Shape = Object(&[
+const STATUS: JsonShape = Object(&[
     ("authenticated", Flag),
     ("audiences", List(&Text)),
     ("error", Text),
@@ -27,7 +27,7 @@ const STATUS: Shape = Object(&[
 ]);
 
 pub(super) struct Webhook {
-    remote: Remote,
+    remote: Callee,
     api_version: String,
     ttl: Duration,
     verdicts: Verdicts<Identification>,

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use pintle_cel::{Env, Evaluation, Expect, Program, RUNTIME_BUDGET};
 use pintle_net::{
-    ConfigError, Egress, Fingerprint, Kubeconfig, Remote, Shape, Verdicts, check_fields,
+    Callee, ConfigError, Egress, Fingerprint, JsonShape, Kubeconfig, Verdicts, check_fields,
 };
 use pintle_release::{Features, Gate};
 use pintle_request::{Access, Decision, User};
@@ -17,15 +17,15 @@ use crate::options::AuthorizationOptions;
 
 const LONGEST_TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_CONDITIONS: usize = 64;
-const STATUS: Shape = Shape::Object(&[
-    ("allowed", Shape::Flag),
-    ("denied", Shape::Flag),
-    ("reason", Shape::Text),
-    ("evaluationError", Shape::Text),
+const STATUS: JsonShape = JsonShape::Object(&[
+    ("allowed", JsonShape::Flag),
+    ("denied", JsonShape::Flag),
+    ("reason", JsonShape::Text),
+    ("evaluationError", JsonShape::Text),
 ]);
 
 pub(super) struct Webhook {
-    remote: Remote,
+    remote: Callee,
     is_beta: bool,
     sends_selectors: bool,
     timeout: Duration,

@@ -15,16 +15,16 @@ const UNSUPPORTED: &str = "only RSA keys and keys on P-256, P-384 and P-521 are 
 
 /// A public key, and the id by which tokens name it.
 #[derive(Clone, PartialEq)]
-pub struct TokenKey {
-    pub(crate) id: String,
+pub(crate) struct TokenKey {
+    pub id: String,
     /// `false` for one that verifies old tokens and is left out of the published set.
-    pub(crate) is_published: bool,
+    pub is_published: bool,
     key: PublicKey,
 }
 
 impl TokenKey {
     /// Its id is the digest of the key, as in kube-apiserver.
-    pub(crate) fn new(key: Option<PublicKey>) -> Result<Self, String> {
+    pub fn new(key: Option<PublicKey>) -> Result<Self, String> {
         let key = key
             .filter(|key| !matches!(key, PublicKey::Ed25519(_)))
             .ok_or(UNSUPPORTED)?;
@@ -36,7 +36,7 @@ impl TokenKey {
     }
 
     /// The keys of all the public keys, private keys and certificates in a PEM file.
-    pub(crate) fn from_pem(text: &[u8]) -> Result<Vec<Self>, String> {
+    pub fn from_pem(text: &[u8]) -> Result<Vec<Self>, String> {
         let key = |Block { label, der, .. }: &Block| match label.as_str() {
             "CERTIFICATE" => Some(Certificate::from_der(der).map(|certificate| certificate.key)),
             _ if label.ends_with("PUBLIC KEY") => {
@@ -76,7 +76,7 @@ impl TokenKey {
         })
     }
 
-    pub(crate) fn to_jwk(&self) -> Value {
+    pub fn to_jwk(&self) -> Value {
         let mut jwk = match &self.key {
             PublicKey::Rsa { modulus, exponent } => {
                 value!({"kty": "RSA", "n": encode(modulus), "e": encode(exponent)})
@@ -94,7 +94,7 @@ impl TokenKey {
     }
 
     /// The algorithm that this server signs with for such a key.
-    pub(crate) fn algorithm(&self) -> &'static str {
+    pub fn algorithm(&self) -> &'static str {
         match &self.key {
             PublicKey::Rsa { .. } => "RS256",
             PublicKey::Ecdsa(Curve::P256, _) => "ES256",

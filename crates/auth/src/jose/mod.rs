@@ -5,16 +5,15 @@ mod keys;
 mod text;
 
 pub(crate) use fetched::{FetchedKeys, KeyRing};
-pub use keys::TokenKey;
-pub(crate) use keys::{ALGORITHMS, SigningKey};
-use pintle_net::Shape;
+pub(crate) use keys::{ALGORITHMS, SigningKey, TokenKey};
+use pintle_net::JsonShape;
 use pintle_value::{Value, json, value};
 pub(crate) use text::{decode, encode};
 
-const HEADER: Shape = Shape::Object(&[("alg", Shape::Text), ("kid", Shape::Text)]);
+const HEADER: JsonShape = JsonShape::Object(&[("alg", JsonShape::Text), ("kid", JsonShape::Text)]);
 
 /// A token that has been split and parsed, but not verified.
-pub struct Jwt<'a> {
+pub(crate) struct Jwt<'a> {
     header: Value,
     /// Not to be believed before [`Jwt::is_signed_by`].
     pub claims: Value,
@@ -43,16 +42,16 @@ impl<'a> Jwt<'a> {
         })
     }
 
-    pub(crate) fn algorithm(&self) -> &str {
+    pub fn algorithm(&self) -> &str {
         self.header["alg"].text()
     }
 
-    pub(crate) fn issuer(&self) -> &str {
+    pub fn issuer(&self) -> &str {
         self.claims["iss"].text()
     }
 
     /// Whether the token names this key, or names none.
-    pub(crate) fn may_be_by(&self, key: &TokenKey) -> bool {
+    pub fn may_be_by(&self, key: &TokenKey) -> bool {
         ["", &key.id].contains(&self.header["kid"].text())
     }
 

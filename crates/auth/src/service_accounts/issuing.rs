@@ -6,7 +6,7 @@ use pintle_request::Notes;
 use pintle_value::time::Time;
 use pintle_value::{FieldErrors, GroupResource, Status, Value, random, value};
 
-use super::{LONGEST_SECONDS, SHORTEST_SECONDS, ServiceAccounts};
+use super::issuer::{LONGEST_SECONDS, SHORTEST_SECONDS, ServiceAccounts};
 use crate::identity::user_of_account;
 
 const DEFAULT_SECONDS: i64 = 3600;

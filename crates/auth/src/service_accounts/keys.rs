@@ -54,6 +54,7 @@ impl Keys {
                 _ => Ok(Self::External(Box::new(Signer::new(socket, "v1alpha1")))),
             };
         }
+        let mut keys = Vec::new();
         let signing = match (file, own_key) {
             (Some(_), _) if !has_issuer => {
                 return Err(ConfigError::new(
@@ -61,12 +62,12 @@ impl Keys {
                 ));
             }
             (Some(path), _) => Some(read(path, SigningKey::from_pem)?),
-            (None, own_key) => own_key
-                .map(|pem| SigningKey::from_pem(&pem))
-                .transpose()
-                .map_err(ConfigError)?,
+            (None, Some(pem)) => {
+                keys = TokenKey::from_pem(&pem).map_err(ConfigError)?;
+                Some(SigningKey::from_pem(&pem).map_err(ConfigError)?)
+            }
+            (None, None) => None,
         };
-        let mut keys = Vec::new();
         for path in options.service_account_key_file.iter() {
             keys.extend(read(path, TokenKey::from_pem)?);
         }

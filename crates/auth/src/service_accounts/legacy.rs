@@ -7,7 +7,7 @@ use pintle_request::{Notes, User};
 use pintle_value::Value;
 use pintle_value::time::Time;
 
-use super::ServiceAccounts;
+use super::issuer::ServiceAccounts;
 use crate::identity::{authenticated, user_of_account};
 use crate::secrets::secret_text;
 

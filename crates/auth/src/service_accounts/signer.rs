@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use pintle_crypto::keys::PublicKey;
 use pintle_net::grpc::{Channel, Code};
-use pintle_net::{Endpoint, Shape};
+use pintle_net::{Endpoint, JsonShape};
 use pintle_value::{Value, json};
 use prost::Message;
 
@@ -183,7 +183,7 @@ impl Signer {
 /// The key that a signer's header names, if the header is as the protocol has it.
 fn key_id(header: &str) -> Result<String, &'static str> {
     let header = jose::decode(header).and_then(|bytes| json::parse(&bytes).ok());
-    let header = header.filter(|header| Shape::Map(&Shape::Text).check(header).is_ok());
+    let header = header.filter(|header| JsonShape::Map(&JsonShape::Text).check(header).is_ok());
     let header = header.ok_or("is not a JSON object of strings in base64")?;
     if header.fields().len() != 3 || header["typ"] != "JWT" || header["kid"].is_zero() {
         return Err("must have the type JWT, an algorithm, a key's id and nothing else");

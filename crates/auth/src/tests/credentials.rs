@@ -9,7 +9,7 @@ use rcgen::{
 };
 
 use super::{REFUSED, World, bearer, headers, who};
-use crate::{Peer, jose};
+use crate::{ClientChain, jose};
 
 fn authority(world: &World, file: &str) -> Issuer<'static, KeyPair> {
     let mut params = CertificateParams::default();
@@ -19,7 +19,7 @@ fn authority(world: &World, file: &str) -> Issuer<'static, KeyPair> {
     Issuer::new(params, key)
 }
 
-fn peer(authority: &Issuer<'_, KeyPair>, name: &str, last_year: i32) -> Peer {
+fn peer(authority: &Issuer<'_, KeyPair>, name: &str, last_year: i32) -> ClientChain {
     let mut params = CertificateParams::default();
     (params.distinguished_name, params.not_after) =
         (DistinguishedName::new(), date_time_ymd(last_year, 1, 1));
@@ -27,7 +27,7 @@ fn peer(authority: &Issuer<'_, KeyPair>, name: &str, last_year: i32) -> Peer {
         .distinguished_name
         .push(DnType::OrganizationName, "red");
     params.distinguished_name.push(DnType::CommonName, name);
-    Peer::new(Some(&[params
+    ClientChain::new(Some(&[params
         .signed_by(&KeyPair::generate().unwrap(), authority)
         .unwrap()
         .into()]))
@@ -55,7 +55,7 @@ async fn certificates_and_proxy_headers_need_the_right_authority() {
         (peer(&proxies, "other", 3000), REFUSED),
         (peer(&proxies, "proxy", 2001), REFUSED),
         (peer(&proxies, "proxy", 3000), "root system:masters"),
-        (Peer::default(), User::ANONYMOUS),
+        (ClientChain::default(), User::ANONYMOUS),
     ] {
         assert_eq!(
             [
@@ -91,7 +91,7 @@ async fn an_unknown_token_is_never_anonymous() {
         assert_eq!(
             who(
                 &auth,
-                &Peer::default(),
+                &ClientChain::default(),
                 &[
                     ("upgrade", "websocket"),
                     ("sec-websocket-protocol", &protocols)

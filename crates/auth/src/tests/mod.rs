@@ -18,7 +18,7 @@ use pintle_request::Notes;
 use pintle_value::{Value, yaml};
 use tempfile::TempDir;
 
-use crate::{Auth, AuthOptions, Generated, Peer, Setting};
+use crate::{Auth, AuthOptions, ClientChain, Generated, Setting};
 
 const REFUSED: &str = "401";
 
@@ -103,7 +103,7 @@ fn headers(pairs: &[(&str, &str)]) -> HeaderMap {
 }
 
 /// The user's name and groups, or the code of the refusal.
-async fn who(auth: &Auth, peer: &Peer, pairs: &[(&str, &str)]) -> String {
+async fn who(auth: &Auth, peer: &ClientChain, pairs: &[(&str, &str)]) -> String {
     let mut headers = headers(pairs);
     let user = auth
         .authenticator
@@ -128,7 +128,7 @@ async fn who(auth: &Auth, peer: &Peer, pairs: &[(&str, &str)]) -> String {
 async fn bearer(auth: &Auth, token: &str) -> String {
     who(
         auth,
-        &Peer::default(),
+        &ClientChain::default(),
         &[("authorization", &format!("Bearer {token}"))],
     )
     .await

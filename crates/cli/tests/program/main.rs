@@ -1,6 +1,7 @@
 //! The program as its users meet it.
 #![cfg(unix)]
 
+mod access;
 mod backups;
 mod data_directory;
 mod etcd;

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::process::{Child, Command, Output, Stdio};
 use std::time::Duration;
 
-use pintle_net::{Client, Endpoint, Kubeconfig, Remote};
+use pintle_net::{Callee, Client, Endpoint, Kubeconfig};
 use pintle_value::{Value, json};
 
 /// Only a hang waits this long.
@@ -87,7 +87,7 @@ impl Running {
         let path = lines
             .find_map(|line| line.strip_prefix("export KUBECONFIG=").map(String::from))
             .unwrap();
-        let Remote {
+        let Callee {
             client, endpoint, ..
         } = Kubeconfig::read(Path::new(&path))
             .unwrap()

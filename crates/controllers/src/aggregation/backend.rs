@@ -6,7 +6,7 @@ use http::Request;
 use parking_lot::Mutex;
 use pintle_crd::condition;
 use pintle_directory::{Published, Remote};
-use pintle_net::{Body, CallError, Reply, Stage, Trust, decode_base64};
+use pintle_net::{Body, CallError, CallStage, Reply, Trust, decode_base64};
 use pintle_proxy::{Extension, Extensions, Relayed};
 use pintle_registry::{Revision, Table};
 use pintle_request::{BoxFuture, User};
@@ -69,7 +69,11 @@ impl Backend {
 
     fn client(&self) -> Result<&Extension, CallError> {
         self.client.as_ref().map_err(|problem| {
-            CallError::new(Stage::Tls, &self.name, format_args!("caBundle: {problem}"))
+            CallError::new(
+                CallStage::Tls,
+                &self.name,
+                format_args!("caBundle: {problem}"),
+            )
         })
     }
 

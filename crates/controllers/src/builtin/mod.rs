@@ -14,6 +14,7 @@ use pintle_release::Gate;
 use pintle_value::Status;
 
 pub(crate) use objects::SYSTEM_NAMESPACES;
+pub use objects::bind_kubelet_client;
 
 use crate::setup::Setup;
 

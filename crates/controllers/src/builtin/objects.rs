@@ -50,3 +50,16 @@ pub(super) async fn install_roles(setup: &mut Setup, catalog: &Catalog) -> Resul
     }
     Ok(())
 }
+
+/// Lets the user that the server is to kubelets use their API.
+pub async fn bind_kubelet_client(setup: &mut Setup, user: &str) -> Result<(), Status> {
+    let binding = value!({
+        "metadata": {"name": user},
+        "roleRef": {"apiGroup": RBAC_GROUP, "kind": "ClusterRole", "name": "system:kubelet-api-admin"},
+        "subjects": [{"apiGroup": RBAC_GROUP, "kind": "User", "name": user}],
+    });
+    let table = setup.registry().table(RBAC_GROUP, "clusterrolebindings")?;
+    setup
+        .keep(Fixture::new(&table, binding, Upkeep::AtStart))
+        .await
+}

@@ -21,6 +21,18 @@ pub struct PrivateKey {
 }
 
 impl PrivateKey {
+    /// A new key, in PEM. It is of P-256, which takes microseconds to make where RSA takes seconds.
+    pub fn generate_pem() -> Result<String, String> {
+        use backend::signature::{ECDSA_P256_SHA256_ASN1_SIGNING, EcdsaKeyPair};
+        let random = backend::rand::SystemRandom::new();
+        let key = EcdsaKeyPair::generate_pkcs8(&ECDSA_P256_SHA256_ASN1_SIGNING, &random);
+        Ok(pem::encode(
+            "PRIVATE KEY",
+            key.map_err(|_| "the system has no random numbers")?
+                .as_ref(),
+        ))
+    }
+
     /// The first private key of a PEM file.
     pub fn from_pem(text: &[u8]) -> Result<Self, String> {
         pem::blocks_of_file(text)

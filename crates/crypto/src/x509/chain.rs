@@ -24,7 +24,7 @@ pub enum Usage {
 }
 
 impl Usage {
-    fn oid(self) -> &'static [u8] {
+    pub(super) fn oid(self) -> &'static [u8] {
         match self {
             Self::Server => b"\x2b\x06\x01\x05\x05\x07\x03\x01",
             Self::Client => b"\x2b\x06\x01\x05\x05\x07\x03\x02",

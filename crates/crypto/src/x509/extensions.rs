@@ -11,11 +11,11 @@ use crate::asn1::{
 };
 
 /// 2.5.29, under which the standard extensions are numbered.
-const STANDARD: &[u8] = b"\x55\x1d";
-const EMAIL: u8 = IMPLICIT + 1;
-const DNS: u8 = IMPLICIT + 2;
-const URI: u8 = IMPLICIT + 6;
-const IP: u8 = IMPLICIT + 7;
+pub(super) const STANDARD: &[u8] = b"\x55\x1d";
+pub(super) const EMAIL: u8 = IMPLICIT + 1;
+pub(super) const DNS: u8 = IMPLICIT + 2;
+pub(super) const URI: u8 = IMPLICIT + 6;
+pub(super) const IP: u8 = IMPLICIT + 7;
 
 pub(super) type Oid = Vec<u8>;
 
@@ -76,6 +76,7 @@ pub(super) struct Extensions {
     pub is_authority: Option<bool>,
     pub max_intermediates: Option<usize>,
     pub may_not_sign_certificates: bool,
+    pub key_id: Option<Vec<u8>>,
     pub extended_usages: Vec<Oid>,
     pub names: AlternativeNames,
     pub permitted: AlternativeNames<IpNet>,
@@ -112,6 +113,10 @@ impl Extensions {
         let items = || Elements::inside(SEQUENCE, value);
         let oid = |elements: &mut Elements<'_>| elements.take(OID).map(Oid::from);
         match number {
+            14 => {
+                self.key_id = Some(Elements::inside(OCTET_STRING, value)?.0.into());
+                return Some(false);
+            }
             15 => {
                 let bits = Elements::inside(BIT_STRING, value)?.0.get(1..)?;
                 let (first, ninth) = (bits.first().unwrap_or(&0), bits.get(1).unwrap_or(&0) >> 7);

@@ -8,6 +8,13 @@ use super::extensions::AlternativeNames;
 /// The most names that an error lists.
 const LISTED: usize = 20;
 
+impl AlternativeNames {
+    /// Whether a certificate with these names is for a host name or an IP address.
+    pub fn cover(&self, host: &str) -> bool {
+        check(self, "", host).is_ok()
+    }
+}
+
 pub(super) fn check(names: &AlternativeNames, common_name: &str, host: &str) -> Result<(), String> {
     let held: Vec<String> = if let Ok(address) = host.parse::<IpAddr>() {
         let is_it = |held: &IpAddr| held.to_canonical() == address.to_canonical();

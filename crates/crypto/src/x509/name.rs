@@ -1,11 +1,16 @@
 //! Distinguished names.
 
-use crate::asn1::{Element, Elements, OID, SEQUENCE, SET};
+use crate::asn1::{self, Element, Elements, OID, SEQUENCE, SET};
 
 const COMMON_NAME: &[u8] = b"\x55\x04\x03";
 const ORGANIZATION: &[u8] = b"\x55\x04\x0a";
 /// 1.3.6.1.4.1.57683.2, under Kubernetes' own number.
 const USER_UID: &[u8] = b"\x2b\x06\x01\x04\x01\x83\xc2\x53\x02";
+/// The attributes under 2.5.4 that Go has fields for, beside the common name: serial number,
+/// country, locality, province, street, organization, unit and postal code.
+const USUAL: [u8; 8] = [5, 6, 7, 8, 9, 10, 11, 17];
+const UTF8: u8 = 0x0c;
+const PRINTABLE: u8 = 0x13;
 
 /// A subject or an issuer.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -15,6 +20,47 @@ pub struct Name {
 }
 
 impl Name {
+    /// A name of these attributes alone.
+    pub fn new<'a>(common_name: &'a str, organizations: impl IntoIterator<Item = &'a str>) -> Self {
+        let organizations = organizations.into_iter().map(|name| (ORGANIZATION, name));
+        Self::of(organizations.chain([(COMMON_NAME, common_name)]))
+    }
+
+    /// What a signer in Go keeps of a requested name. A user's uid, which no approver shows, is not part of it.
+    pub fn usual_part(&self) -> Self {
+        let all = self
+            .attributes
+            .iter()
+            .map(|(oid, text)| (&oid[..], text.as_str()));
+        let usual =
+            all.filter(|(oid, _)| matches!(oid, [0x55, 4, number] if USUAL.contains(number)));
+        let common_name =
+            Some((COMMON_NAME, self.common_name())).filter(|(_, name)| !name.is_empty());
+        Self::of(usual.chain(common_name))
+    }
+
+    fn of<'a>(attributes: impl Iterator<Item = (&'a [u8], &'a str)>) -> Self {
+        let attributes =
+            Vec::from_iter(attributes.map(|(oid, text)| (oid.to_vec(), text.to_owned())));
+        let sets = attributes.iter().flat_map(|(oid, text)| {
+            let is_printable = text
+                .bytes()
+                .all(|byte| byte.is_ascii_alphanumeric() || b" '()+,-./:=?".contains(&byte));
+            let value = asn1::write(
+                if is_printable { PRINTABLE } else { UTF8 },
+                &[text.as_bytes()],
+            );
+            asn1::write(
+                SET,
+                &[&asn1::write(SEQUENCE, &[&asn1::write(OID, &[oid]), &value])],
+            )
+        });
+        Self {
+            der: asn1::write(SEQUENCE, &[&Vec::from_iter(sets)]),
+            attributes,
+        }
+    }
+
     pub(super) fn read(fields: &mut Elements<'_>) -> Option<Self> {
         let Element { raw, body, .. } = fields.element(SEQUENCE)?;
         let attribute = |attributes: &mut Elements<'_>| {
@@ -57,9 +103,7 @@ impl Name {
 }
 
 fn text(Element { tag, body, .. }: Element<'_>) -> Option<String> {
-    const UTF8: u8 = 0x0c;
     const NUMERIC: u8 = 0x12;
-    const PRINTABLE: u8 = 0x13;
     const TELETEX: u8 = 0x14;
     const IA5: u8 = 0x16;
     const BMP: u8 = 0x1e;

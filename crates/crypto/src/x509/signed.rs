@@ -1,7 +1,7 @@
 //! The envelope that certificates and signing requests share.
 
-use crate::asn1::{CONSTRUCTED, Element, Elements, INTEGER, OID, SEQUENCE};
-use crate::keys::{Hash, PublicKey, Scheme};
+use crate::asn1::{self, BIT_STRING, CONSTRUCTED, Element, Elements, INTEGER, NULL, OID, SEQUENCE};
+use crate::keys::{Curve, Hash, PrivateKey, PublicKey, Scheme};
 
 const PKCS1: &[u8] = b"\x2a\x86\x48\x86\xf7\x0d\x01\x01";
 const ECDSA: &[u8] = b"\x2a\x86\x48\xce\x3d\x04";
@@ -25,6 +25,21 @@ impl Signed {
             algorithm: parts.take(SEQUENCE)?.into(),
             signature: parts.bits()?.into(),
         })
+    }
+
+    /// Signs what `content` makes of the AlgorithmIdentifier.
+    pub fn write(key: &PrivateKey, content: impl FnOnce(&[u8]) -> Vec<u8>) -> Option<Vec<u8>> {
+        let (oid, parameters): ([&[u8]; 2], &[u8]) = match key.public() {
+            PublicKey::Rsa { .. } => ([PKCS1, &[11]], &[NULL, 0]),
+            PublicKey::Ecdsa(Curve::P256, _) => ([ECDSA, &[3, 2]], &[]),
+            PublicKey::Ecdsa(Curve::P384, _) => ([ECDSA, &[3, 3]], &[]),
+            PublicKey::Ecdsa(Curve::P521, _) => ([ECDSA, &[3, 4]], &[]),
+            PublicKey::Ed25519(_) => ([ED25519, &[]], &[]),
+        };
+        let algorithm = asn1::write(SEQUENCE, &[&asn1::write(OID, &oid), parameters]);
+        let content = content(&algorithm);
+        let signature = asn1::write(BIT_STRING, &[&[0], &key.sign(&content)?.1]);
+        Some(asn1::write(SEQUENCE, &[&content, &algorithm, &signature]))
     }
 
     /// `None` for an algorithm that is unknown, or as broken as MD5.

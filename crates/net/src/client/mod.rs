@@ -29,7 +29,7 @@ use self::pool::Pool;
 pub use self::redirect::clean_path;
 use crate::dial::{Dialer, Proxy, Tunnel};
 use crate::endpoint::Endpoint;
-use crate::error::{CallError, Stage};
+use crate::error::{CallError, CallStage};
 use crate::exec::ExecPlugin;
 use crate::reload::Reloaded;
 use crate::tls::{Identity, Presents, Trust};
@@ -247,7 +247,7 @@ impl Client {
             };
             let refuse = |problem: &str| {
                 CallError::new(
-                    Stage::Reply,
+                    CallStage::Reply,
                     &to,
                     format_args!("its redirect is not followed: {problem}"),
                 )
@@ -267,7 +267,7 @@ impl Client {
             }
         }
         Err(CallError::new(
-            Stage::Reply,
+            CallStage::Reply,
             to,
             "stopped after 10 redirects",
         ))
@@ -288,7 +288,7 @@ impl Client {
             .await?;
         let (head, body) = response.into_parts();
         let body = read_whole(body, MAX_REPLY_BYTES).await;
-        let body = body.map_err(|error| CallError::caused(Stage::Reply, to, &*error))?;
+        let body = body.map_err(|error| CallError::caused(CallStage::Reply, to, &*error))?;
         Ok(Reply {
             status: head.status,
             headers: head.headers,
@@ -315,7 +315,7 @@ impl Client {
             if let Some(exec) = &options.exec {
                 let got = exec.credentials().await;
                 let (credentials, is_new) =
-                    got.map_err(|problem| CallError::new(Stage::Connect, to, problem))?;
+                    got.map_err(|problem| CallError::new(CallStage::Connect, to, problem))?;
                 if is_new && credentials.identity.is_some() {
                     pool.forget_all();
                 }
@@ -326,7 +326,7 @@ impl Client {
                 head.headers.entry(AUTHORIZATION).or_insert(token);
             }
             self.address(&mut head, to)
-                .map_err(|error| CallError::caused(Stage::Connect, to, &error))?;
+                .map_err(|error| CallError::caused(CallStage::Connect, to, &error))?;
             let response = self.deliver(to, head, body).await?;
             if let Some((exec, refused)) =
                 issued.filter(|_| response.status() == StatusCode::UNAUTHORIZED)
@@ -378,7 +378,7 @@ impl Client {
         // An idle connection may be closed just as a request goes out. An upgrade's is new, and an
         // `exec` is no read, whatever its method.
         let mut may_read_again = !upgrades && matches!(head.method, Method::GET | Method::HEAD);
-        let mut failure = CallError::new(Stage::Connect, to, "the request has no body to send");
+        let mut failure = CallError::new(CallStage::Connect, to, "the request has no body to send");
         for _ in 0..=MAX_RESENDS {
             let Some(body) = source.lend() else { break };
             let lane = if upgrades {
@@ -402,7 +402,7 @@ impl Client {
                 Err(error) => error,
             };
             failure = describe(&error, to);
-            let is_broken = matches!(failure.stage, Stage::Request | Stage::Reset);
+            let is_broken = matches!(failure.stage, CallStage::Request | CallStage::Reset);
             if !(was_turned_away(&error) || (is_broken && std::mem::take(&mut may_read_again))) {
                 break;
             }
@@ -431,11 +431,11 @@ fn describe(error: &legacy::Error, to: &Endpoint) -> CallError {
     }
     let is_reset = |error: &std::io::Error| error.kind() == ErrorKind::ConnectionReset;
     let stage = match cause::<hyper::Error>(error) {
-        _ if error.connect_info().is_none() || was_turned_away(error) => Stage::Connect,
-        Some(error) if error.is_parse() => Stage::Reply,
-        Some(error) if error.is_timeout() => Stage::Reset,
-        _ if cause(error).is_some_and(is_reset) => Stage::Reset,
-        _ => Stage::Request,
+        _ if error.connect_info().is_none() || was_turned_away(error) => CallStage::Connect,
+        Some(error) if error.is_parse() => CallStage::Reply,
+        Some(error) if error.is_timeout() => CallStage::Reset,
+        _ if cause(error).is_some_and(is_reset) => CallStage::Reset,
+        _ => CallStage::Request,
     };
     CallError::caused(stage, to, error.source().unwrap_or(error))
 }

@@ -23,7 +23,7 @@ pub(crate) use self::handshakes::{Stream, http_connect};
 pub use self::proxy::Proxy;
 use self::proxy::{Choices, Hop};
 use crate::endpoint::{Endpoint, host_port};
-use crate::error::{CallError, Stage};
+use crate::error::{CallError, CallStage};
 use crate::tls::{Presents, Trust, client_config};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
@@ -82,7 +82,7 @@ impl Dialer {
         let choices = self.choices.get_or_init(|| self.proxy.choices());
         choices
             .hop_for(to)
-            .map_err(|problem| CallError::new(Stage::Connect, to, problem))
+            .map_err(|problem| CallError::new(CallStage::Connect, to, problem))
     }
 
     /// What a request without TLS must show the proxy that forwards it.
@@ -111,7 +111,7 @@ impl Dialer {
         let stream = timeout(CONNECT_TIMEOUT, connect)
             .await
             .unwrap_or_else(|_| Err("i/o timeout".into()))
-            .map_err(|problem| CallError::new(Stage::Connect, to, problem))?;
+            .map_err(|problem| CallError::new(CallStage::Connect, to, problem))?;
         let (stream, chose_http2) = self.secure(stream, to, protocols).await?;
         Ok(Dialed {
             stream,
@@ -143,7 +143,7 @@ impl Dialer {
 
     async fn reach(&self, to: &Endpoint) -> Result<Stream, String> {
         let describe = |error: &(dyn std::error::Error + 'static)| {
-            CallError::caused(Stage::Connect, to, error).detail
+            CallError::caused(CallStage::Connect, to, error).detail
         };
         if let Some(path) = &to.socket {
             return connect_unix(path).await.map_err(|error| describe(&error));
@@ -182,8 +182,9 @@ impl Dialer {
         let Some(name) = &to.tls_name else {
             return Ok((stream, false));
         };
-        let failed =
-            |error: &(dyn std::error::Error + 'static)| CallError::caused(Stage::Tls, to, error);
+        let failed = |error: &(dyn std::error::Error + 'static)| {
+            CallError::caused(CallStage::Tls, to, error)
+        };
         let config = self
             .tls
             .get_or_init(|| client_config(self.trust.clone(), self.own.clone()));
@@ -193,13 +194,13 @@ impl Dialer {
         let handshake = TlsConnector::from(Arc::new(config)).connect(name, stream);
         let stream = timeout(HANDSHAKE_TIMEOUT, handshake)
             .await
-            .map_err(|_| CallError::new(Stage::Tls, to, "TLS handshake timeout"))?
+            .map_err(|_| CallError::new(CallStage::Tls, to, "TLS handshake timeout"))?
             .map_err(
                 |error| match error.get_ref().and_then(|inner| inner.downcast_ref()) {
                     Some(rustls::Error::InvalidCertificate(rustls::CertificateError::Other(
                         why,
                     ))) => CallError::new(
-                        Stage::Tls,
+                        CallStage::Tls,
                         to,
                         format_args!("tls: failed to verify certificate: {why}"),
                     ),

@@ -6,7 +6,7 @@ use tempfile::TempDir;
 
 use super::*;
 
-fn remote(folder: &TempDir, cluster: Value, user: Value) -> Result<Remote, ConfigError> {
+fn remote(folder: &TempDir, cluster: Value, user: Value) -> Result<Callee, ConfigError> {
     let path = folder.path().join("kubeconfig");
     let config = value!({"clusters": [{"cluster": cluster}], "users": [{"user": user}]});
     std::fs::write(&path, json::to_vec(&config)).unwrap();
@@ -117,7 +117,7 @@ async fn an_answer_of_another_kind_or_shape_is_a_failure() {
         let status = hook
             .review(
                 &review,
-                &Shape::Object(&[("allowed", Shape::Flag)]),
+                &JsonShape::Object(&[("allowed", JsonShape::Flag)]),
                 PATIENCE,
             )
             .await;

@@ -11,6 +11,9 @@ use rustls::crypto::hash::{Context, Hash, HashAlgorithm, Output};
 use rustls::{SupportedCipherSuite, Tls12CipherSuite};
 
 const HANDSHAKE_RECORD: u8 = 22;
+/// How a TLS 1.2 record of that type starts.
+const HEADER: [u8; 3] = [HANDSHAKE_RECORD, 3, 3];
+const MAX_FRAGMENT: usize = 1 << 14;
 const CLIENT_HELLO: u8 = 1;
 const SIGNATURE_ALGORITHMS: [u8; 2] = [0, 13];
 const SUPPORTED_VERSIONS: [u8; 2] = [0, 43];
@@ -44,6 +47,26 @@ pub(super) fn complete(record: &[u8]) -> Option<Vec<u8>> {
         ]
         .concat(),
     )
+}
+
+/// The server's first records, with each message in one of its own. BusyBox reads only the first
+/// message of a record.
+pub(super) fn separated(mut records: &[u8]) -> Option<Vec<u8>> {
+    let (mut messages, mut apart) = (Vec::new(), Vec::new());
+    while !records.is_empty() {
+        let (fragment, rest) = split_counted(records.strip_prefix(&HEADER)?, 2)?;
+        messages.extend(fragment);
+        records = rest;
+    }
+    let mut messages = &messages[..];
+    while !messages.is_empty() {
+        let (_, rest) = split_counted(messages.get(1..)?, 3)?;
+        for fragment in messages[..messages.len() - rest.len()].chunks(MAX_FRAGMENT) {
+            apart.extend(HEADER.into_iter().chain(counted(fragment, 2)));
+        }
+        messages = rest;
+    }
+    Some(apart)
 }
 
 /// A transcript that starts with a completed hello, as the client has it.
@@ -172,6 +195,17 @@ impl Context for Transcript {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn messages_get_a_record_each() {
+        let record = |messages: &[u8]| [&HEADER[..], &counted(messages, 2)].concat();
+        let (hello, done) = ([2, 0, 0, 1, 7], [14, 0, 0, 0]);
+        let together = [record(&hello[..2]), record(&[&hello[2..], &done].concat())].concat();
+        assert_eq!(
+            separated(&together),
+            Some([record(&hello), record(&done)].concat())
+        );
+    }
 
     #[test]
     fn only_a_whole_bare_hello_is_completed_and_it_hashes_as_sent() {

@@ -12,7 +12,7 @@ use rustls::server::{ClientHello, ResolvesServerCert};
 use rustls::sign::CertifiedKey;
 use rustls::version::{TLS12, TLS13};
 use rustls::{DistinguishedName, ServerConfig, SupportedCipherSuite, SupportedProtocolVersion};
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio_rustls::TlsAcceptor;
 use tokio_rustls::server::TlsStream;
@@ -38,6 +38,8 @@ flags! {
         tls_private_key_file: Option<PathBuf> = "",
         /// A certificate for some host names, as `cert,key` or `cert,key:name,*.name`. Without names it serves those it holds. An IP address serves clients that call it and name no host.
         tls_sni_cert_key: Repeated<String> = "",
+        /// More host names and addresses for a serving certificate that pintle makes itself.
+        tls_san: Vec<String> = "",
         /// The oldest protocol to accept: VersionTLS12 or VersionTLS13.
         tls_min_version: String = "",
         /// The TLS 1.2 cipher suites to offer, by their IANA names. Only ECDHE suites with GCM or ChaCha20 are available.
@@ -133,17 +135,22 @@ impl ServerTls {
             return TlsAcceptor::from(config).accept(wrap(stream)).await;
         };
         stream.read_exact(&mut first[..length]).await?;
-        let mut outcome = Ok(());
-        let handshake = TlsAcceptor::from(config).accept_with(wrap(stream), |session| {
-            let read = session.read_tls(&mut &hello[..]);
-            outcome = read.and_then(|_| {
-                session
-                    .process_new_packets()
-                    .map(drop)
-                    .map_err(io::Error::other)
+        let (mut outcome, mut flight) = (Ok(()), Vec::new());
+        let mut handshake = TlsAcceptor::from(config).accept_with(wrap(stream), |session| {
+            outcome = session.read_tls(&mut &hello[..]).and_then(|_| {
+                session.process_new_packets().map_err(io::Error::other)?;
+                while session.wants_write() {
+                    session.write_tls(&mut flight)?;
+                }
+                Ok(())
             });
         });
         outcome?;
+        if let Some(stream) = handshake.get_mut() {
+            stream
+                .write_all(&bare_hello::separated(&flight).unwrap_or(flight))
+                .await?;
+        }
         handshake.await
     }
 

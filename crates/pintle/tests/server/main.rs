@@ -1,10 +1,13 @@
 //! The server as its users meet it, through the `kube` crate.
 
 mod bad_input;
+mod callouts;
 mod extensions;
 mod housekeeping;
+mod identity;
 mod library;
 mod objects;
+mod streams;
 mod subresources;
 mod support;
 mod watches;

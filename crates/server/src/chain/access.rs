@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use pintle_audit::{Arrival, Auditor, Trail};
-use pintle_auth::{Auth, Peer};
+use pintle_auth::{Auth, ClientChain};
 use pintle_flow::{Class, FlowControl, Permit};
 use pintle_metrics::Metrics;
 use pintle_request::{Notes, Origin, User};
@@ -52,7 +52,7 @@ impl Gatekeeper {
     }
 
     /// Sets a request's user to whoever sent it.
-    pub async fn authenticate(&self, call: &mut Call, peer: &Peer) -> Result<(), Status> {
+    pub async fn authenticate(&self, call: &mut Call, peer: &ClientChain) -> Result<(), Status> {
         let headers = &mut call.head.headers;
         let user = self
             .auth

@@ -1,6 +1,6 @@
 //! The metrics of authentication and authorization.
 
-use pintle_auth::Peer;
+use pintle_auth::ClientChain;
 use pintle_metrics::{Counter, Family, Histogram, Metrics};
 use pintle_request::{Decision, User};
 use pintle_value::time::Time;
@@ -49,7 +49,7 @@ impl Counters {
         }
     }
 
-    pub fn authenticated(&self, user: Option<&User>, peer: &Peer) {
+    pub fn authenticated(&self, user: Option<&User>, peer: &ClientChain) {
         self.attempts
             .with([if user.is_some() { "success" } else { "error" }])
             .inc();

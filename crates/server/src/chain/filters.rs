@@ -7,6 +7,7 @@
 use std::net::SocketAddr;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use futures_util::FutureExt;
@@ -15,12 +16,13 @@ use http::{Request, StatusCode, Version};
 use hyper::body::Incoming;
 use parking_lot::Mutex;
 use pintle_audit::Trail;
-use pintle_auth::Peer;
+use pintle_auth::ClientChain;
 use pintle_release::{Features, Gate};
-use pintle_request::{Origin, RequestInfo, User};
+use pintle_request::{BoxFuture, Origin, RequestInfo, User};
 use pintle_rest::reply::{self, Body, Response};
 use pintle_rest::{Api, Call, Documents, InitialEvents, LongQuery};
 use pintle_tasks::Tasks;
+use pintle_trace::{Trace, Traced, Tracer};
 use pintle_value::{Status, random, time};
 use tokio::sync::Notify;
 use tokio::time::Instant;
@@ -37,9 +39,11 @@ const MAX_AUDIT_ID_BYTES: usize = 64;
 pub(crate) struct Connection {
     pub peer: SocketAddr,
     /// The certificates that the client presented, and what has been made of them.
-    pub credentials: Peer,
+    pub credentials: ClientChain,
     /// Asks it to close once its requests are done.
     pub close: Notify,
+    /// Whether its client may stop reading without being dropped.
+    pub may_pause: Arc<AtomicBool>,
 }
 
 /// The filters, and what lies behind them.
@@ -50,6 +54,7 @@ pub(crate) struct FilterChain {
     pub api: Arc<Api>,
     pub documents: Documents,
     pub paths: Paths,
+    pub tracer: Option<Tracer>,
     pub tasks: Tasks,
     pub options: ServingOptions,
     pub features: Features,
@@ -68,10 +73,10 @@ impl FilterChain {
         let mut call = self.identify(connection, request);
         let ticket = self.observer.begin(&call.info);
         let is_preflight = self.headers.is_allowed_preflight(&call);
-        let mut trail = None;
+        let (mut trail, mut trace) = (None, None);
         let admitted = match Deadline::of(&call.info, self.options.request_timeout) {
             Ok(deadline) if !is_preflight => {
-                let admit = self.admit(&mut call, connection, &mut trail);
+                let admit = self.admit(&mut call, connection, &mut trail, &mut trace);
                 guarded(Some(deadline), admit).await.map(|()| deadline)
             }
             other => other,
@@ -81,11 +86,27 @@ impl FilterChain {
         let audited = trail.and_then(|trail| self.gatekeeper.audited(call.clone(), trail));
         let mut response = match admitted {
             _ if is_preflight => no_content(),
-            Ok(deadline) => self.answer(&call, deadline).await,
+            Ok(deadline) => match &trace {
+                None => self.answer(&call, deadline).await,
+                Some(trace) => self.answer_traced(&call, deadline, trace).await,
+            },
             Err(status) => reply::status(&call, &status),
         };
         if let Some(audited) = audited {
             audited.follow(&mut response);
+        }
+        if let Some(trace) = trace.filter(|trace| trace.is_sampled()) {
+            let (call, code) = (call.clone(), response.status().as_u16());
+            response
+                .body_mut()
+                .when_done(move |_| trace.finish(code, &call.notes));
+        }
+        if call.head.version != Version::HTTP_2 {
+            // What a container writes can wait for its reader, and holds nothing of the server's meanwhile.
+            let is_relayed = call.info.is_long_running()
+                && call.info.verb != "watch"
+                && response.status().as_u16() < 300;
+            connection.may_pause.store(is_relayed, Ordering::Relaxed);
         }
         call.discard_body().await;
         self.headers.add(&call, response.headers_mut());
@@ -130,6 +151,7 @@ impl FilterChain {
         call: &mut Call,
         connection: &Connection,
         trail: &mut Option<Trail>,
+        trace: &mut Option<Box<Trace>>,
     ) -> Result<(), Status> {
         if self.options.shutdown_send_retry_after && self.tasks.draining.is_cancelled() {
             return Err(Status::too_many_requests(
@@ -138,7 +160,33 @@ impl FilterChain {
             ));
         }
         let gatekeeper = &self.gatekeeper;
+        let traced = self
+            .tracer
+            .as_ref()
+            .map(|tracer| (tracer, std::time::Instant::now()));
         let authenticated = gatekeeper.authenticate(call, &connection.credentials).await;
+        *trace = traced.map(|(tracer, began)| {
+            let Call {
+                head,
+                info,
+                user,
+                peer,
+                audit_id,
+                notes,
+                ..
+            } = &*call;
+            Box::new(tracer.begin(
+                Traced {
+                    head,
+                    info,
+                    user,
+                    peer: *peer,
+                    audit_id,
+                    began,
+                },
+                notes,
+            ))
+        });
         // Whoever has no name gets one request for each HTTP/2 connection, which is dear to keep open.
         let is_nameless = authenticated.is_err()
             || call.user.name == User::ANONYMOUS
@@ -154,6 +202,19 @@ impl FilterChain {
         authenticated?;
         gatekeeper.record_arrival(call, trail.as_ref()).await?;
         gatekeeper.impersonate(call, trail.as_mut()).await
+    }
+
+    /// Boxed, so that a server without tracing has no room for it in each request.
+    fn answer_traced<'a>(
+        &'a self,
+        call: &'a Arc<Call>,
+        deadline: Deadline,
+        trace: &Trace,
+    ) -> BoxFuture<'a, Response> {
+        Box::pin(pintle_net::with_trace_headers(
+            trace.headers.clone(),
+            self.answer(call, deadline),
+        ))
     }
 
     /// Answers a request whose user is known, in its turn.

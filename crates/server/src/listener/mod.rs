@@ -6,7 +6,7 @@ mod targets;
 
 use std::convert::Infallible;
 use std::io;
-use std::net::SocketAddr;
+use std::net::{Ipv6Addr, SocketAddr};
 use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
@@ -16,7 +16,7 @@ use std::time::Duration;
 use hyper::server::conn::{http1, http2};
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
-use pintle_auth::Peer;
+use pintle_auth::ClientChain;
 use pintle_net::ServerTls;
 use pintle_tasks::Tasks;
 use socket2::{SockRef, TcpKeepalive};
@@ -51,13 +51,21 @@ pub(crate) struct Listener {
     pub options: ServingOptions,
 }
 
-/// Opens the port.
-pub(crate) fn bind(address: SocketAddr, options: &ServingOptions) -> io::Result<TcpListener> {
-    let socket = if address.is_ipv4() {
-        TcpSocket::new_v4()
-    } else {
-        TcpSocket::new_v6()
-    }?;
+/// Opens the port. As in Go, either family's unspecified address stands for both, where the host has both.
+pub(crate) fn bind(mut address: SocketAddr, options: &ServingOptions) -> io::Result<TcpListener> {
+    let for_both = |socket: TcpSocket| SockRef::from(&socket).set_only_v6(false).map(|()| socket);
+    let socket = match address
+        .ip()
+        .is_unspecified()
+        .then(|| TcpSocket::new_v6().and_then(for_both))
+    {
+        Some(Ok(socket)) => {
+            address.set_ip(Ipv6Addr::UNSPECIFIED.into());
+            socket
+        }
+        _ if address.is_ipv4() => TcpSocket::new_v4()?,
+        _ => TcpSocket::new_v6()?,
+    };
     #[cfg(unix)]
     {
         socket.set_reuseaddr(true)?;
@@ -98,9 +106,11 @@ impl Listener {
 
     async fn serve(self: Arc<Self>, stream: TcpStream, peer: SocketAddr) {
         let _ = stream.set_nodelay(true);
+        let may_pause = Arc::<AtomicBool>::default();
         let handshake = Box::pin(tokio::time::timeout(
             HANDSHAKE_TIMEOUT,
-            self.tls.accept(stream, StallGuard::new),
+            self.tls
+                .accept(stream, |stream| StallGuard::new(stream, may_pause.clone())),
         ));
         let stream = match handshake
             .await
@@ -113,8 +123,9 @@ impl Listener {
         let is_http2 = session.alpn_protocol() == Some(b"h2");
         let connection = Arc::new(Connection {
             peer: SocketAddr::new(peer.ip().to_canonical(), peer.port()),
-            credentials: Peer::new(session.peer_certificates()),
+            credentials: ClientChain::new(session.peer_certificates()),
             close: Notify::new(),
+            may_pause,
         });
         // The flag says that a request has come since it was last looked at.
         let shared = Arc::new((

@@ -2,6 +2,8 @@
 
 use std::io::{self, IoSlice};
 use std::pin::Pin;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::task::{Context, Poll};
 use std::time::Duration;
 
@@ -16,13 +18,16 @@ const STALL_TIMEOUT: Duration = Duration::from_secs(60);
 pub(crate) struct StallGuard {
     stream: TcpStream,
     stalled: Option<Pin<Box<Sleep>>>,
+    /// While it is set, the client may pause for as long as it likes.
+    may_pause: Arc<AtomicBool>,
 }
 
 impl StallGuard {
-    pub fn new(stream: TcpStream) -> StallGuard {
+    pub fn new(stream: TcpStream, may_pause: Arc<AtomicBool>) -> StallGuard {
         StallGuard {
             stream,
             stalled: None,
+            may_pause,
         }
     }
 
@@ -31,7 +36,7 @@ impl StallGuard {
         context: &mut Context<'_>,
         written: Poll<io::Result<usize>>,
     ) -> Poll<io::Result<usize>> {
-        if written.is_ready() {
+        if written.is_ready() || self.may_pause.load(Ordering::Relaxed) {
             self.stalled = None;
             return written;
         }

@@ -4,26 +4,25 @@ use std::time::{Duration, Instant};
 
 use pintle_admission::Attributes;
 use pintle_cel::{AdmissionInputs, Env};
-use pintle_net::{CallError, Shape, decode_base64};
+use pintle_net::{CallError, JsonShape, decode_base64};
 use pintle_value::{Status, Str, Value, json, names, random, value};
 
-use super::Phase;
-use super::reporting::{FailureLog, Outcome};
-use crate::Plugins;
 use crate::caller::{Caller, Credentials};
 use crate::conditions::{Conditions, with_decisions};
 use crate::matching::Criteria;
+use crate::plugins::Plugins;
+use crate::reporting::{FailureLog, Outcome, Phase};
 use crate::review::Subject;
 use crate::services::Services;
 
-const RESPONSE: Shape = Shape::Object(&[
-    ("uid", Shape::Text),
-    ("allowed", Shape::Flag),
-    ("status", Shape::STATUS),
-    ("patch", Shape::Bytes),
-    ("patchType", Shape::Text),
-    ("auditAnnotations", Shape::Map(&Shape::Text)),
-    ("warnings", Shape::List(&Shape::Text)),
+const RESPONSE: JsonShape = JsonShape::Object(&[
+    ("uid", JsonShape::Text),
+    ("allowed", JsonShape::Flag),
+    ("status", JsonShape::STATUS),
+    ("patch", JsonShape::Bytes),
+    ("patchType", JsonShape::Text),
+    ("auditAnnotations", JsonShape::Map(&JsonShape::Text)),
+    ("warnings", JsonShape::List(&JsonShape::Text)),
 ]);
 
 pub(super) struct Hook {
@@ -261,7 +260,7 @@ fn read_patch(response: &Value, phase: Phase, is_strict: bool) -> Result<Option<
     let operations = json::parse_reply(&patch).map_err(|error| error.to_string());
     let operations = operations
         .and_then(|operations| {
-            Shape::List(&Shape::Object(&[]))
+            JsonShape::List(&JsonShape::Object(&[]))
                 .check(&operations)
                 .map(|()| operations)
         })

@@ -1,7 +1,6 @@
 //! The MutatingAdmissionWebhook and ValidatingAdmissionWebhook plugins.
 
 mod hook;
-mod reporting;
 
 use std::sync::Arc;
 
@@ -12,18 +11,12 @@ use pintle_request::Notes;
 use pintle_value::{Status, Value, value};
 
 use self::hook::Hook;
-pub(crate) use self::reporting::WebhookMetrics;
-use crate::Plugins;
 use crate::caller::Credentials;
 use crate::matching::REGISTRATION;
+use crate::plugins::Plugins;
 use crate::reinvocation::{Mutator, Reinvocation};
+use crate::reporting::Phase;
 use crate::review::{Subject, restore};
-
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Phase {
-    Mutating,
-    Validating,
-}
 
 /// Each configuration's revision and webhooks, in the order of their names.
 type Configurations = Vec<(Revision, Arc<[Hook]>)>;

@@ -9,8 +9,8 @@ use pintle_resource::Resource;
 use pintle_value::{Status, Value};
 
 use super::compiled::Policy;
-use crate::Plugins;
 use crate::matching::{Criteria, REGISTRATION, is_namespace};
+use crate::plugins::Plugins;
 
 pub(crate) struct Policies {
     pub(super) plugins: Plugins,

@@ -3,7 +3,7 @@
 use pintle_value::selector::LabelSelector;
 use pintle_value::{Status, Value};
 
-use crate::Plugins;
+use crate::plugins::Plugins;
 
 /// The policy runs once for each of these. Without parameters that is once, with null.
 pub(super) async fn collect(

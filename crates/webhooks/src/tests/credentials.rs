@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use pintle_kinds::Catalog;
-use pintle_net::Shape;
+use pintle_net::JsonShape;
 use pintle_peers::{Authority, Listen, Peer, Question, answer_json};
 use pintle_registry::Registry;
 use pintle_value::{Value, value};
@@ -88,7 +88,7 @@ impl Webhook {
             Duration::from_secs(60),
         );
         let shown = caller
-            .call(&Value::object(), &Shape::Any)
+            .call(&Value::object(), &JsonShape::Any)
             .await
             .map_err(|error| error.to_string())?;
         Ok(shown["shown"].text().into())

@@ -39,8 +39,9 @@ fn only_v1_answers_must_repeat_the_uid() {
             value!({"apiVersion": version, "kind": "AdmissionReview", "request": {"uid": "1"}});
         let answer =
             value!({"apiVersion": version, "kind": "AdmissionReview", "response": {"uid": "2"}});
-        let accepts =
-            |answer: &Value| caller::response_to(&review, answer, &pintle_net::Shape::Any).is_ok();
+        let accepts = |answer: &Value| {
+            caller::response_to(&review, answer, &pintle_net::JsonShape::Any).is_ok()
+        };
         assert_eq!(accepts(&answer), is_accepted);
         assert_eq!(accepts(&value!({"response": {"uid": "1"}})), is_accepted);
         assert!(!accepts(

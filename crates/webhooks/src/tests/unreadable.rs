@@ -11,12 +11,12 @@ use pintle_resource::Resource;
 use pintle_value::{NULL, Status, Value};
 
 use crate::matching::REGISTRATION;
-use crate::{Directory, Plugins, Services};
+use crate::{Plugins, ServedKinds, Services};
 
 /// A server with no other versions, no parameters and no permissions.
 struct Bare;
 
-impl Directory for Bare {
+impl ServedKinds for Bare {
     fn equivalents(&self, _: &Resource) -> Vec<Arc<Resource>> {
         Vec::new()
     }

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use bytes::Bytes;
 use http::Request;
 use http::header::AUTHORIZATION;
-use pintle_net::Shape::{self, Map, Object, Text};
+use pintle_net::JsonShape::{self, Map, Object, Text};
 use pintle_net::{Client, Endpoint};
 use pintle_value::time::Time;
 use pintle_value::{Value, json};
@@ -18,7 +18,7 @@ const UNKNOWN_PAUSE: Duration = Duration::from_secs(1);
 const STALE_PAUSE: Duration = Duration::from_secs(60);
 /// How far the provider's clock may be ahead.
 const SKEW_SECONDS: i64 = 60;
-const CLAIMS: Shape = Object(&[
+const CLAIMS: JsonShape = Object(&[
     ("sub", Text),
     ("nonce", Text),
     ("at_hash", Text),
@@ -43,7 +43,7 @@ pub(super) struct Provider {
 }
 
 /// The issuer that a token claims. Google leaves the scheme out.
-pub(in crate::authn) fn issuer_of<'a>(jwt: &'a Jwt<'_>) -> &'a str {
+pub(crate) fn issuer_of<'a>(jwt: &'a Jwt<'_>) -> &'a str {
     match jwt.issuer() {
         "accounts.google.com" => "https://accounts.google.com",
         issuer => issuer,

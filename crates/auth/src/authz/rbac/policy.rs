@@ -8,7 +8,7 @@ use pintle_registry::{Object, Table, Track};
 use pintle_request::User;
 use pintle_value::{Str, Value, format_str};
 
-use super::Rule;
+use super::rule::Rule;
 
 /// By namespace; the empty one holds what is cluster-wide.
 #[derive(Default)]

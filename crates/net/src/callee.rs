@@ -10,20 +10,20 @@ use pintle_value::{Value, json};
 
 use crate::client::Client;
 use crate::endpoint::Endpoint;
-use crate::error::{CallError, Stage};
-use crate::shape::Shape;
+use crate::error::{CallError, CallStage};
+use crate::shape::JsonShape;
 
 const REVIEW_ATTEMPTS: u32 = 5;
-const ENVELOPE: Shape = Shape::Object(&[
-    ("apiVersion", Shape::Text),
-    ("kind", Shape::Text),
-    ("metadata", Shape::Object(&[])),
-    ("spec", Shape::Object(&[])),
+const ENVELOPE: JsonShape = JsonShape::Object(&[
+    ("apiVersion", JsonShape::Text),
+    ("kind", JsonShape::Text),
+    ("metadata", JsonShape::Object(&[])),
+    ("spec", JsonShape::Object(&[])),
 ]);
 
 /// A URL, and a client with the credentials for it.
 #[derive(Clone)]
-pub struct Remote {
+pub struct Callee {
     /// The client.
     pub client: Client,
     /// The server.
@@ -35,7 +35,7 @@ pub struct Remote {
     is_failing: Arc<AtomicBool>,
 }
 
-impl Remote {
+impl Callee {
     pub(crate) fn new(client: Client, endpoint: Endpoint, path: Uri) -> Self {
         Self {
             client,
@@ -68,7 +68,7 @@ impl Remote {
                         || reply.retry_after().is_some(),
                 ),
                 Err(error) => {
-                    let may_pass = error.stage == Stage::Reset;
+                    let may_pass = error.stage == CallStage::Reset;
                     (error, may_pass)
                 }
             };
@@ -86,7 +86,7 @@ impl Remote {
     pub async fn review(
         &self,
         review: &Value,
-        status: &Shape,
+        status: &JsonShape,
         limit: Duration,
     ) -> Result<Value, CallError> {
         let (answer, kind) = (self.ask(review, status, limit).await, review.kind());
@@ -104,7 +104,7 @@ impl Remote {
     async fn ask(
         &self,
         review: &Value,
-        status: &Shape,
+        status: &JsonShape,
         limit: Duration,
     ) -> Result<Value, CallError> {
         let post = self.post(json::to_vec(review).into(), limit, REVIEW_ATTEMPTS);
@@ -127,6 +127,6 @@ impl Remote {
     }
 
     fn bad_reply(&self, problem: impl std::fmt::Display) -> CallError {
-        CallError::new(Stage::Reply, &self.endpoint, problem)
+        CallError::new(CallStage::Reply, &self.endpoint, problem)
     }
 }

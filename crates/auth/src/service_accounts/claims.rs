@@ -1,24 +1,21 @@
-//! Tokens that expire, and that end with the objects they are bound to.
+//! What a token says: its user, its times, and the objects with which it ends.
 
 use std::sync::Arc;
 
-use pintle_net::Shape::{self, Object, Text};
+use pintle_net::JsonShape::{self, Object, Text};
 use pintle_registry::Table;
 use pintle_release::{Features, Gate};
-use pintle_request::{Notes, User};
+use pintle_request::User;
 use pintle_value::time::Time;
 use pintle_value::{Str, Value, format_str};
 
-use super::ServiceAccounts;
-use crate::identity::{
-    CREDENTIAL_ID, Identification, Identified, authenticated, intersection, user_of_account,
-};
+use crate::identity::{CREDENTIAL_ID, authenticated, user_of_account};
 use crate::jose;
 
 /// Allowed for clocks that differ, and for a pod to finish after its deletion is due.
-const LEEWAY_SECONDS: i64 = 60;
-const REFERENCE: Shape = Object(&[("name", Text), ("uid", Text)]);
-const PRIVATE_CLAIMS: Shape = Object(&[
+pub(super) const LEEWAY_SECONDS: i64 = 60;
+const REFERENCE: JsonShape = Object(&[("name", Text), ("uid", Text)]);
+const PRIVATE_CLAIMS: JsonShape = Object(&[
     ("namespace", Text),
     ("serviceaccount", REFERENCE),
     ("pod", REFERENCE),
@@ -28,20 +25,20 @@ const PRIVATE_CLAIMS: Shape = Object(&[
 
 /// What a token with a good signature says.
 pub(super) struct Claims {
-    user: Arc<User>,
-    audiences: Vec<Str>,
-    not_before: i64,
-    expires: i64,
-    stale_after: Option<i64>,
-    namespace: Str,
-    account: Binding,
-    secret: Option<Binding>,
-    pod: Option<Binding>,
-    node: Option<Binding>,
+    pub user: Arc<User>,
+    pub audiences: Vec<Str>,
+    pub not_before: i64,
+    pub expires: i64,
+    pub stale_after: Option<i64>,
+    pub namespace: Str,
+    pub account: Binding,
+    pub secret: Option<Binding>,
+    pub pod: Option<Binding>,
+    pub node: Option<Binding>,
 }
 
-struct Binding {
-    name: Str,
+pub(super) struct Binding {
+    pub name: Str,
     uid: Str,
 }
 
@@ -114,66 +111,8 @@ impl Claims {
     }
 }
 
-impl ServiceAccounts {
-    pub(super) async fn accept(
-        &self,
-        claims: &Claims,
-        wanted: &[Str],
-        notes: &Notes,
-    ) -> Identification {
-        let now = Time::now().unix();
-        if now - LEEWAY_SECONDS > claims.expires {
-            return Err("the service account token has expired".into());
-        }
-        if now + LEEWAY_SECONDS < claims.not_before {
-            return Err("the service account token is not valid yet".into());
-        }
-        let audiences = intersection(
-            if claims.audiences.is_empty() {
-                &self.audiences
-            } else {
-                &claims.audiences
-            },
-            wanted,
-        )?;
-        let namespace = claims.namespace.as_str();
-        let bindings = [
-            (&self.accounts, namespace, Some(&claims.account)),
-            (&self.secrets, namespace, claims.secret.as_ref()),
-            (&self.pods, namespace, claims.pod.as_ref()),
-            (&self.nodes, "", claims.node.as_ref()),
-        ];
-        for (table, namespace, binding) in bindings {
-            let Some(binding) = binding.filter(|binding| !binding.holds(table, namespace, now))
-            else {
-                continue;
-            };
-            // Another server may have created the object a moment ago.
-            if table.sync().await.is_err() || !binding.holds(table, namespace, now) {
-                return Err(format!(
-                    "the token's {} {:?} has been deleted",
-                    table.resource().kind,
-                    binding.name
-                ));
-            }
-        }
-        if let Some(stale_after) = claims.stale_after.filter(|&stale_after| now > stale_after) {
-            let detail = format_args!(
-                "subject: {}, seconds after warning threshold: {}",
-                claims.user.name,
-                now - stale_after
-            );
-            notes.annotate("authentication.k8s.io/stale-token", detail);
-        }
-        Ok(Identified {
-            user: claims.user.clone(),
-            audiences,
-        })
-    }
-}
-
 impl Binding {
-    fn holds(&self, table: &Table, namespace: &str, now: i64) -> bool {
+    pub fn holds(&self, table: &Table, namespace: &str, now: i64) -> bool {
         let Some(object) = table.stored(namespace, &self.name) else {
             return false;
         };

@@ -67,7 +67,7 @@ impl Checks {
         }
     }
 
-    pub(super) fn note_failure(
+    pub(crate) fn note_failure(
         &self,
         [policy, binding]: [&str; 2],
         action: &str,
@@ -85,7 +85,7 @@ impl Checks {
         );
     }
 
-    pub(super) fn note_mutation(
+    pub(crate) fn note_mutation(
         &self,
         [policy, binding]: [&str; 2],
         is_error: bool,

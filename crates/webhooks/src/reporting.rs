@@ -5,16 +5,20 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use pintle_admission::Operation;
 use pintle_metrics::{Counter, Family, Histogram, LATENCY_BUCKETS, Metrics};
-use pintle_net::{CallError, Stage};
+use pintle_net::{CallError, CallStage};
 use pintle_value::Status;
 
-use super::Phase;
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Phase {
+    Mutating,
+    Validating,
+}
 
 /// How long the same failure stays out of the log.
 const QUIET: Duration = Duration::from_secs(30);
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Outcome {
+pub(crate) enum Outcome {
     Allowed,
     Denied,
     FailedOpen,
@@ -55,7 +59,7 @@ impl WebhookMetrics {
         }
     }
 
-    pub(super) fn observe(
+    pub(crate) fn observe(
         &self,
         name: &str,
         phase: Phase,
@@ -104,10 +108,10 @@ impl WebhookMetrics {
 
 /// The run of failures that one webhook is in.
 #[derive(Default)]
-pub(super) struct FailureLog(Mutex<Option<Run>>);
+pub(crate) struct FailureLog(Mutex<Option<Run>>);
 
 struct Run {
-    stage: Stage,
+    stage: CallStage,
     logged: Instant,
     /// Failures since then.
     unlogged: u64,
