@@ -102,7 +102,7 @@ flags! {
         /// Where apiserver.crt and apiserver.key are, or are made, when no --tls-cert-file is given.
         /// By default it is `pki` in the data directory, or else /var/run/kubernetes.
         cert_dir: Option<PathBuf> = "",
-        /// How much to log: 3 adds failed connections and other details, and 6 a line for each request.
+        /// How much to log: 3 adds failed connections, and a line for each request.
         v: u32 = "0",
         /// The form of log lines: text or json.
         logging_format: String = "text",

@@ -15,7 +15,7 @@ use crate::settings::{Settings, flags_of};
 use crate::{Outcome, kubeconfig, print};
 
 /// Flags that a later start must not lose by accident, each with what would happen.
-const GUARDED: [(&str, &str); 13] = [
+const GUARDED: [(&str, &str); 20] = [
     ("etcd-servers", "another store would be served"),
     ("etcd-prefix", "another store would be served"),
     (
@@ -31,6 +31,28 @@ const GUARDED: [(&str, &str); 13] = [
     (
         "service-account-signing-key-file",
         "every token would be void",
+    ),
+    (
+        "anonymous-auth",
+        "requests without credentials would be let in",
+    ),
+    (
+        "authentication-config",
+        "its limits on who gets in would be gone",
+    ),
+    (
+        "authorization-webhook-config-file",
+        "its webhook would deny nothing",
+    ),
+    (
+        "kubelet-certificate-authority",
+        "kubelets would not be verified",
+    ),
+    ("backup-dir", "no backup would be taken"),
+    ("audit-log-path", "the audit log would end"),
+    (
+        "audit-webhook-config-file",
+        "its webhook would get no events",
     ),
     ("authorization-config", "its authorizers would deny nothing"),
     (

@@ -190,6 +190,16 @@ fn faulty_objects_are_refused() {
             &["spec: Invalid value: \"integer\": failed rule: self > 1"],
         ),
         (
+            "{type: number, x-kubernetes-validations: [{rule: self > 1.0}]}",
+            "1",
+            &["spec: Invalid value: \"number\": failed rule"],
+        ),
+        (
+            "{x-kubernetes-int-or-string: true, x-kubernetes-validations: [{rule: 'false'}]}",
+            "a",
+            &["spec: Invalid value: \"\": failed rule"],
+        ),
+        (
             "{type: integer, x-kubernetes-validations: [{rule: self > 1}]}",
             "a",
             &["must be of type integer", "rules were not checked"],

@@ -5,18 +5,20 @@
 mod builtin;
 mod custom;
 mod operations;
+mod parts;
 mod paths;
 mod protobuf;
 #[cfg(test)]
 mod tests;
 
 use std::collections::BTreeMap;
-use std::io::{self, Write};
 
 use pintle_descriptions::Descriptions;
 use pintle_release::Features;
 use pintle_resource::Resource;
 use pintle_value::{Str, Value, json, value};
+
+pub use self::parts::{Part, assemble};
 
 /// The forms that a document can take.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -142,58 +144,6 @@ impl Document {
         }
         schema
     }
-
-    /// Writes the document out, an entry at a time.
-    pub fn write(self, out: &mut dyn Write) -> io::Result<()> {
-        let info =
-            value!({"title": "Kubernetes", "version": (self.features.release().to_string())});
-        let schemes = value!({
-            "BearerToken": {
-                "type": "apiKey",
-                "name": "authorization",
-                "in": "header",
-                "description": "A bearer token.",
-            },
-        });
-        let Document {
-            paths,
-            definitions,
-            parameters,
-            ..
-        } = self;
-        match self.format {
-            Format::V2Protobuf => {
-                protobuf::write_document(&info, &schemes, paths, definitions, parameters, out)
-            }
-            Format::V2 => {
-                write!(out, r#"{{"swagger":"2.0","info":{info}"#)?;
-                write!(out, r#","securityDefinitions":{schemes}"#)?;
-                out.write_all(br#","security":[{"BearerToken":[]}]"#)?;
-                write_section("paths", paths, out)?;
-                write_section("definitions", definitions, out)?;
-                write_section("parameters", parameters, out)?;
-                out.write_all(b"}")
-            }
-            Format::V3 => {
-                write!(out, r#"{{"openapi":"3.0.0","info":{info}"#)?;
-                write_section("paths", paths, out)?;
-                write!(out, r#","components":{{"securitySchemes":{schemes}"#)?;
-                write_section("schemas", definitions, out)?;
-                out.write_all(b"}}")
-            }
-        }
-    }
-}
-
-/// Writes `,"name":{...}`.
-fn write_section(name: &str, section: Section, out: &mut dyn Write) -> io::Result<()> {
-    write!(out, r#","{name}":{{"#)?;
-    for (index, (key, encoded)) in section.into_iter().enumerate() {
-        let comma = if index > 0 { "," } else { "" };
-        write!(out, "{comma}{}:", Value::from(key))?;
-        out.write_all(&encoded)?;
-    }
-    out.write_all(b"}")
 }
 
 fn group_version_kind(api_version: &str, kind: &str) -> Value {

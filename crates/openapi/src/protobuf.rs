@@ -1,11 +1,7 @@
 //! Swagger 2.0 in the protobuf of gnostic's `OpenAPIv2.proto`, which kubectl validates manifests against.
 
-use std::io::{self, Write};
-
-use pintle_schema::protobuf::wire::{put_bytes, put_double, put_header, put_int};
-use pintle_value::Value;
-
-use crate::Section;
+use pintle_schema::protobuf::wire::{put_bytes, put_double, put_header, put_int, put_message};
+use pintle_value::{Value, json};
 
 /// How a JSON value becomes a field.
 enum As {
@@ -30,16 +26,21 @@ const TEXTS: As = As::Each(&As::Text);
 const SCHEMA: As = As::Message(schema);
 const OPERATION: As = As::Message(operation);
 const PARAMETERS: As = As::Each(&As::Message(parameter_or_reference));
-const EXTENSIONS: As = As::Named(&As::Yaml);
+const EXTENSIONS: As = As::Yaml;
 
-pub(crate) fn write_document(
-    info: &Value,
-    schemes: &Value,
-    paths: Section,
-    definitions: Section,
-    parameters: Section,
-    out: &mut dyn Write,
-) -> io::Result<()> {
+/// The field numbers of paths, definitions and parameters, and of an entry in each.
+const SECTIONS: [(u32, u32); 3] = [(8, 2), (9, 1), (10, 1)];
+
+/// What comes before a value of this size in a section.
+pub(crate) fn entry_head(section: usize, name: &str, size: usize) -> Vec<u8> {
+    let (mut head, mut inner) = (Vec::new(), delimited(1, name.as_bytes()));
+    put_header(2, size, &mut inner);
+    put_header(SECTIONS[section].1, inner.len() + size, &mut head);
+    [head, inner].concat()
+}
+
+/// What comes before each section, and after the last.
+pub(crate) fn frame(info: &Value, schemes: &Value, sizes: [usize; 3]) -> [Vec<u8>; 4] {
     const API_KEY: Layout = &[
         ("type", 1, As::Text),
         ("name", 2, As::Text),
@@ -47,29 +48,22 @@ pub(crate) fn write_document(
         ("description", 4, As::Text),
     ];
     const INFO: Layout = &[("title", 1, As::Text), ("version", 2, As::Text)];
-    out.write_all(&delimited(1, b"2.0"))?;
-    out.write_all(&delimited(2, &message(INFO, info)))?;
-    for (number, entry_number, section) in [(8, 2, paths), (9, 1, definitions), (10, 1, parameters)]
-    {
-        let entries: Vec<_> = section
-            .into_iter()
-            .map(|(name, value)| delimited(entry_number, &named(&name, &delimited(2, &value))))
-            .collect();
-        let mut header = Vec::new();
-        put_header(number, entries.iter().map(Vec::len).sum(), &mut header);
-        out.write_all(&header)?;
-        entries.iter().try_for_each(|entry| out.write_all(entry))?;
+    let mut texts: [Vec<u8>; 4] = Default::default();
+    put_bytes(1, "2.0", &mut texts[0]);
+    put_bytes(2, message(INFO, info), &mut texts[0]);
+    for ((text, (number, _)), size) in texts.iter_mut().zip(SECTIONS).zip(sizes) {
+        put_header(number, size, text);
     }
     for (name, scheme) in schemes.fields().iter() {
         let requirement = named(name, &delimited(2, &[]));
-        out.write_all(&delimited(12, &delimited(1, &requirement)))?;
+        put_bytes(12, delimited(1, &requirement), &mut texts[3]);
         let definition = named(
             name,
             &delimited(2, &delimited(2, &message(API_KEY, scheme))),
         );
-        out.write_all(&delimited(13, &delimited(1, &definition)))?;
+        put_bytes(13, delimited(1, &definition), &mut texts[3]);
     }
-    Ok(())
+    texts
 }
 
 pub(crate) fn schema(schema: &Value) -> Vec<u8> {
@@ -199,50 +193,53 @@ fn message(layout: Layout, object: &Value) -> Vec<u8> {
     let mut out = Vec::new();
     for (key, number, form) in layout {
         if *key == "x-" {
-            let extensions = object
-                .fields()
-                .iter()
-                .filter(|(name, _)| name.starts_with(key))
-                .map(|(name, value)| (name, value.clone()));
-            out.extend(field(*number, form, &Value::Object(extensions.collect())));
+            let all = object.fields().iter();
+            for (name, value) in all.filter(|(name, _)| name.starts_with(key)) {
+                put_named(*number, name, form, value, &mut out);
+            }
         } else if let Some(value) = object.get(key) {
-            out.extend(field(*number, form, value));
+            put_field(*number, form, value, &mut out);
         }
     }
     out
 }
 
 fn field(number: u32, form: &As, value: &Value) -> Vec<u8> {
-    let written = |put: &dyn Fn(&mut Vec<u8>)| {
-        let mut out = Vec::new();
-        put(&mut out);
-        out
-    };
+    let mut out = Vec::new();
+    put_field(number, form, value, &mut out);
+    out
+}
+
+fn put_field(number: u32, form: &As, value: &Value, out: &mut Vec<u8>) {
     match form {
-        As::Text => delimited(number, value.text().as_bytes()),
-        As::Integer => written(&|out| {
-            put_int(
-                number,
-                value.as_i64().unwrap_or(value.is_true().into()),
-                out,
-            )
-        }),
-        As::Double => written(&|out| put_double(number, value.as_f64().unwrap_or(0.0), out)),
-        As::Yaml => delimited(number, &delimited(2, value.to_string().as_bytes())),
-        As::Message(encode) => delimited(number, &encode(value)),
-        As::Each(form) => value
-            .items()
-            .iter()
-            .flat_map(|item| field(number, form, item))
-            .collect(),
-        As::Wrapped(form) => delimited(number, &field(1, form, value)),
-        As::Named(form) => value
-            .fields()
-            .iter()
-            .map(|(name, value)| delimited(number, &named(name, &field(2, form, value))))
-            .collect::<Vec<_>>()
-            .concat(),
+        As::Text => put_bytes(number, value.text(), out),
+        As::Integer => put_int(
+            number,
+            value.as_i64().unwrap_or(value.is_true().into()),
+            out,
+        ),
+        As::Double => put_double(number, value.as_f64().unwrap_or(0.0), out),
+        As::Yaml => put_message(number, out, |out| put_bytes(2, json::to_vec(value), out)),
+        As::Message(encode) => put_bytes(number, encode(value), out),
+        As::Each(form) => {
+            for item in value.items() {
+                put_field(number, form, item, out);
+            }
+        }
+        As::Wrapped(form) => put_message(number, out, |out| put_field(1, form, value, out)),
+        As::Named(form) => {
+            for (name, value) in value.fields().iter() {
+                put_named(number, name, form, value, out);
+            }
+        }
     }
+}
+
+fn put_named(number: u32, name: &str, form: &As, value: &Value, out: &mut Vec<u8>) {
+    put_message(number, out, |out| {
+        put_bytes(1, name, out);
+        put_field(2, form, value, out);
+    });
 }
 
 fn named(name: &str, value_field: &[u8]) -> Vec<u8> {

@@ -1,7 +1,10 @@
+use std::io::Read;
+
+use flate2::read::GzDecoder;
 use pintle_crd::Definition;
 use pintle_value::{Value, json, value};
 
-use super::{Document, Format};
+use super::{Document, Format, assemble};
 
 fn document(format: Format) -> Vec<u8> {
     let spec = value!({
@@ -29,12 +32,16 @@ fn document(format: Format) -> Vec<u8> {
     });
     let mut document = Document::new(format, Default::default(), vec!["v1".into()]);
     document.add_builtin(&pintle_crd::definitions(Default::default()));
+    let base = document.take(None).unwrap();
     document.add_custom(
         &Definition::new(&crd, Box::new(Value::object), Default::default()).stored(),
         &crd,
     );
     let mut bytes = Vec::new();
-    document.write(&mut bytes).unwrap();
+    let parts = [&base, &document.take(Some(&base)).unwrap()];
+    GzDecoder::new(&assemble(format, Default::default(), &parts)[..])
+        .read_to_end(&mut bytes)
+        .unwrap();
     bytes
 }
 
@@ -57,7 +64,11 @@ fn assert_references_resolve(document: &Value, part: &Value) {
 
 #[test]
 fn v3_says_everything_and_v2_what_it_can() {
-    let [v2, v3] = [Format::V2, Format::V3].map(|format| json::parse(&document(format)).unwrap());
+    let [v2, v3] = [Format::V2, Format::V3].map(|format| {
+        let parsed = json::parse_guided(&document(format), ()).unwrap();
+        assert!(parsed.duplicates.is_empty(), "{:?}", parsed.duplicates);
+        parsed.value
+    });
     assert_references_resolve(&v2, &v2);
     assert_references_resolve(&v3, &v3);
     let spec =

@@ -7,6 +7,7 @@
 //! `lastProbeTime: null`), quantities and times are canonical, and inline structs are flattened.
 //! Decoding produces that form, and [`normalize`] restores it after an edit, so equality is structural.
 
+mod bytes;
 pub mod json;
 
 mod model;

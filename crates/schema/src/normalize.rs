@@ -4,18 +4,11 @@ use std::borrow::Cow;
 use std::fmt;
 
 use base64::Engine;
-use base64::alphabet::STANDARD;
-use base64::engine::{GeneralPurpose, GeneralPurposeConfig};
 use pintle_value::time::Time;
 use pintle_value::{Map, Str, Value, json, quantity};
 
+use crate::bytes::BASE64;
 use crate::{Schema, Shape, Struct};
-
-/// Go's standard base64, which ignores the unused bits of the last character.
-pub(crate) const BASE64: GeneralPurpose = GeneralPurpose::new(
-    &STANDARD,
-    GeneralPurposeConfig::new().with_decode_allow_trailing_bits(true),
-);
 
 /// How many unknown fields are reported.
 const MAX_UNKNOWN: usize = 100;
@@ -242,7 +235,13 @@ fn scalar(shape: &Shape, value: &Value) -> Outcome {
             Time::parse_micro(text).map_err(DecodeError::new)?,
             shape,
         )),
-        (Shape::Bytes, Value::String(text)) => respelt(BASE64.encode(decode_base64(text)?).into()),
+        (Shape::Bytes, Value::String(text)) => {
+            let bytes = decode_base64(text)?;
+            // Without line breaks, only the last group can have another spelling.
+            let last = BASE64.encode(&bytes[bytes.len() / 3 * 3..]);
+            let is_normal = text.len() == bytes.len().div_ceil(3) * 4 && text.ends_with(&last);
+            Ok((!is_normal).then(|| BASE64.encode(bytes).into()))
+        }
         (Shape::Bytes, Value::Array(items)) => {
             let bytes: Option<Vec<u8>> = items
                 .iter()

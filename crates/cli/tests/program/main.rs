@@ -5,6 +5,7 @@ mod access;
 mod backups;
 mod data_directory;
 mod etcd;
+mod manual;
 mod questions;
 mod serving;
 mod support;

@@ -54,6 +54,21 @@ pub(crate) enum Type {
     Object,
 }
 
+impl Type {
+    /// What the schema has as its `type`.
+    fn declared(self) -> &'static str {
+        match self {
+            Type::Any | Type::IntOrString => "",
+            Type::Boolean => "boolean",
+            Type::Integer => "integer",
+            Type::Number => "number",
+            Type::String => "string",
+            Type::Array => "array",
+            Type::Object => "object",
+        }
+    }
+}
+
 #[derive(Default, Clone, Copy)]
 pub(crate) struct Holds {
     pub defaults: bool,

@@ -9,7 +9,7 @@ use pintle_cel::{
 use pintle_release::Gate;
 use pintle_value::{ErrorKind, FieldErrors, Value};
 
-use super::{Node, Place};
+use super::{Node, Place, Type};
 
 const LONGEST_MESSAGE: usize = 5 * 1024;
 
@@ -157,7 +157,7 @@ impl<'a> Run<'a, '_> {
             self.evaluation.bind("self", Some(value));
             self.evaluation.bind("oldSelf", old);
             for rule in rules {
-                self.run(rule, shape, value, old.is_some(), unchanged, at)?;
+                self.run(rule, (node.ty, shape), value, old.is_some(), unchanged, at)?;
             }
         }
         for (name, field) in value.fields().iter() {
@@ -186,17 +186,13 @@ impl<'a> Run<'a, '_> {
     fn run(
         &mut self,
         rule: &'a Rule,
-        shape: &Arc<Shape>,
+        (ty, shape): (Type, &Arc<Shape>),
         value: &Value,
         has_old: bool,
         unchanged: bool,
         at: Place<'_>,
     ) -> ControlFlow<()> {
-        let shown = if value.as_i64().is_some() {
-            "integer"
-        } else {
-            value.type_name()
-        };
+        let shown = ty.declared();
         let condition = rule
             .condition
             .get_or_init(|| rule.compile("rule", shape, None));

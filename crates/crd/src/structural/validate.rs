@@ -63,13 +63,8 @@ impl Node {
             (Type::Any, _)
             | (Type::Number, "integer")
             | (Type::IntOrString, "integer" | "string") => return,
-            (Type::Boolean, _) => "boolean",
-            (Type::Integer, _) => "integer",
-            (Type::Number, _) => "number",
-            (Type::String, _) => "string",
             (Type::IntOrString, _) => "integer,string",
-            (Type::Array, _) => "array",
-            (Type::Object, _) => "object",
+            (ty, _) => ty.declared(),
         };
         if wanted != found {
             report(

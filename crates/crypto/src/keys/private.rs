@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use p521::ecdsa::signature::Signer as _;
-use p521::pkcs8::DecodePrivateKey;
+use p521::pkcs8::{DecodePrivateKey, EncodePrivateKey, SecretDocument};
 use rustls::pki_types::PrivateKeyDer;
 use rustls::sign::{Signer, SigningKey};
 use rustls::{SignatureAlgorithm, SignatureScheme};
@@ -56,8 +56,9 @@ impl PrivateKey {
     }
 
     fn from_der(der: &[u8]) -> Option<Self> {
+        let completed = with_public_half(der);
         let encodings = [
-            PrivateKeyDer::Pkcs8(der.into()),
+            PrivateKeyDer::Pkcs8(completed.as_ref().map_or(der, |key| key.as_bytes()).into()),
             PrivateKeyDer::Pkcs1(der.into()),
             PrivateKeyDer::Sec1(der.into()),
         ];
@@ -126,6 +127,19 @@ impl PrivateKey {
     }
 }
 
+/// A P-256 or P-384 key in PKCS #8. Its public half is optional in a file, and ring needs it.
+fn with_public_half(der: &[u8]) -> Option<SecretDocument> {
+    macro_rules! on {
+        ($library:ident) => {
+            $library::SecretKey::from_pkcs8_der(der)
+                .ok()
+                .or_else(|| $library::SecretKey::from_sec1_der(der).ok())
+                .and_then(|secret| secret.to_pkcs8_der().ok())
+        };
+    }
+    on!(p256).or_else(|| on!(p384))
+}
+
 #[derive(Clone)]
 struct P521(p521::ecdsa::SigningKey);
 
@@ -157,5 +171,30 @@ impl Signer for P521 {
 
     fn scheme(&self) -> SignatureScheme {
         SignatureScheme::ECDSA_NISTP521_SHA512
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::asn1::{CONSTRUCTED, INTEGER, OCTET_STRING, OID, SEQUENCE, write};
+
+    #[test]
+    fn a_key_without_its_public_half_signs() {
+        for curve in Curve::ALL {
+            let sec1 = write(
+                SEQUENCE,
+                &[
+                    &write(INTEGER, &[&[1]]),
+                    &write(OCTET_STRING, &[&vec![1; curve.width()]]),
+                    &write(CONSTRUCTED, &[&write(OID, &[curve.oid()])]),
+                ],
+            );
+            let key =
+                PrivateKey::from_pem(pem::encode("EC PRIVATE KEY", &sec1).as_bytes()).unwrap();
+            assert!(matches!(key.public(), PublicKey::Ecdsa(own, _) if *own == curve));
+            let (scheme, signature) = key.sign(b"text").unwrap();
+            assert!(key.public().verifies(scheme, b"text", &signature));
+        }
     }
 }

@@ -39,7 +39,7 @@ impl Curve {
         }
     }
 
-    fn oid(self) -> &'static [u8] {
+    pub(super) fn oid(self) -> &'static [u8] {
         match self {
             Self::P256 => b"\x2a\x86\x48\xce\x3d\x03\x01\x07",
             Self::P384 => b"\x2b\x81\x04\x00\x22",

@@ -1,18 +1,15 @@
 //! Serves `/openapi/v2` and `/openapi/v3`. A document is built when it is asked for, and kept compressed.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
-use std::io::BufWriter;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use flate2::Compression;
-use flate2::write::GzEncoder;
 use futures_util::future::join_all;
 use http::header::{ACCEPT, CACHE_CONTROL, CONTENT_ENCODING, ETAG, IF_NONE_MATCH, LOCATION, VARY};
 use http::{HeaderName, HeaderValue};
-use pintle_directory::{Listing, Remote, ServedVersion};
+use pintle_directory::{Listing, Remote, Served, ServedVersion};
 use pintle_kinds::Catalog;
-use pintle_openapi::{Document, Format};
+use pintle_openapi::{Document, Format, Part, assemble};
 use pintle_tasks::{Tasks, offload, regardless};
 use pintle_value::{Status, Value, json, value};
 
@@ -23,8 +20,34 @@ use crate::reply::{self, Body, Response};
 const JSON: &str = "application/json";
 const V2_PROTOBUF: &str = "application/com.github.proto-openapi.spec.v2.v1.0+protobuf";
 
-/// By format and group-version: the hash, and the gzip.
-type Built = HashMap<(Format, String), (String, Bytes)>;
+#[derive(Default)]
+struct Built {
+    /// By format and group-version: the hash, and the gzip.
+    documents: HashMap<(Format, String), (String, Bytes)>,
+    /// What the last v2 document of each format was made of.
+    parts: HashMap<Format, Parts>,
+}
+
+struct Parts {
+    base: Part,
+    /// By [`edition`].
+    custom: BTreeMap<String, Part>,
+}
+
+fn add(document: &mut Document, served: &Served) {
+    match &served.definition {
+        Some(definition) => document.add_custom(&served.resource, &definition.load()),
+        None => document.add_builtin(&served.resource),
+    }
+}
+
+/// Names a resource, and the state of its CRD.
+fn edition(served: &Served) -> String {
+    let crd = served.definition.as_ref().map(|crd| crd.outline());
+    let state = crd.map(|crd| (crd.uid(), crd.resource_version()));
+    let row = &served.resource;
+    format!(" {} {} {state:?} ", row.api_version, row.plural)
+}
 
 pub(super) struct OpenApi {
     catalog: Arc<Catalog>,
@@ -49,13 +72,7 @@ impl Contents {
             if let Some(published) = version.remote.as_ref().map(|remote| remote.published()) {
                 text += &format!(" {:?} {} ", published.openapi_url, published.is_current);
             }
-            for (plural, served) in &version.resources {
-                let crd = served.definition.as_ref().map(|crd| crd.outline());
-                text += &format!(
-                    " {plural} {:?} ",
-                    crd.map(|crd| (crd.uid(), crd.resource_version()))
-                );
-            }
+            text.extend(version.resources.values().map(|served| edition(served)));
         }
         fingerprint(text.as_bytes())
     }
@@ -74,12 +91,14 @@ impl Contents {
         join_all(fetches).await.into_iter().flatten().collect()
     }
 
+    /// The gzip, and its parts. Those of `earlier` that still hold are used again.
     fn build(
         &self,
         catalog: &Catalog,
         format: Format,
         fetched: Vec<(String, Value)>,
-    ) -> std::io::Result<Bytes> {
+        earlier: Option<Parts>,
+    ) -> std::io::Result<(Bytes, Parts)> {
         let api_versions = catalog.group_versions().iter().map(|known| {
             format!("{}/{}", known.group, known.version)
                 .trim_start_matches('/')
@@ -87,22 +106,36 @@ impl Contents {
         });
         let mut document = Document::new(format, catalog.features(), api_versions.collect());
         let own = self.0.iter().filter(|version| version.remote.is_none());
-        let mut rows = Vec::from_iter(own.flat_map(|version| version.resources.values()));
-        rows.sort_by_key(|served| served.definition.is_some());
-        for served in rows {
-            match &served.definition {
-                Some(definition) => document.add_custom(&served.resource, &definition.load()),
-                None => document.add_builtin(&served.resource),
+        let rows = own.flat_map(|version| version.resources.values());
+        // A v3 document is small, and is all one part.
+        let is_apart = |served: &&Arc<Served>| served.definition.is_some() && format != Format::V3;
+        let (base, mut kept) = match earlier {
+            Some(Parts { base, custom }) => (base, custom),
+            None => {
+                for served in rows.clone().filter(|served| !is_apart(served)) {
+                    add(&mut document, served);
+                }
+                (document.take(None)?, BTreeMap::new())
             }
+        };
+        for (prefix, other) in fetched {
+            document.merge(&other, &prefix);
         }
-        fetched
-            .into_iter()
-            .for_each(|(prefix, other)| document.merge(&other, &prefix));
-        let mut encoder = GzEncoder::new(Vec::new(), Compression::new(2));
-        let mut buffered = BufWriter::new(&mut encoder);
-        document.write(&mut buffered)?;
-        buffered.into_inner()?;
-        Ok(Bytes::copy_from_slice(&encoder.finish()?))
+        let (remote, mut custom) = (document.take(Some(&base))?, BTreeMap::new());
+        for served in rows.filter(is_apart) {
+            let edition = edition(served);
+            let part = match kept.remove(&edition) {
+                Some(part) => part,
+                None => {
+                    add(&mut document, served);
+                    document.take(Some(&base))?
+                }
+            };
+            custom.insert(edition, part);
+        }
+        let parts = Vec::from_iter([&base, &remote].into_iter().chain(custom.values()));
+        let zipped = assemble(format, catalog.features(), &parts);
+        Ok((zipped.into(), Parts { base, custom }))
     }
 }
 
@@ -224,6 +257,7 @@ impl OpenApi {
     ) -> Result<Bytes, Status> {
         let find = |built: &Built| {
             built
+                .documents
                 .get(&key)
                 .filter(|(known, _)| *known == hash)
                 .map(|(_, zipped)| zipped.clone())
@@ -241,11 +275,15 @@ impl OpenApi {
         let catalog = self.catalog.clone();
         // The build holds the lock and keeps its result, because others will want it if this client hangs up.
         let build = offload(move || {
-            let zipped = contents
-                .build(&catalog, key.0, fetched)
+            let (zipped, parts) = contents
+                .build(&catalog, key.0, fetched, built.parts.remove(&key.0))
                 .map_err(Status::internal)?;
-            built.retain(|(format, path), _| *format != Format::V3 || served.contains(path));
-            built.insert(key, (hash, zipped.clone()));
+            if key.0 != Format::V3 {
+                built.parts.insert(key.0, parts);
+            }
+            let documents = &mut built.documents;
+            documents.retain(|(format, path), _| *format != Format::V3 || served.contains(path));
+            documents.insert(key, (hash, zipped.clone()));
             Ok(zipped)
         });
         self.tasks.detach(regardless(build)).await?

@@ -6,7 +6,8 @@ use pintle_value::{Map, Str, Value};
 
 use super::scan::{self, Spans, with_room_for};
 use super::wire::{Reader, varint_value};
-use crate::normalize::{self, BASE64, Step};
+use crate::bytes::BASE64;
+use crate::normalize::{self, Step};
 use crate::{DecodeError, Field, Schema, Shape, Struct};
 
 /// Where bytes come from, which decides how much of them is checked.

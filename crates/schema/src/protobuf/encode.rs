@@ -6,7 +6,7 @@ use pintle_value::{Map, NULL, Value, json};
 
 use super::scan::with_room_for;
 use super::wire::{put_bytes, put_double, put_int, put_message};
-use crate::normalize::BASE64;
+use crate::bytes::BASE64;
 use crate::{Field, List, Schema, Shape, Struct, Wire};
 
 /// Appends the message of a built-in struct. The tree need not be in normal form: what is missing

@@ -1,5 +1,6 @@
 //! From stored protobuf straight to JSON.
 
+use base64::Engine;
 use pintle_value::json;
 use pintle_value::time::Time;
 
@@ -7,6 +8,7 @@ use super::decode::{Decoder, Source};
 use super::repeats::Repeats;
 use super::scan::{self, Spans, with_room_for};
 use super::wire::{Reader, varint_value};
+use crate::bytes::BASE64;
 use crate::json::{Style, close, positions};
 
 use crate::{DecodeError, Field, List, Schema, Shape, Struct};
@@ -168,6 +170,13 @@ impl<'a> Transcoder<'a> {
     ) -> Outcome {
         match &schema.shape {
             Shape::String => json::write_str(bytes, out),
+            Shape::Bytes => {
+                let start = out.len() + 1;
+                out.resize(start + bytes.len().div_ceil(3) * 4 + 1, b'"');
+                BASE64
+                    .encode_slice(bytes, &mut out[start..])
+                    .map_err(DecodeError::new)?;
+            }
             Shape::Bool if varint_value(bytes) == 0 => out.extend_from_slice(b"false"),
             Shape::Bool => out.extend_from_slice(b"true"),
             Shape::Int32 => json::write_int((varint_value(bytes) as i32).into(), out),

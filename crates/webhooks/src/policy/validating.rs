@@ -1,10 +1,12 @@
 //! The ValidatingAdmissionPolicy plugin.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 use std::time::Instant;
 
 use futures_util::future::BoxFuture;
 use pintle_admission::{Attributes, Plugin};
+use pintle_resource::Resource;
 use pintle_value::{Status, Value, value};
 
 use super::bound::{Binding, Policies};
@@ -15,10 +17,17 @@ use crate::review::Subject;
 
 pub(crate) struct Validating(pub Policies);
 
+/// What the last policy was shown. It serves the next, if that matches the same version.
+struct Shown {
+    matched: Arc<Resource>,
+    subject: Subject,
+    namespace: Value,
+}
+
 impl Validating {
     /// Runs every policy, so that all warnings and audit annotations are made, and returns the first denial.
     async fn run(&self, request: &Attributes<'_>, object: &Value) -> Result<(), Status> {
-        let mut first_denial = None;
+        let (mut first_denial, mut shown) = (None, None);
         let all = self.0.bound.get();
         for bound in all.as_deref().map_err(Status::clone)? {
             if let Some(problem) = self.0.misconfiguration(&bound.policy, request, object) {
@@ -30,7 +39,14 @@ impl Validating {
             let mut annotations = BTreeMap::new();
             for binding in &bound.bindings {
                 let denial = match self
-                    .judge(&bound.policy, binding, request, object, &mut annotations)
+                    .judge(
+                        &bound.policy,
+                        binding,
+                        request,
+                        object,
+                        &mut shown,
+                        &mut annotations,
+                    )
                     .await
                 {
                     Ok(denial) => denial,
@@ -63,14 +79,24 @@ impl Validating {
         binding: &Binding,
         request: &Attributes<'_>,
         object: &Value,
+        shown: &mut Option<Shown>,
         annotations: &mut BTreeMap<String, BTreeSet<String>>,
     ) -> Result<Option<Failure>, Status> {
         let plugins = &self.0.plugins;
         let Some(matched) = self.0.matched(policy, binding, request, object)? else {
             return Ok(None);
         };
-        let subject = Subject::new(plugins, request, object, &matched).await?;
-        let namespace = self.0.namespace_of(request)?;
+        shown.take_if(|shown| !Arc::ptr_eq(&shown.matched, &matched));
+        let Shown {
+            subject, namespace, ..
+        } = match shown {
+            Some(shown) => &*shown,
+            None => shown.insert(Shown {
+                subject: Subject::new(plugins, request, object, &matched).await?,
+                namespace: self.0.namespace_of(request)?,
+                matched,
+            }),
+        };
         let actions = &binding.object["spec"]["validationActions"];
         let mut denial = None;
         for params in params::collect(
@@ -82,9 +108,9 @@ impl Validating {
         .await?
         {
             let inputs = Inputs {
-                subject: &subject,
+                subject,
                 params: &params,
-                namespace: &namespace,
+                namespace,
             };
             let began = Instant::now();
             let verdict = with_decisions(&*plugins.authorizer, request.user, |decisions| {
