@@ -17,3 +17,4 @@ pub use attributes::{Attributes, Operation};
 pub use chain::{Chain, Context, ServedRows};
 pub use config::AdmissionOptions;
 pub use plugin::{Plugin, Round};
+pub use plugins::{is_counted_by, quota_usage};

@@ -151,6 +151,17 @@ It reads the record's files, so the server need not run. The oldest change comes
   --changes-dir DIR           The record's own directory, if the server was given one",
     },
     Command {
+        name: "run",
+        operands: "[FLAGS] -- COMMAND",
+        summary: "Run a command against a scratch server, and exit as it does",
+        details: "\
+The command gets KUBECONFIG. It takes any of the server's flags, and:
+
+  --simulate N  Simulate N nodes, a scheduler and the workload controllers
+  --load PATH   Apply the objects in a file or a folder first; it can be repeated
+  --tethered    In place of a command: print the kubeconfig's path, and serve until standard input ends",
+    },
+    Command {
         name: "envtest",
         operands: "DIR",
         summary: "Fill a folder for controller-runtime's KUBEBUILDER_ASSETS",

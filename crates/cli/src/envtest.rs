@@ -101,6 +101,7 @@ pub(crate) fn stand_in_for_etcd(words: &[String]) -> Outcome {
     )?;
     let listener = TcpListener::bind((endpoint.host.as_str(), endpoint.port))
         .map_err(|error| format!("cannot listen on {endpoint}: {error}"))?;
+    crate::parent::exit_with_it();
     // A probe that fails is tried again by whoever made it.
     listener
         .incoming()

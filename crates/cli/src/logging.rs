@@ -13,6 +13,14 @@ use tracing::{Event, Level, Metadata, Subscriber};
 use crate::arguments::ProgramOptions;
 use crate::{Outcome, log_writer};
 
+/// Logs only warnings and errors, beside another program's output.
+pub(crate) fn install_quiet() -> Outcome {
+    Ok(tracing::subscriber::set_global_default(Logger {
+        is_json: false,
+        is_quiet: true,
+    })?)
+}
+
 pub(crate) fn install(options: &ProgramOptions) -> Outcome {
     let is_json = match options.logging_format.as_str() {
         "text" => false,
@@ -22,11 +30,15 @@ pub(crate) fn install(options: &ProgramOptions) -> Outcome {
         }
     };
     verbosity::set(options.v);
-    Ok(tracing::subscriber::set_global_default(Logger { is_json })?)
+    Ok(tracing::subscriber::set_global_default(Logger {
+        is_json,
+        is_quiet: false,
+    })?)
 }
 
 struct Logger {
     is_json: bool,
+    is_quiet: bool,
 }
 
 impl Subscriber for Logger {
@@ -34,6 +46,7 @@ impl Subscriber for Logger {
     fn enabled(&self, metadata: &Metadata<'_>) -> bool {
         metadata.is_event()
             && *metadata.level() <= verbosity::level()
+            && (!self.is_quiet || *metadata.level() <= Level::WARN)
             && metadata.target().starts_with("pintle")
     }
 

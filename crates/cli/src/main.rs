@@ -15,7 +15,9 @@ mod kubeconfig;
 mod log_writer;
 mod logging;
 mod objects;
+mod parent;
 mod rotate;
+mod run;
 mod running;
 mod schedule;
 mod serve;
@@ -44,7 +46,7 @@ fn main() -> ExitCode {
     let outcome = run();
     log_writer::flush();
     match outcome {
-        Ok(()) => ExitCode::SUCCESS,
+        Ok(code) => code,
         Err(error) => {
             eprintln!("pintle: {error}");
             ExitCode::FAILURE
@@ -52,7 +54,7 @@ fn main() -> ExitCode {
     }
 }
 
-fn run() -> Outcome {
+fn run() -> Outcome<ExitCode> {
     let mut words = std::env::args_os();
     let program = words.next().unwrap_or_default();
     let words: Vec<String> = words
@@ -61,11 +63,18 @@ fn run() -> Outcome {
                 .map_err(|word| format!("the argument {word:?} is not UTF-8"))
         })
         .collect::<Result<_, _>>()?;
-    if Path::new(&program)
-        .file_stem()
-        .is_some_and(|name| name == "etcd")
-    {
-        return envtest::stand_in_for_etcd(&words);
+    match &words[..] {
+        // What follows `--` is the command's own, a `--help` too.
+        [command, rest @ ..] if command == "run" && !run::asks_for_help(rest) => {
+            block_on(run::run(rest))
+        }
+        _ => dispatch(Path::new(&program), &words).map(|()| ExitCode::SUCCESS),
+    }
+}
+
+fn dispatch(program: &Path, words: &[String]) -> Outcome {
+    if program.file_stem().is_some_and(|name| name == "etcd") {
+        return envtest::stand_in_for_etcd(words);
     }
     if words.iter().any(|word| word == "--help" || word == "-h") {
         return print(&help::about(words.first()));
@@ -101,14 +110,14 @@ fn run() -> Outcome {
         "flags" => print(&help::reference()),
         "help" => print(&help::about(rest.first())),
         "version" => print(&help::version()),
-        flag if flag.starts_with('-') => block_on(serve::run(&words)),
+        flag if flag.starts_with('-') => block_on(serve::run(words)),
         unknown => {
             Err(format!("unknown command {unknown:?}; `pintle --help` lists the commands").into())
         }
     }
 }
 
-fn block_on(command: impl Future<Output = Outcome>) -> Outcome {
+fn block_on<T>(command: impl Future<Output = Outcome<T>>) -> Outcome<T> {
     let runtime = tokio::runtime::Builder::new_multi_thread()
         .enable_all()
         .thread_name("pintle")

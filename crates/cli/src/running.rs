@@ -54,7 +54,7 @@ impl Running {
         };
         tokio::select! {
             () = stop => Ok(()),
-            () = self.signals.next() => {
+            _ = self.signals.next() => {
                 Err("stopped by a second signal, before all requests were finished".into())
             }
         }

@@ -11,9 +11,8 @@ use crate::arguments::Arguments;
 use crate::folder::Folder;
 use crate::running::Running;
 use crate::settings::Settings;
-use crate::{Outcome, envtest, files};
+use crate::{Outcome, envtest, files, parent};
 
-const HOUSEKEEPING_VARIABLE: &str = "PINTLE_HOUSEKEEPING";
 /// Nothing renews the pair in `--cert-dir`, since its authority is thrown away.
 const SELF_SIGNED_YEARS: u32 = 10;
 
@@ -31,21 +30,28 @@ pub(crate) async fn run(words: &[String]) -> Outcome {
     let (settings, mut arguments) = plan(words)?;
     let running = Running::prepare(&arguments, Folder::named(&settings))?;
     let options = &mut arguments.server;
-    if options.serving.housekeeping.is_none() {
-        let setting = std::env::var(HOUSEKEEPING_VARIABLE).unwrap_or_default();
-        options.serving.housekeeping = FlagValue::parse(&setting)
-            .map_err(|problem| format!("{HOUSEKEEPING_VARIABLE} {problem}"))?;
-    }
+    inherit(&mut options.serving.housekeeping, "PINTLE_HOUSEKEEPING")?;
+    inherit(&mut options.simulation.simulate, "PINTLE_SIMULATE")?;
     if envtest::is_stand_in(&options.storage.etcd_servers).await {
         tracing::info!(
             "--etcd-servers names pintle's own stand-in for etcd, so objects are kept in memory"
         );
         (options.storage.etcd_servers, options.storage.in_memory) = (Vec::new(), true);
+        parent::exit_with_it();
     }
     use_cert_dir(&mut arguments, None)?;
     let server = Server::start(arguments.server, Credentials::default()).await?;
     running.announce(&server, began);
     running.until_stopped(server).await
+}
+
+/// Takes a flag that was not given from the environment, which is all that envtest lets a test's runner set.
+fn inherit<T: FlagValue>(flag: &mut Option<T>, variable: &str) -> Outcome {
+    if flag.is_none() {
+        let setting = std::env::var(variable).unwrap_or_default();
+        *flag = FlagValue::parse(&setting).map_err(|problem| format!("{variable} {problem}"))?;
+    }
+    Ok(())
 }
 
 /// Points a server without a certificate at the pair in `--cert-dir`. If that is not there, it is

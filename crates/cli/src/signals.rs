@@ -6,6 +6,34 @@ pub(crate) struct Signals {
     streams: [tokio::signal::unix::Signal; 3],
 }
 
+/// A request to stop.
+#[derive(Clone, Copy)]
+pub(crate) enum Stop {
+    #[cfg(unix)]
+    Terminate,
+    Interrupt,
+}
+
+impl Stop {
+    /// An interrupt from a terminal has reached the child already, and a second would make it hurry.
+    #[cfg(unix)]
+    pub fn pass_on(self, child: &mut tokio::process::Child) {
+        use rustix::process::{Pid, Signal, kill_process};
+        let signal = match self {
+            Stop::Terminate => Signal::TERM,
+            Stop::Interrupt if std::io::IsTerminal::is_terminal(&std::io::stdin()) => return,
+            Stop::Interrupt => Signal::INT,
+        };
+        if let Some(id) = child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?)) {
+            // It fails only if the child has just ended.
+            _ = kill_process(id, signal);
+        }
+    }
+
+    #[cfg(not(unix))]
+    pub fn pass_on(self, _: &mut tokio::process::Child) {}
+}
+
 #[cfg(unix)]
 impl Signals {
     pub fn listen() -> std::io::Result<Signals> {
@@ -19,12 +47,12 @@ impl Signals {
         })
     }
 
-    pub async fn next(&mut self) {
+    pub async fn next(&mut self) -> Stop {
         let [terminate, interrupt, hangup] = &mut self.streams;
         loop {
             tokio::select! {
-                _ = terminate.recv() => return,
-                _ = interrupt.recv() => return,
+                _ = terminate.recv() => return Stop::Terminate,
+                _ = interrupt.recv() => return Stop::Interrupt,
                 _ = hangup.recv() => tracing::info!("SIGHUP is ignored: files that can be reloaded are when they change"),
             }
         }
@@ -37,8 +65,9 @@ impl Signals {
         Ok(Signals {})
     }
 
-    pub async fn next(&mut self) {
+    pub async fn next(&mut self) -> Stop {
         let _ = tokio::signal::ctrl_c().await;
+        Stop::Interrupt
     }
 }
 

@@ -34,6 +34,8 @@ pub(crate) struct Fixture {
     upkeep: Upkeep,
     mend: Mend,
     is_mended: AtomicBool,
+    /// Who writes it, if not the server itself.
+    pub author: Option<Writer>,
 }
 
 impl Fixture {
@@ -44,6 +46,7 @@ impl Fixture {
             upkeep,
             mend: Box::new(|_, _| {}),
             is_mended: AtomicBool::new(false),
+            author: None,
         }
     }
 
@@ -174,7 +177,8 @@ impl Controller for Fixtures {
 
     async fn reconcile(&self, key: &usize, queue: &Queue<usize>) -> Result<(), Status> {
         let fixture = &self.all[*key];
-        fixture.ensure(&self.writer).await?;
+        let writer = fixture.author.as_ref().unwrap_or(&self.writer);
+        fixture.ensure(writer).await?;
         fixture
             .period()
             .inspect(|period| queue.add_after(*key, *period));

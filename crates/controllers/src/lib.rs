@@ -16,5 +16,5 @@ pub mod services;
 mod setup;
 
 pub use queue::Queue;
-pub use runner::{Controller, Source, Wake};
+pub use runner::{Controller, Source, Wake, unless_gone};
 pub use setup::Setup;

@@ -164,7 +164,7 @@ fn is_worth_a_line(status: &Status, failures: u32) -> bool {
 }
 
 /// For a write to an object that needs nothing more if it is gone.
-pub(crate) fn unless_gone(outcome: Result<(), Status>) -> Result<(), Status> {
+pub fn unless_gone(outcome: Result<(), Status>) -> Result<(), Status> {
     outcome.or_else(|status| {
         if status.is_not_found() {
             Ok(())

@@ -12,7 +12,7 @@ use pintle_store::Error;
 use pintle_tasks::Tasks;
 use pintle_value::{Status, Value};
 
-use crate::fixtures::{Fixture, Fixtures};
+use crate::fixtures::{Fixture, Fixtures, Upkeep};
 use crate::queue::Queue;
 use crate::runner::{self, Controller};
 
@@ -75,10 +75,22 @@ impl Setup {
 
     /// Sees to an object before the server is ready, and afterwards as it says.
     pub(crate) async fn keep(&mut self, fixture: Fixture) -> Result<(), Status> {
-        self.seed(&self.writer.clone(), &fixture.table, fixture.fresh())
-            .await?;
+        let writer = fixture.author.as_ref().unwrap_or(&self.writer).clone();
+        self.seed(&writer, &fixture.table, fixture.fresh()).await?;
         self.fixtures.push(fixture);
         Ok(())
+    }
+
+    /// Has `writer` make an object, with its status, if it is missing at the start.
+    pub async fn provide(
+        &mut self,
+        writer: Writer,
+        table: &Table,
+        object: Value,
+    ) -> Result<(), Status> {
+        let mut fixture = Fixture::new(table, object, Upkeep::AtStart);
+        fixture.author = Some(writer);
+        self.keep(fixture).await
     }
 
     /// Runs a controller from the end of the batch until the server stops.

@@ -38,6 +38,7 @@ mod workloads;
 
 pub use catalog::{Catalog, KindOptions};
 pub use client_config::validate_client_config;
+pub use formats::cron::Schedule;
 pub use formats::pem::check_certificates;
 pub use pintle_release::{Features, Gate, GroupVersion, Release};
 pub use pintle_resource::checks::Checks;

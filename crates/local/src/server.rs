@@ -70,6 +70,28 @@ impl Local {
         })
     }
 
+    /// Starts a server for a test: with new keys, on a free port, and in memory unless `flags` name a store.
+    pub async fn scratch(flags: &[String]) -> Result<Local, StartError> {
+        let mut options = Options::default();
+        let usual = [default_flags(), vec!["--secure-port=0".into()]].concat();
+        pintle_flags::parse(&mut options, &usual).map_err(StartError::new)?;
+        if let Some(stray) = pintle_flags::parse(&mut options, flags)
+            .map_err(StartError::new)?
+            .first()
+        {
+            return Err(StartError::new(format_args!(
+                "{stray:?} is not a flag; write it as --name=value"
+            )));
+        }
+        options.storage.in_memory |=
+            options.storage.data_dir.is_none() && options.storage.etcd_servers.is_empty();
+        Box::pin(Local::start(
+            options,
+            &ClusterKeys::generate().map_err(StartError::new)?,
+        ))
+        .await
+    }
+
     /// Refuses what [`Local::start`] would in flags and files, without starting.
     pub async fn check(options: Options, keys: &ClusterKeys) -> Result<(), StartError> {
         let credentials = keys.credentials(&options).map_err(StartError::new)?;

@@ -18,7 +18,11 @@
 //!
 //! The crate picks no `k8s-openapi` version and installs no rustls provider: those are yours to choose.
 
+mod error;
+mod fault;
 mod kube_client;
 mod test_server;
 
-pub use test_server::{Builder, Error, TestServer};
+pub use error::Error;
+pub use fault::Fault;
+pub use test_server::{Builder, TestServer};

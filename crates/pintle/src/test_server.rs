@@ -1,47 +1,25 @@
 //! A server for one test.
 
-use std::fmt::{self, Display};
+use std::fmt;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
-use pintle_server::Options;
-use pintle_value::{Value, json, yaml};
+use http::Method;
+use pintle_local::{Admin, Local, manifests};
+use pintle_server::FAULTS_PATH;
+use pintle_value::{Value, json};
 use tempfile::NamedTempFile;
 
+use crate::error::Error;
+use crate::fault::Fault;
 use crate::kube_client::Connector;
-use pintle_local::{ClusterKeys, Local, default_flags};
-
-/// Why a test server could not be set up. Its text names the flag, file or definition at fault.
-///
-/// ```
-/// # #[tokio::main(flavor = "current_thread")]
-/// # async fn main() {
-/// let error = pintle::TestServer::builder().flag("--colour=red").start().await.unwrap_err();
-/// assert!(error.to_string().contains("--colour"));
-/// # }
-/// ```
-#[derive(Debug)]
-pub struct Error(String);
-
-impl Error {
-    pub(crate) fn new(problem: impl Display) -> Error {
-        Error(problem.to_string())
-    }
-}
-
-impl Display for Error {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str(&self.0)
-    }
-}
-
-impl std::error::Error for Error {}
 
 /// An API server with a store of its own, in memory. It runs on the runtime that starts it, listens
 /// on a free port of 127.0.0.1, and stops when it is dropped.
 ///
-/// It enforces RBAC. It collects garbage and empties deleted namespaces, but runs no workloads.
+/// It enforces RBAC. It collects garbage and empties deleted namespaces, and runs workloads only
+/// with [`Builder::simulate`].
 /// The crate's front page has an example.
 pub struct TestServer {
     local: Local,
@@ -138,6 +116,34 @@ impl TestServer {
         file.write_all(self.local.login().to_kubeconfig().as_bytes())?;
         Ok(self.kubeconfig.get_or_init(|| file).path())
     }
+
+    /// Makes some of the requests that follow fail. [`Fault`] has an example.
+    pub async fn inject(&self, fault: Fault) -> Result<(), Error> {
+        self.faults(Method::POST, &fault.0).await.map(drop)
+    }
+
+    /// How many requests the injected faults have befallen.
+    pub async fn faults_fired(&self) -> Result<u64, Error> {
+        let listed = self.faults(Method::GET, &Value::Null).await?;
+        let counts = listed["faults"]
+            .items()
+            .iter()
+            .filter_map(|fault| fault["fired"].as_i64());
+        Ok(counts.map(i64::unsigned_abs).sum())
+    }
+
+    /// Forgets the injected faults.
+    pub async fn clear_faults(&self) -> Result<(), Error> {
+        self.faults(Method::DELETE, &Value::Null).await.map(drop)
+    }
+
+    async fn faults(&self, method: Method, body: &Value) -> Result<Value, Error> {
+        self.connector
+            .admin
+            .request(method, FAULTS_PATH, body)
+            .await
+            .map_err(Error::new)
+    }
 }
 
 impl fmt::Debug for TestServer {
@@ -179,6 +185,7 @@ impl fmt::Debug for TestServer {
 pub struct Builder {
     flags: Vec<String>,
     definitions: Vec<Source>,
+    manifests: Vec<PathBuf>,
 }
 
 #[derive(Debug)]
@@ -201,6 +208,28 @@ impl Builder {
         self
     }
 
+    /// Applies all the objects in a YAML or JSON file, or in those of a folder, after the definitions.
+    pub fn manifest_path(mut self, path: impl Into<PathBuf>) -> Builder {
+        self.manifests.push(path.into());
+        self
+    }
+
+    /// Gives the server this many ready nodes, a scheduler and the workload controllers. No container runs.
+    ///
+    /// ```
+    /// use k8s_openapi::api::core::v1::Node;
+    ///
+    /// # #[tokio::main(flavor = "current_thread")]
+    /// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// let server = pintle::TestServer::builder().simulate(2).start().await?;
+    /// assert!(kube::Api::<Node>::all(server.client()).get_opt("node-2").await?.is_some());
+    /// # Ok(())
+    /// # }
+    /// ```
+    pub fn simulate(self, nodes: u32) -> Builder {
+        self.flag(format!("--simulate={nodes}"))
+    }
+
     /// Sets one of the server's flags, written as `--name=value`.
     pub fn flag(mut self, flag: impl Into<String>) -> Builder {
         self.flags.push(flag.into());
@@ -212,49 +241,35 @@ impl Builder {
         self.flag(format!("--housekeeping={is_on}"))
     }
 
-    /// Starts the server, and installs the definitions.
+    /// Starts the server, installs the definitions and applies the manifests.
     pub async fn start(self) -> Result<TestServer, Error> {
-        let mut options = Options::default();
-        pintle_flags::parse(
-            &mut options,
-            &[default_flags(), vec!["--secure-port=0".into()]].concat(),
-        )
-        .map_err(Error::new)?;
-        if let Some(stray) = pintle_flags::parse(&mut options, &self.flags)
-            .map_err(Error::new)?
-            .first()
-        {
-            return Err(Error::new(format_args!(
-                "{stray:?} is not a flag; write it as --name=value"
-            )));
-        }
-        options.storage.in_memory |=
-            options.storage.data_dir.is_none() && options.storage.etcd_servers.is_empty();
-        let keys = ClusterKeys::generate().map_err(Error::new)?;
-        let local = Box::pin(Local::start(options, &keys))
-            .await
-            .map_err(Error::new)?;
-        let server = TestServer {
-            connector: Connector::new(&local)?,
-            local,
-            kubeconfig: OnceLock::new(),
-        };
+        let local = Local::scratch(&self.flags).await.map_err(Error::new)?;
+        let admin = Admin::of(&local).map_err(Error::new)?;
         for source in self.definitions {
             for definition in source.read()? {
-                let refused = |problem: Error| {
+                let refused = |problem| {
                     Error::new(format_args!(
                         "the CRD {:?} was refused: {problem}",
                         definition.name()
                     ))
                 };
-                server
-                    .connector
-                    .install(&definition)
-                    .await
-                    .map_err(refused)?;
+                admin.install(&definition).await.map_err(refused)?;
             }
         }
-        Ok(server)
+        let objects: Result<Vec<_>, _> = self
+            .manifests
+            .iter()
+            .map(|path| manifests::read(path))
+            .collect();
+        admin
+            .load(objects.map_err(Error::new)?.concat())
+            .await
+            .map_err(Error::new)?;
+        Ok(TestServer {
+            connector: Connector::new(admin),
+            local,
+            kubeconfig: OnceLock::new(),
+        })
     }
 }
 
@@ -268,36 +283,14 @@ impl Source {
             }
             Source::Path(path) => path,
         };
-        let at = |path: &Path, problem: &dyn Display| {
-            Error::new(format_args!("{}: {problem}", path.display()))
-        };
-        let mut files = vec![path.clone()];
-        if path.is_dir() {
-            let entries = path
-                .read_dir()
-                .and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
-            files = entries.map_err(|error| at(&path, &error))?;
-            files.retain(|file| {
-                file.extension().is_some_and(|ending| {
-                    ["yaml", "yml", "json"].iter().any(|known| ending == *known)
-                })
-            });
-            files.sort();
-        }
-        let mut definitions = Vec::new();
-        for file in files {
-            let text = std::fs::read(&file).map_err(|error| at(&file, &error))?;
-            let documents = yaml::parse_all(&text).map_err(|error| at(&file, &error))?;
-            definitions.extend(
-                documents
-                    .into_iter()
-                    .filter(|document| document.kind() == "CustomResourceDefinition"),
-            );
-        }
+        let mut definitions = manifests::read(&path).map_err(Error::new)?;
+        definitions.retain(|document| document.kind() == "CustomResourceDefinition");
         if definitions.is_empty() && !path.is_dir() {
-            Err(at(&path, &"it holds no CustomResourceDefinition"))
-        } else {
-            Ok(definitions)
+            return Err(Error::new(format_args!(
+                "{}: it holds no CustomResourceDefinition",
+                path.display()
+            )));
         }
+        Ok(definitions)
     }
 }

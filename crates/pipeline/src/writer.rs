@@ -10,7 +10,7 @@ use pintle_directory::{Directory, Item, Served};
 use pintle_patch::{FieldManager, OneVersion};
 use pintle_registry::{Edit, Editor, Object, Registry, Table};
 use pintle_request::{BoxFuture, Notes, RequestInfo, User};
-use pintle_resource::Write;
+use pintle_resource::{Resource, Write};
 use pintle_value::{GroupResource, Status, Value, random};
 
 use crate::change::Change;
@@ -59,6 +59,8 @@ enum Deed<'a> {
     Create,
     Edit(Edit<'a>),
     Delete,
+    /// A pod is bound, by a Binding whose row this is.
+    Bind(&'a Arc<Resource>),
     /// Nothing more: this has been created already.
     Done(Arc<Object>),
 }
@@ -82,6 +84,12 @@ impl<'a> Deed<'a> {
                 )
             }
             Deed::Delete => Box::pin(async move { submission.delete(name, body).await.map(item) }),
+            Deed::Bind(row) => Box::pin(async move {
+                submission
+                    .bind(row, submission.served, name, body.clone())
+                    .await?;
+                Ok(Item::Tree(Status::new(201, "", "").to_value()))
+            }),
             Deed::Done(stored) => Box::pin(async { Ok(stored.into()) }),
         }
     }
@@ -216,7 +224,26 @@ impl Writer {
         self.submit(aim, &options, Deed::Delete).await.map(drop)
     }
 
-    /// Deletes an object of a CRD that is being deleted. That was admitted and audited, and this is not.
+    /// Binds a pod to a node. `row` is that of Bindings.
+    pub async fn bind(
+        &self,
+        pods: &Table,
+        row: &Arc<Resource>,
+        binding: Value,
+    ) -> Result<(), Status> {
+        let mut draft = Draft::from(binding);
+        draft.conform(row, &Value::Null).map_err(Status::internal)?;
+        let aim = Aim {
+            name: draft.tree.name(),
+            subresource: "binding",
+            ..Aim::at(&Method::POST, pods, draft.tree.metadata())
+        };
+        self.submit(aim, &draft.tree, Deed::Bind(row))
+            .await
+            .map(drop)
+    }
+
+    /// Deletes an object that goes with another, such as its CRD. That delete was admitted and audited, and this is not.
     pub async fn purge(
         &self,
         served: &Arc<Served>,

@@ -67,6 +67,7 @@ impl Kubelets {
     }
 
     pub fn endpoint(&self, node: &Value) -> Result<Endpoint, Status> {
+        crate::targets::refuse_simulated(node)?;
         let of_type = |wanted: &String| {
             node["status"]["addresses"]
                 .items()

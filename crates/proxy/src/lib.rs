@@ -18,5 +18,5 @@ mod workloads;
 pub use extensions::{Extension, Extensions};
 pub use options::{AggregationOptions, KubeletOptions};
 pub use relay::Relayed;
-pub use targets::Tables;
+pub use targets::{SIMULATED_LABEL, Tables};
 pub use workloads::{Workloads, connect_options};

@@ -18,6 +18,20 @@ pub struct Tables {
     pub endpoints: Table,
 }
 
+/// The label, with the value `true`, of a node that has no machine behind it.
+pub const SIMULATED_LABEL: &str = "pintle/simulated";
+
+/// Such a node's addresses, and its pods', are made up, and may well be somebody else's.
+pub(crate) fn refuse_simulated(node: &Value) -> Result<(), Status> {
+    if node.label(SIMULATED_LABEL) != Some("true") {
+        return Ok(());
+    }
+    Err(Status::bad_request(format_args!(
+        "the node {} is simulated: no container runs there, so there are no logs, commands or ports",
+        node.name()
+    )))
+}
+
 pub(crate) async fn fetch(table: &Table, namespace: &str, name: &str) -> Result<Value, Status> {
     table.sync().await?;
     table
@@ -109,12 +123,18 @@ pub(crate) async fn resolve_proxyable(mut endpoint: Endpoint) -> Result<Endpoint
 }
 
 impl Tables {
+    fn refuse_simulated(&self, pod: &Value) -> Result<(), Status> {
+        let node = self.nodes.get("", pod["spec"]["nodeName"].text())?;
+        node.as_ref().map_or(Ok(()), refuse_simulated)
+    }
+
     pub(crate) async fn pod(
         &self,
         namespace: &str,
         target: &Target<'_>,
     ) -> Result<Endpoint, Status> {
         let pod = fetch(&self.pods, namespace, target.name).await?;
+        self.refuse_simulated(&pod)?;
         let address = check_proxyable(ip::parse(pod["status"]["podIP"].text()))?;
         let declared = pod["spec"]["containers"]
             .items()
@@ -180,6 +200,7 @@ impl Tables {
                 .iter()
                 .any(|own| own["ip"] == *ip)
             {
+                self.refuse_simulated(&pod)?;
                 return Ok(target.at(
                     &check_proxyable(ip::parse(ip.text()))?.to_string(),
                     Some(port),

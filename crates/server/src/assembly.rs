@@ -21,6 +21,7 @@ use pintle_registry::Registry;
 use pintle_release::Gate;
 use pintle_resource::Resource;
 use pintle_rest::{Api, ApiParts, Documents, Watches};
+use pintle_simulation::Surroundings;
 use pintle_store::Store;
 use pintle_tasks::Tasks;
 use pintle_trace::Tracer;
@@ -29,6 +30,7 @@ use pintle_webhooks::{Plugins, Services};
 use crate::chain::{FilterChain, Gatekeeper, Observer, ReplyHeaders};
 use crate::credentials::Credentials;
 use crate::error::StartError;
+use crate::faults::Faults;
 use crate::options::Options;
 use crate::paths::{Debugging, Health, Issuer, Pages, Paths, git_version};
 use crate::served_release::ServedRelease;
@@ -166,7 +168,12 @@ impl Foundation {
             self.advertised,
         );
         let observer = Observer::new(metrics, directory.clone());
+        let faults = options
+            .storage
+            .in_memory
+            .then(|| Arc::new(Faults::new(watches.clone())));
         let debugging = Debugging {
+            faults: faults.clone(),
             activity: observer.activity.clone(),
             sets_flags: options.serving.profiling != Some(false),
         };
@@ -190,6 +197,7 @@ impl Foundation {
             tracer: tracer.map_err(StartError::new)?,
             headers,
             observer,
+            faults,
             gatekeeper: Gatekeeper::new(auth.clone(), flow, auditor.clone(), metrics),
             api: Api::new(parts, metrics),
             documents: Documents::new(
@@ -351,7 +359,18 @@ impl Foundation {
         )
         .await?;
         election::install(&mut setup)?;
-        if options.serving.housekeeping == Some(true) {
+        let nodes = options.simulation.nodes();
+        if nodes > 0 {
+            let surroundings = Surroundings {
+                catalog: catalog.clone(),
+                directory: directory.clone(),
+                auth: auth.clone(),
+                root_ca: root_ca.clone(),
+                version: git_version(catalog.release()),
+            };
+            Box::pin(pintle_simulation::install(&mut setup, nodes, surroundings)).await?;
+        }
+        if nodes > 0 || options.serving.housekeeping == Some(true) {
             housekeeping::install(&mut setup, directory, root_ca).await?;
             if let Some(signer) = signer {
                 certificates::install(&mut setup, signer, auth.authorization.clone());

@@ -11,6 +11,7 @@ mod chain;
 mod credentials;
 mod error;
 mod expiry;
+mod faults;
 mod listener;
 mod options;
 mod paths;
@@ -20,6 +21,7 @@ pub mod verbosity;
 
 pub use credentials::{Callers, Credentials};
 pub use error::StartError;
+pub use faults::FAULTS_PATH;
 pub use options::Options;
 pub use paths::TOP_PATH;
 pub use pintle_auth::Generated;

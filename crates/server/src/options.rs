@@ -21,6 +21,8 @@ flag_groups! {
         kinds: pintle_kinds::KindOptions,
         /// Services' addresses and ports.
         services: pintle_controllers::services::ServiceOptions,
+        /// The simulated cluster.
+        simulation: pintle_simulation::SimulationOptions,
         /// Authentication and authorization.
         auth: pintle_auth::AuthOptions,
         /// The admission plugins.
@@ -88,6 +90,20 @@ flags! {
 }
 
 impl Options {
+    /// Refuses a simulation that could reach a real cluster, or could not work.
+    pub(crate) fn check_simulation(&self) -> Result<(), &'static str> {
+        match self.simulation.nodes() {
+            0 => Ok(()),
+            _ if !self.storage.etcd_servers.is_empty() => Err(
+                "--simulate is refused with --etcd-servers: it must never run on a real cluster's store",
+            ),
+            _ if self.serving.housekeeping == Some(false) => {
+                Err("--simulate needs housekeeping, which --housekeeping=false turns off")
+            }
+            _ => Ok(()),
+        }
+    }
+
     /// The address at which the cluster reaches the server.
     pub fn advertised_address(&self) -> Result<IpAddr, String> {
         let bound = self

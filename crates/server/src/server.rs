@@ -38,6 +38,7 @@ impl Server {
     /// Refuses what [`Server::start`] would in flags and files, without a port or the store.
     pub async fn check(mut options: Options, credentials: Credentials) -> Result<(), StartError> {
         options.storage.check().map_err(StartError::new)?;
+        options.check_simulation().map_err(StartError::new)?;
         options.storage = Default::default();
         options.storage.in_memory = true;
         Self::assemble(options, credentials, false).await.map(drop)
@@ -48,6 +49,7 @@ impl Server {
         mut credentials: Credentials,
         serves: bool,
     ) -> Result<Server, StartError> {
+        options.check_simulation().map_err(StartError::new)?;
         let headers = ReplyHeaders::new(&options.serving).map_err(StartError::new)?;
         if !(0.0..=MAX_GOAWAY_CHANCE).contains(&options.serving.goaway_chance) {
             return Err(StartError::new(format_args!(

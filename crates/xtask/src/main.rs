@@ -27,7 +27,7 @@ const USAGE: &str = "usage: cargo xtask COMMAND
   churn [--minutes N]                                                   memory and disk under constant rewriting
   micro                                                                 the codecs, apply and CEL
   release DIR                                                           the data of a release, from a checkout of Kubernetes
-  dist                                                                  a release tarball in target/dist
+  dist                                                                  a tarball, the program and a wheel, in target/dist
 Each takes --pintle PATH, to use a program that is built already.";
 
 pintle_flags::flags! {
@@ -83,7 +83,7 @@ async fn dispatch() -> Outcome {
         "scale" => scale::run(&options).await,
         "churn" => churn::run(&options).await,
         "micro" => micro::run(),
-        "dist" => dist::pack(&options.program()?),
+        "dist" => dist::pack(options.pintle.as_deref()),
         words => match words.strip_prefix("release ") {
             Some(folder) => release::run(Path::new(folder), &workspace()),
             None => Err(USAGE.into()),

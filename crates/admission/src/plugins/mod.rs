@@ -38,6 +38,7 @@ pub(crate) use pod_security::PodSecurity;
 use prelude::*;
 pub(crate) use priority::Priority;
 pub(crate) use quota::Quota;
+pub use quota::{is_counted_by, quota_usage};
 pub(crate) use runtime_classes::RuntimeClasses;
 pub(crate) use service_accounts::ServiceAccounts;
 pub(crate) use signers::BundleAttestation;

@@ -4,33 +4,43 @@ use std::sync::Arc;
 
 use pintle_net::Fingerprint;
 use pintle_request::{Notes, User};
-use pintle_value::Value;
 use pintle_value::time::Time;
+use pintle_value::{Value, value};
 
 use super::issuer::ServiceAccounts;
 use crate::identity::{authenticated, user_of_account};
 use crate::secrets::secret_text;
 
 pub(super) const ISSUER: &str = "kubernetes/serviceaccount";
+const CLAIMS: [&str; 4] = [
+    "kubernetes.io/serviceaccount/namespace",
+    "kubernetes.io/serviceaccount/secret.name",
+    "kubernetes.io/serviceaccount/service-account.name",
+    "kubernetes.io/serviceaccount/service-account.uid",
+];
 const LAST_USED: &str = "kubernetes.io/legacy-token-last-used";
 const INVALID_SINCE: &str = "kubernetes.io/legacy-token-invalid-since";
 const DAY_SECONDS: i64 = 86_400;
 
 impl ServiceAccounts {
+    /// Signs the token that a Secret of this name is to hold for a service account.
+    pub async fn legacy_token(&self, account: &Value, secret_name: &str) -> Result<String, String> {
+        let (namespace, name, uid) = (account.namespace(), account.name(), account.uid());
+        let mut claims =
+            value!({"iss": ISSUER, "sub": &user_of_account(namespace, name, uid).name});
+        for (claim, text) in CLAIMS.into_iter().zip([namespace, secret_name, name, uid]) {
+            claims.set(claim, text);
+        }
+        self.keys.sign(&claims).await
+    }
+
     pub(super) async fn legacy_user(
         &self,
         token: &str,
         claims: &Value,
         notes: &Notes,
     ) -> Result<Arc<User>, String> {
-        let claim = |name| claims[format!("kubernetes.io/serviceaccount/{name}").as_str()].text();
-        let parts = [
-            "namespace",
-            "secret.name",
-            "service-account.name",
-            "service-account.uid",
-        ]
-        .map(claim);
+        let parts = CLAIMS.map(|claim| claims[claim].text());
         let [namespace, secret_name, name, uid] = parts;
         let user = authenticated(user_of_account(namespace, name, uid));
         if parts.contains(&"") || claims["sub"] != user.name.as_str() {

@@ -7,5 +7,6 @@ mod data_directory;
 mod etcd;
 mod manual;
 mod questions;
+mod run;
 mod serving;
 mod support;

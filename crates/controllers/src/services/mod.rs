@@ -8,6 +8,7 @@ mod allocator;
 mod assign;
 mod endpoints;
 mod ledger;
+mod leftovers;
 mod options;
 mod own_service;
 mod pool;
@@ -37,6 +38,11 @@ pub async fn install(
         "services",
         Arc::new(assign::Assignment(allocator.clone())),
     );
+    let leftovers = leftovers::Leftovers {
+        writer: setup.writer.clone(),
+        endpoints: directory.serving(&setup.registry().table("", "endpoints")?),
+    };
+    directory.hook("", "services", Arc::new(leftovers));
     own_service::install(setup, options, advertised.port()).await?;
     if options.endpoint_reconciler_type == options::Reconciler::Lease {
         endpoints::install(setup, advertised).await?;

@@ -393,3 +393,38 @@ async fn a_namespace_that_another_holds_stops_blaming_its_content() {
     set_metadata(&maps, "map", json!({"finalizers": null})).await;
     until(&namespaces, "shop", says("ContentRemoved")).await;
 }
+
+#[tokio::test]
+async fn a_services_endpoints_go_with_it() {
+    let server = TestServer::start().await.unwrap();
+    let [services, endpoints] =
+        ["services", "endpoints"].map(|plural| MAPS.replace("configmaps", plural));
+    let service = json!({"metadata": {"name": "a"}, "spec": {"clusterIP": "None"}});
+    assert_eq!(
+        call(&server.client(), "POST", &services, service)
+            .await
+            .code,
+        201
+    );
+    assert_eq!(
+        call(&server.client(), "POST", &endpoints, named("a"))
+            .await
+            .code,
+        201
+    );
+    assert_eq!(
+        call(
+            &server.client(),
+            "DELETE",
+            &format!("{services}/a"),
+            Value::Null
+        )
+        .await
+        .code,
+        200
+    );
+    assert_eq!(
+        get(&server.client(), &format!("{endpoints}/a")).await.code,
+        404
+    );
+}

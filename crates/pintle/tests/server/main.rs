@@ -3,10 +3,12 @@
 mod bad_input;
 mod callouts;
 mod extensions;
+mod faults;
 mod housekeeping;
 mod identity;
 mod library;
 mod objects;
+mod simulation;
 mod streams;
 mod subresources;
 mod support;

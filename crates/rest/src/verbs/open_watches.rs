@@ -8,6 +8,7 @@ use parking_lot::Mutex;
 use pintle_metrics::{Counter, Family, Metrics};
 use pintle_resource::Resource;
 use pintle_tasks::Tasks;
+use pintle_value::GroupResource;
 use tokio::sync::oneshot;
 
 /// The slowest that watches are ended, as upstream.
@@ -24,8 +25,8 @@ pub struct Watches {
 
 #[derive(Default)]
 struct Registered {
-    /// Dropping a sender ends its watch.
-    senders: HashMap<u64, oneshot::Sender<()>>,
+    /// Dropping a sender ends its watch, and sending makes it expire.
+    senders: HashMap<u64, (oneshot::Sender<()>, Arc<Resource>)>,
     next: u64,
     is_closed: bool,
 }
@@ -63,13 +64,15 @@ impl Watches {
         self.shortest.mul_f64(1.0 + fastrand::f64())
     }
 
-    pub(super) fn register(&self, resource: &Resource) -> Registration {
+    pub(super) fn register(&self, resource: &Arc<Resource>) -> Registration {
         let (sender, ended) = oneshot::channel();
         let mut registered = self.registered.lock();
         registered.next += 1;
         let number = registered.next;
         if !registered.is_closed {
-            registered.senders.insert(number, sender);
+            registered
+                .senders
+                .insert(number, (sender, resource.clone()));
         }
         Registration {
             ended,
@@ -78,6 +81,16 @@ impl Watches {
                 .with([&resource.group, &resource.version, &resource.plural]),
             number,
             all: self.registered.clone(),
+        }
+    }
+
+    /// Ends the watches of some resources with a 410, as if they had fallen behind.
+    pub fn expire(&self, is_chosen: impl Fn(GroupResource<'_>) -> bool) {
+        let senders = &mut self.registered.lock().senders;
+        for (_, (sender, _)) in
+            senders.extract_if(|_, (_, resource)| is_chosen(resource.group_resource()))
+        {
+            _ = sender.send(());
         }
     }
 

@@ -227,7 +227,10 @@ impl Stream {
             }
             let events = tokio::select! {
                 biased;
-                _ = &mut self.registration.ended => return Ok(Vec::new()),
+                end = &mut self.registration.ended => return match end {
+                    Ok(()) => Err(Status::expired(format_args!("too old resource version: {}", self.watch.progress()))),
+                    Err(_) => Ok(Vec::new()),
+                },
                 () = &mut self.alarm => None,
                 events = self.watch.next() => Some(events),
             };

@@ -30,6 +30,7 @@ use tokio::time::Instant;
 use super::access::Gatekeeper;
 use super::headers::{AUDIT_ID, ReplyHeaders};
 use super::observer::Observer;
+use crate::faults::Faults;
 use crate::options::ServingOptions;
 use crate::paths::Paths;
 
@@ -51,6 +52,8 @@ pub(crate) struct FilterChain {
     pub headers: ReplyHeaders,
     pub observer: Arc<Observer>,
     pub gatekeeper: Gatekeeper,
+    /// Only a server in memory has them.
+    pub faults: Option<Arc<Faults>>,
     pub api: Arc<Api>,
     pub documents: Documents,
     pub paths: Paths,
@@ -262,7 +265,10 @@ impl FilterChain {
 
     async fn dispatch(&self, call: &Arc<Call>) -> Result<Response, Status> {
         if call.info.is_resource() {
-            return self.api.serve(call).await;
+            return match self.faults.as_ref().and_then(|faults| faults.draw(call)) {
+                None => self.api.serve(call).await,
+                Some(fault) => Box::pin(fault.befall(call, || self.api.serve(call))).await,
+            };
         }
         match Box::pin(self.paths.serve(call)).await {
             Some(outcome) => outcome,

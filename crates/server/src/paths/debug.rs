@@ -7,6 +7,7 @@ use pintle_rest::reply::{self, Response};
 use pintle_value::{Status, json};
 
 use crate::activity::Activity;
+use crate::faults::{FAULTS_PATH, Faults};
 use crate::verbosity;
 
 /// Where a server lists its busiest clients.
@@ -15,6 +16,7 @@ const VERBOSITY_PATH: &str = "/debug/flags/v";
 
 pub(crate) struct Debugging {
     pub activity: Arc<Activity>,
+    pub faults: Option<Arc<Faults>>,
     /// `--profiling`
     pub sets_flags: bool,
 }
@@ -29,6 +31,16 @@ impl Debugging {
                     json::to_vec(&self.activity.report()),
                 ),
                 (TOP_PATH, _) => return Some(Err(reply::no_such_method())),
+                (FAULTS_PATH, _) => match &self.faults {
+                    Some(faults) => return Some(faults.serve(call).await),
+                    None => {
+                        return Some(Err(Status::new(
+                            403,
+                            "Forbidden",
+                            "faults can be injected only into a server with --in-memory",
+                        )));
+                    }
+                },
                 (VERBOSITY_PATH, "put") if self.sets_flags => {
                     return Some(set_verbosity(call).await);
                 }

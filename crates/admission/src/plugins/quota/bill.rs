@@ -5,7 +5,7 @@ use pintle_api::core_v1::{
 };
 use pintle_value::{GroupResource, Str};
 
-use super::usage::{Usage, containers_without, is_in_scope, is_measured, usage_of};
+use super::usage::{Usage, containers_without, covers, is_in_scope, is_measured, scopes, usage_of};
 use crate::plugins::prelude::*;
 
 /// What one request uses.
@@ -77,9 +77,7 @@ impl<'a> Bill<'a> {
     }
 
     fn is_covered(&self, quota: ResourceQuota<'_>, object: &Value) -> bool {
-        scopes(quota)
-            .iter()
-            .all(|scope| is_in_scope(self.resource, object, View::new(scope)))
+        covers(quota, self.resource, object)
     }
 
     /// The quota with this request's usage added; `None` if that changes nothing.
@@ -209,23 +207,4 @@ impl<'a> Bill<'a> {
                 ))
             })
     }
-}
-
-/// A quota's plain scopes and its scope selector, in the selector's form.
-fn scopes(quota: ResourceQuota<'_>) -> Vec<Value> {
-    let plain = quota
-        .spec()
-        .scopes()
-        .texts()
-        .map(|name| value!({"scopeName": name, "operator": "Exists"}));
-    plain
-        .chain(
-            quota
-                .spec()
-                .scope_selector()
-                .match_expressions()
-                .iter()
-                .map(Value::from),
-        )
-        .collect()
 }

@@ -6,7 +6,8 @@ use pintle_api::View;
 use pintle_api::meta_v1::ObjectMeta;
 use pintle_api::resource_v1::{DeviceClass, ResourceClaim};
 use pintle_release::Gate;
-use pintle_value::{GroupResource, Status, Value, format_str};
+use pintle_value::quantity::Quantity;
+use pintle_value::{GroupResource, Status, Str, Value, format_str};
 
 use super::usage::{self, DEVICE_CLASS_PREFIX, DEVICE_CLASS_SUFFIX, Usage, count};
 use crate::Context;
@@ -19,9 +20,8 @@ const ALL_DEVICES: i64 = 32;
 
 /// A claim's devices by class, and again under each name by which a container could ask for them.
 pub(super) fn usage_of(context: &Context, claim: &Value) -> Result<Usage, Status> {
-    let (mut usage, mut paid) = (Usage::new(), None);
+    let (mut usage, mut paid) = (Usage::from_iter(by_class(claim)), None);
     for (class, devices) in devices_by_class(ResourceClaim::new(claim)) {
-        usage.insert(format_str!("{class}{DEVICE_CLASS_SUFFIX}"), count(devices));
         if !context.features.has(Gate::DRAExtendedResource) {
             continue;
         }
@@ -48,6 +48,12 @@ pub(super) fn usage_of(context: &Context, claim: &Value) -> Result<Usage, Status
         }
     }
     Ok(usage)
+}
+
+/// A claim's devices by class alone.
+pub(super) fn by_class(claim: &Value) -> impl Iterator<Item = (Str, Quantity)> {
+    let classes = devices_by_class(ResourceClaim::new(claim)).into_iter();
+    classes.map(|(class, devices)| (format_str!("{class}{DEVICE_CLASS_SUFFIX}"), count(devices)))
 }
 
 /// A request with alternatives is charged the most that it could take of each class.

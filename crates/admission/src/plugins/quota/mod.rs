@@ -6,7 +6,10 @@
 mod batch;
 mod bill;
 mod devices;
+mod tally;
 mod usage;
+
+pub use tally::{is_counted_by, quota_usage};
 
 use batch::Desks;
 use bill::Bill;

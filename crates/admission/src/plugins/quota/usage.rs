@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use pintle_api::View;
 use pintle_api::core_v1::{
-    PersistentVolumeClaim, Pod, PodAffinity, PodSpec, ResourceRequirementsMut,
+    PersistentVolumeClaim, Pod, PodAffinity, PodSpec, ResourceQuota, ResourceRequirementsMut,
     ScopedResourceSelectorRequirement, Service,
 };
 
@@ -13,7 +13,7 @@ use pintle_kinds::pod::{
 };
 use pintle_kinds::resources::{is_extended, is_huge_pages};
 use pintle_value::quantity::{Format, Quantity};
-use pintle_value::{GroupResource, Str, Value, format_str};
+use pintle_value::{GroupResource, Str, Value, format_str, value};
 
 use crate::plugins::storage::class_of_claim;
 
@@ -192,6 +192,36 @@ pub(super) fn containers_without<'a>(spec: PodSpec<'a>, limit: &str) -> Vec<&'a 
         .filter(|each| each.resources().tree()[field].get(name).is_none())
         .map(|each| each.name().get())
         .collect()
+}
+
+/// A quota's plain scopes and its scope selector, in the selector's form.
+pub(super) fn scopes(quota: ResourceQuota<'_>) -> Vec<Value> {
+    let plain = quota
+        .spec()
+        .scopes()
+        .texts()
+        .map(|name| value!({"scopeName": name, "operator": "Exists"}));
+    plain
+        .chain(
+            quota
+                .spec()
+                .scope_selector()
+                .match_expressions()
+                .iter()
+                .map(Value::from),
+        )
+        .collect()
+}
+
+/// Whether an object is within all of a quota's scopes.
+pub(super) fn covers(
+    quota: ResourceQuota<'_>,
+    resource: GroupResource<'_>,
+    object: &Value,
+) -> bool {
+    scopes(quota)
+        .iter()
+        .all(|scope| is_in_scope(resource, object, View::new(scope)))
 }
 
 pub(super) fn is_in_scope(
