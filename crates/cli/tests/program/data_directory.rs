@@ -134,50 +134,6 @@ async fn the_supervisor_is_told_and_a_hangup_is_survived() {
 }
 
 #[tokio::test]
-async fn a_store_keeps_its_release_until_another_is_named() {
-    let home = tempfile::tempdir().unwrap();
-    let newest = pintle_release::Release::default().minor().to_string();
-    for (flags, minor) in [
-        (" --in-memory", newest.as_str()),
-        (" --emulated-version=1.33", "33"),
-        ("", "33"),
-        (" --emulated-version=1.35", "35"),
-        ("", "35"),
-        (" --emulated-version=1.34", "34"),
-        ("", "34"),
-    ] {
-        let server = Running::start(&mut pintle_in(
-            home.path(),
-            &format!("up --secure-port=0{flags}"),
-        ));
-        assert_eq!(
-            server.send("GET", "/version", "").await["minor"],
-            minor,
-            "{flags}"
-        );
-    }
-}
-
-#[tokio::test]
-async fn a_store_without_a_record_is_1_34_unless_a_later_release_wrote_it() {
-    for (release, is_served) in [("1.34", true), ("1.35", false)] {
-        let home = tempfile::tempdir().unwrap();
-        let run = |words: &str| pintle_in(home.path(), words);
-        Running::start(&mut run(&format!(
-            "up --secure-port=0 --emulated-version={release}"
-        )))
-        .stop();
-        printed(&mut run("objects remove pintle/served-as"));
-        if is_served {
-            let server = Running::start(&mut run("up --secure-port=0"));
-            assert_eq!(server.send("GET", "/version", "").await["minor"], "34");
-        } else {
-            assert!(refusal(&mut run("up --secure-port=0")).contains("--emulated-version"));
-        }
-    }
-}
-
-#[tokio::test]
 async fn a_full_store_starts_renews_leases_and_deletes() {
     const LEASES: &str = "/apis/coordination.k8s.io/v1/namespaces/default/leases";
     let home = tempfile::tempdir().unwrap();

@@ -10,3 +10,4 @@ mod questions;
 mod run;
 mod serving;
 mod support;
+mod upgrades;

@@ -13,7 +13,7 @@ use tokio::time::sleep;
 
 use super::clients::{Bug, CLIENTS, Run};
 use super::history_check::Entry;
-use super::{Place, contents, peer, put, spec, text};
+use super::{Place, contents, stand_in, put, spec, text};
 use crate::etcd::messages::Compact;
 use crate::{Collection, Selection, Snapshot, StorageOptions, Store};
 
@@ -167,7 +167,7 @@ async fn inject(place: &mut Place, fault: Fault, judge: &Collection, rng: &mut R
             revision: judge.revision().saturating_sub(10).max(1),
         }
         .encode_to_vec();
-        let _ = peer::forward(
+        let _ = stand_in::forward(
             &place.members[chosen].url,
             "/etcdserverpb.KV/Compact",
             compact.into(),

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use prost::Message;
 
-use super::peer::Peer;
+use super::stand_in::StandIn;
 use super::{Place, contents, eventually, put, set, spec};
 use crate::encryption::kms::{CipherReply, CipherRequest, StatusReply};
 use crate::transfer::Source;
@@ -139,7 +139,7 @@ struct Vault {
 }
 
 /// A plugin that wraps a secret by reversing it, and the provider that names it.
-async fn plugin() -> (Arc<Mutex<Vault>>, Peer, String) {
+async fn plugin() -> (Arc<Mutex<Vault>>, StandIn, String) {
     let key_id = "one".into();
     let vault = Arc::new(Mutex::new(Vault {
         key_id,
@@ -179,7 +179,7 @@ async fn plugin() -> (Arc<Mutex<Vault>>, Peer, String) {
             Ok(reply.into())
         })
     };
-    let peer = Peer::start(answer, None).await;
+    let peer = StandIn::start(answer, None).await;
     let provider = format!(
         "{{kms: {{apiVersion: v2, name: vault, timeout: 60s, endpoint: '{}'}}}}",
         peer.url

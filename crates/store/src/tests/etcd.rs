@@ -6,9 +6,9 @@ use std::time::Duration;
 
 use prost::Message;
 
-use super::peer::{self, Peer};
-use super::{Place, contents, eventually, put, remove, set, spec};
-use crate::etcd::messages::{Compact, Range, Txn};
+use super::stand_in::{self, StandIn};
+use super::{Place, contents, put, remove, set, spec};
+use crate::etcd::messages::{Compact, Range};
 use crate::{Collection, Error, Selection, StorageOptions, Store};
 
 /// Tries until etcd serves again.
@@ -180,7 +180,7 @@ async fn what_was_compacted_unseen_is_loaded_again() {
 #[ignore = "needs etcd"]
 async fn a_restore_is_noticed_after_etcd_has_passed_its_old_revision() {
     let mut place = Place::etcd(1);
-    let (gate, relay) = Peer::gate(&place.members[0].url).await;
+    let (gate, relay) = StandIn::gate(&place.members[0].url).await;
     let things = Store::start(&relay.options())
         .await
         .unwrap()
@@ -215,7 +215,7 @@ async fn calls_and_the_watch_leave_a_silent_member() {
 #[ignore = "needs etcd"]
 async fn a_learner_is_passed_over() {
     let place = Place::etcd(1);
-    let learner = Peer::start(
+    let learner = StandIn::start(
         |_, _| async { Err((9, "etcdserver: rpc not supported for learner".into())) },
         None,
     )
@@ -247,14 +247,14 @@ async fn a_write_whose_reply_is_lost_takes_effect_once() {
             let reply = if loss == 1 {
                 None
             } else {
-                Some(peer::forward(&url, &path, request).await)
+                Some(stand_in::forward(&url, &path, request).await)
             };
             reply
                 .filter(|_| loss == 0)
                 .unwrap_or(Err((14, "etcdserver: leader changed".into())))
         }
     };
-    let relay = Peer::start(lose, Some(&place.members[0].url)).await;
+    let relay = StandIn::start(lose, Some(&place.members[0].url)).await;
     let things = Store::start(&relay.options())
         .await
         .unwrap()
@@ -322,91 +322,22 @@ async fn a_load_survives_compactions_and_heavy_pages() {
                 let compact = Compact {
                     revision: set(&writer, "a/009", &format!("n{page}")).await,
                 };
-                peer::forward(
+                stand_in::forward(
                     &url,
                     "/etcdserverpb.KV/Compact",
                     compact.encode_to_vec().into(),
                 )
                 .await?;
             }
-            peer::forward(&url, &path, request).await
+            stand_in::forward(&url, &path, request).await
         }
     };
-    let relay = Peer::start(compact_between_pages, Some(&place.members[0].url)).await;
+    let relay = StandIn::start(compact_between_pages, Some(&place.members[0].url)).await;
     let loaded = Store::start(&relay.options())
         .await
         .unwrap()
         .open(spec("things"));
     assert!(contents(&loaded) == contents(&things) && loaded.snapshot().len() < 125);
-}
-
-/// What kine and a user of one prefix are allowed, in front of a real etcd.
-#[tokio::test]
-#[ignore = "needs etcd"]
-async fn kines_subset_and_one_prefix_are_enough() {
-    let place = Place::etcd(1);
-    let url = place.members[0].url.clone();
-    let restrict = move |path: String, request: bytes::Bytes| {
-        let url = url.clone();
-        let is_allowed = match path.rsplit('/').next() {
-            Some("Range") => Range::decode(&request[..]).is_ok_and(|range| {
-                !range.keys_only
-                    && range.key.starts_with(b"/registry/")
-                    && *range.end <= b"/registry0"[..]
-            }),
-            Some("Txn") => Txn::decode(&request[..]).is_ok_and(|txn| {
-                txn.compare.len() == 1
-                    && txn.success.len() == 1
-                    && txn.failure.iter().all(|each| each.range.is_some())
-            }),
-            other => other == Some("LeaseGrant"),
-        };
-        async move {
-            match is_allowed {
-                true => peer::forward(&url, &path, request).await,
-                false => Err((12, format!("{path} is not implemented by kine"))),
-            }
-        }
-    };
-    let kine = Peer::start(restrict, Some(&place.members[0].url)).await;
-    let etcd_prefix = "/neighbour".into();
-    let neighbour = Store::start(&StorageOptions {
-        etcd_prefix,
-        ..place.options.clone()
-    })
-    .await
-    .unwrap();
-    let (neighbour, direct) = (
-        neighbour.open(spec("things")),
-        place.open().await.open(spec("things")),
-    );
-    let store = Store::start(&kine.options()).await.unwrap();
-    let things = store.open(spec("things"));
-    for round in 0..10 {
-        set(&direct, "a/x", &format!("m{round}")).await;
-        let foreign = set(&neighbour, "a/y", "n").await;
-        things.sync().await.unwrap();
-        assert!(contents(&things) == [format!("a/x=m{round}")] && things.revision() >= foreign);
-    }
-    let ttl = Some(Duration::from_secs(60));
-    set(
-        &store.open(crate::CollectionSpec {
-            ttl,
-            ..spec("events")
-        }),
-        "a/x",
-        "m",
-    )
-    .await;
-    let source = crate::transfer::Source::store(&kine.options())
-        .await
-        .unwrap();
-    assert_eq!(
-        crate::transfer::verify(source, &|_, _| {}).await.unwrap(),
-        2
-    );
-    remove(&things, "a/x").await;
-    eventually(async || contents(&direct).is_empty()).await;
 }
 
 #[tokio::test]
@@ -429,7 +360,7 @@ async fn a_page_from_before_the_start_is_read_from_etcd() {
         "m1"
     );
     let compact = Compact { revision: second }.encode_to_vec();
-    peer::forward(
+    stand_in::forward(
         &place.members[0].url,
         "/etcdserverpb.KV/Compact",
         compact.into(),

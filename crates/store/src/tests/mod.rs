@@ -30,11 +30,12 @@ mod encrypted;
 mod etcd;
 mod history;
 mod history_check;
+mod kine;
 mod limits;
 mod linearizability;
 mod member;
 mod model;
-mod peer;
+mod stand_in;
 mod transfer;
 
 use std::sync::Arc;

@@ -1,78 +1,73 @@
 //! A gRPC server on a Unix socket, to stand in for a plugin or to stand before etcd.
 
-use std::convert::Infallible;
+use std::future::ready;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use bytes::Bytes;
+use futures_util::{StreamExt, stream};
 use http::{HeaderMap, Request, Response};
-use http_body_util::{BodyExt, Full};
-use hyper::body::Incoming;
-use hyper_util::rt::{TokioExecutor, TokioIo};
+use http_body::Frame;
+use http_body_util::{BodyExt, BodyStream};
 use pintle_net::{Body, Client, ClientOptions, Endpoint};
+use pintle_peers::{Listen, Peer, Question, grpc, streamed};
 use tempfile::TempDir;
-use tokio::net::UnixListener;
-use tokio::task::AbortHandle;
 
 use crate::StorageOptions;
 
 /// A message, or a status code and its text.
-pub type Answer = Result<Bytes, (u8, String)>;
+pub type Outcome = Result<Bytes, (u8, String)>;
 
-pub struct Peer {
+pub struct StandIn {
     pub url: String,
-    task: AbortHandle,
+    _peer: Peer,
     _folder: TempDir,
 }
 
-impl Peer {
+impl StandIn {
     /// `answer` gets each unary call's method and message. Watches go to the etcd at `watched`.
-    pub async fn start<F: Future<Output = Answer> + Send + 'static>(
+    pub async fn start<F: Future<Output = Outcome> + Send + 'static>(
         answer: impl Fn(String, Bytes) -> F + Send + Sync + 'static,
         watched: Option<&str>,
-    ) -> Peer {
+    ) -> StandIn {
+        let shared = Arc::new((answer, watched.map(String::from)));
+        let handle = move |question: Question| {
+            let (shared, path) = (shared.clone(), question.uri().path().to_owned());
+            async move {
+                let (answer, watched) = &*shared;
+                let body = question.into_body().map_err(Into::into).boxed_unsync();
+                let answered = match watched.as_ref().filter(|_| path.ends_with("/Watch")) {
+                    Some(url) => send(url, &path, body).await.map(|reply| {
+                        let frames = BodyStream::new(reply.into_body());
+                        streamed(frames.scan((), |(), frame| ready(frame.ok())))
+                    }),
+                    None => match body.collect().await {
+                        Ok(body) => answer(path, body.to_bytes().slice(5..)).await.map(|message| {
+                            let done = HeaderMap::from_iter([("grpc-status".parse().unwrap(), 0.into())]);
+                            streamed(stream::iter([Frame::data(frame(&message)), Frame::trailers(done)]))
+                        }),
+                        Err(error) => Err((1, error.to_string())),
+                    },
+                };
+                answered.unwrap_or_else(|(code, text)| grpc::failure(code, &text))
+            }
+        };
         let folder = TempDir::new().unwrap();
         let path = folder.path().join("socket");
-        let (listener, shared) = (
-            UnixListener::bind(&path).unwrap(),
-            Arc::new((answer, watched.map(String::from))),
-        );
-        let service = hyper::service::service_fn(move |request: Request<Incoming>| {
-            let shared = shared.clone();
-            async move {
-                let path = request.uri().path().to_owned();
-                Ok::<_, Infallible>(
-                    match shared.1.as_ref().filter(|_| path.ends_with("/Watch")) {
-                        Some(url) => send(
-                            url,
-                            &path,
-                            request.into_body().map_err(Into::into).boxed_unsync(),
-                        )
-                        .await
-                        .unwrap_or_else(|failure| reply(Err(failure))),
-                        None => match request.into_body().collect().await {
-                            Ok(body) => reply(shared.0(path, body.to_bytes().slice(5..)).await),
-                            Err(error) => reply(Err((1, error.to_string()))),
-                        },
-                    },
-                )
-            }
-        });
-        let task = tokio::spawn(async move {
-            while let Ok((socket, _)) = listener.accept().await {
-                let server = hyper::server::conn::http2::Builder::new(TokioExecutor::new());
-                tokio::spawn(server.serve_connection(TokioIo::new(socket), service.clone()));
-            }
-        });
-        Peer {
+        let listen = Listen {
+            socket: Some(&path),
+            http2_streams: Some(1000),
+            ..Listen::default()
+        };
+        StandIn {
+            _peer: listen.serve(handle).await,
             url: format!("unix://{}", path.display()),
-            task: task.abort_handle(),
             _folder: folder,
         }
     }
 
     /// A relay to etcd that takes unary calls only while the flag is set.
-    pub async fn gate(url: &str) -> (Arc<AtomicBool>, Peer) {
+    pub async fn gate(url: &str) -> (Arc<AtomicBool>, StandIn) {
         let (gate, target) = (Arc::new(AtomicBool::new(true)), url.to_owned());
         let is_open = gate.clone();
         let relay = move |path: String, request| {
@@ -84,7 +79,7 @@ impl Peer {
                 }
             }
         };
-        (gate, Peer::start(relay, Some(url)).await)
+        (gate, StandIn::start(relay, Some(url)).await)
     }
 
     /// For a store that takes it for etcd.
@@ -96,28 +91,10 @@ impl Peer {
     }
 }
 
-impl Drop for Peer {
-    fn drop(&mut self) {
-        self.task.abort();
-    }
-}
-
 fn frame(message: &[u8]) -> Bytes {
     [&[0][..], &(message.len() as u32).to_be_bytes(), message]
         .concat()
         .into()
-}
-
-fn reply(answer: Answer) -> Response<Body> {
-    let (bytes, (code, text)) = match answer {
-        Ok(message) => (frame(&message), (0, String::new())),
-        Err(failure) => (Bytes::new(), failure),
-    };
-    let mut trailers = HeaderMap::new();
-    trailers.insert("grpc-status", u16::from(code).into());
-    trailers.insert("grpc-message", text.try_into().unwrap());
-    let body = Full::new(bytes).with_trailers(std::future::ready(Some(Ok(trailers))));
-    Response::new(body.map_err(Into::into).boxed_unsync())
 }
 
 async fn send(url: &str, path: &str, body: Body) -> Result<Response<Body>, (u8, String)> {
@@ -138,7 +115,7 @@ async fn send(url: &str, path: &str, body: Body) -> Result<Response<Body>, (u8, 
 }
 
 /// Makes a unary call to the etcd at `url`.
-pub async fn forward(url: &str, path: &str, request: Bytes) -> Answer {
+pub async fn forward(url: &str, path: &str, request: Bytes) -> Outcome {
     let (head, body) = send(url, path, pintle_net::full(frame(&request)))
         .await?
         .into_parts();
