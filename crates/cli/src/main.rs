@@ -1,5 +1,6 @@
 //! The `pintle` program.
 
+mod allocator;
 mod arguments;
 mod changes;
 mod check;
@@ -38,9 +39,6 @@ use std::process::ExitCode;
 const STACK_BYTES: usize = 8 << 20;
 
 type Outcome<T = ()> = Result<T, Box<dyn Error + Send + Sync>>;
-
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
     let outcome = run();

@@ -8,7 +8,7 @@ use crate::arguments::Arguments;
 use crate::folder::Folder;
 use crate::schedule::Schedule;
 use crate::signals::{Signals, notify_supervisor};
-use crate::{Outcome, logging};
+use crate::{Outcome, allocator, logging};
 
 pub(crate) struct Running {
     signals: Signals,
@@ -42,6 +42,7 @@ impl Running {
         let backups = self
             .schedule
             .map(|schedule| schedule.start(server.metrics()));
+        tokio::spawn(allocator::return_freed(server.store().clone()));
         self.signals.next().await;
         tracing::info!("shutting down");
         notify_supervisor("STOPPING=1");

@@ -111,6 +111,11 @@ impl Server {
         self.address
     }
 
+    /// Where its objects are.
+    pub fn store(&self) -> &pintle_store::Store {
+        self.foundation.registry.store()
+    }
+
     /// What `/metrics` shows.
     pub fn metrics(&self) -> &Metrics {
         &self.foundation.metrics

@@ -23,6 +23,9 @@ const RETENTION: Duration = Duration::from_mins(5);
 /// How much history goes to disk at a time, and so how much a watcher reads back at a time.
 const BLOCK_BYTES: usize = 512 << 10;
 
+/// Less than this is not worth giving back to the system.
+const NOTABLE_BYTES: usize = 8 << 20;
+
 /// The room that history may take.
 #[derive(Clone, Copy)]
 pub(crate) struct Room {
@@ -44,6 +47,8 @@ pub(crate) struct Index {
     revision: AtomicU64,
     advanced: Notify,
     footprint: AtomicUsize,
+    /// Is told when much memory has been freed.
+    pub shrunk: Notify,
     room: Room,
     /// How long a past state can be listed; zero for as long as history has it.
     page_life: Duration,
@@ -62,6 +67,8 @@ struct Shelves {
     unclaimed_floor: Revision,
     history_bytes: usize,
     footprint: usize,
+    /// The most that those two have come to since memory was last said to have been freed.
+    peak: usize,
 }
 
 impl Index {
@@ -74,6 +81,7 @@ impl Index {
             revision: AtomicU64::new(0),
             advanced: Notify::new(),
             footprint: AtomicUsize::new(0),
+            shrunk: Notify::new(),
             room,
             page_life,
             timeline: Mutex::new(Timeline::new(retention, step)),
@@ -120,6 +128,12 @@ impl Index {
         self.advanced.notify_waiters();
         self.timeline.lock().mark(Instant::now(), revision);
         self.trim(shelves);
+        let held = shelves.footprint + shelves.history_bytes;
+        shelves.peak = shelves.peak.max(held);
+        if shelves.peak - held > NOTABLE_BYTES {
+            shelves.peak = held;
+            self.shrunk.notify_one();
+        }
     }
 
     /// Takes from the longest history, so that a busy collection cannot push out a quiet one's.

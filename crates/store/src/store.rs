@@ -389,6 +389,12 @@ impl Store {
         }
     }
 
+    /// Ends when the objects have come to take much less memory, now or since the last call.
+    pub async fn shrunk(&self) {
+        let each = self.0.backends.iter().map(|attached| Box::pin(attached.index.shrunk.notified()));
+        futures_util::future::select_all(each).await;
+    }
+
     /// Ends all watches, finishes the writes under way and releases the data directory.
     pub async fn close(&self) {
         self.0.stop_tasks();

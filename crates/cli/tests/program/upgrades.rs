@@ -102,10 +102,16 @@ async fn objects_of_every_kind_go_up_through_each_release_and_back() {
             }
             // A write stores it as this release does.
             let path = format!("{collection}/{}", sample.name());
-            let mut object = server.send("GET", &path, "").await;
-            assert!(object.uid() == uids[&plural] && holds(&object, &sample), "{release} {plural}: {object}");
-            object.metadata_mut().set("annotations", value!({"step": step.to_string()}));
-            let written = server.send("PUT", &path, &object.to_string()).await;
+            let written = loop {
+                let mut object = server.send("GET", &path, "").await;
+                assert!(object.uid() == uids[&plural] && holds(&object, &sample), "{release} {plural}: {object}");
+                object.metadata_mut().set("annotations", value!({"step": step.to_string()}));
+                let written = server.send("PUT", &path, &object.to_string()).await;
+                // A controller may have written its status meanwhile.
+                if written["reason"] != "Conflict" {
+                    break written;
+                }
+            };
             assert_eq!(written.uid(), uids[&plural], "{release} {plural}: {written}");
         }
     }
