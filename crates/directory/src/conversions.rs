@@ -65,7 +65,7 @@ impl Kept {
         if let Some((_, slot)) = self.slots.get(&key) {
             return slot.clone();
         }
-        let cost = |object: &Object| object.data().len() + ENTRY_BYTES;
+        let cost = |object: &Object| object.size() + ENTRY_BYTES;
         self.room = self.room.checked_sub(cost(object)).unwrap_or_else(|| {
             self.slots
                 .retain(|_, (object, _)| object.strong_count() > 0);
@@ -109,7 +109,7 @@ impl Conversions {
         while !rest.is_empty() {
             let mut bytes = 0;
             let fitting = rest.iter().take_while(|object| {
-                bytes += object.data().len();
+                bytes += object.size();
                 bytes <= BATCH_BYTES
             });
             let batch;

@@ -112,7 +112,11 @@ impl Served {
 
     /// Whether a custom object's text begins with this `apiVersion`.
     fn is_in_own_version(&self, stored: &Object) -> bool {
-        let Some(Raw::CustomJson(text)) = self.table.as_ref().and_then(|table| table.raw(stored))
+        let data = stored.data();
+        let Some(Raw::CustomJson(text)) = self
+            .table
+            .as_ref()
+            .and_then(|table| table.raw(stored, &data))
         else {
             return false;
         };

@@ -2,7 +2,7 @@
 //! from the end, `replace` may name a missing field, and a missing field tests equal to null.
 
 use pintle_value::json::MAX_DEPTH;
-use pintle_value::{Status, Value};
+use pintle_value::{Status, Value, effort};
 
 /// How many operations one patch may have.
 pub const MAX_OPERATIONS: usize = 10_000;
@@ -31,6 +31,10 @@ pub fn json_patch(target: &mut Value, patch: &Value) -> Result<(), Status> {
     }
     let mut budget = MAX_COPIED_BYTES;
     for (position, operation) in operations.iter().enumerate() {
+        // One operation can move a whole list along.
+        if position % 8 == 7 && effort::must_stop() {
+            return Err(Status::unavailable("the JSON patch was given up"));
+        }
         perform(target, operation, &mut budget).map_err(|problem| {
             let (name, path) = (&operation["op"], &operation["path"]);
             let mut status = Status::new(

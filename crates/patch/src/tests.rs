@@ -154,6 +154,16 @@ proptest! {
 }
 
 #[test]
+fn a_json_patch_that_is_given_up_stops() {
+    let (patch, mut target) = (
+        vec![value!({"op": "add", "path": "/-", "value": 1}); 1000].into(),
+        value!([]),
+    );
+    assert!(pintle_value::effort::until(|| true, || json_patch(&mut target, &patch)).is_none());
+    assert!(target.items().len() < 10);
+}
+
+#[test]
 fn json_patches_are_bounded() {
     let doubling = (0..40)
         .map(|_| value!({"op": "copy", "from": "/a", "path": "/a/-"}))

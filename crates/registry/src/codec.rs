@@ -31,7 +31,9 @@ impl Encoded {
 
     /// Whether writing this over `stored` would change nothing.
     pub fn is_stored_as(&self, stored: &Object) -> bool {
-        self.key_mark == stored.key_mark() && self.data == stored.data()
+        self.key_mark == stored.key_mark()
+            && self.size() == stored.size()
+            && self.data == *stored.data()
     }
 }
 
@@ -74,8 +76,7 @@ impl Codec {
         } else {
             ""
         };
-        // The copy has no spare capacity, which the store would keep for as long as the object.
-        let (data_size, data) = (data.len(), Bytes::copy_from_slice(&data));
+        let (data_size, data) = (data.len(), Bytes::from(data));
         Encoded {
             key: pintle_store::key(namespace, object.name()),
             data,
@@ -126,8 +127,7 @@ impl Codec {
         Ok(decoded)
     }
 
-    pub fn raw<'a>(&self, object: &'a Object) -> Option<Raw<'a>> {
-        let data = object.data();
+    pub fn raw<'a>(&self, object: &Object, data: &'a [u8]) -> Option<Raw<'a>> {
         match self.encoding {
             Encoding::Protobuf(schema) => {
                 let message = self.own_envelope(data)?.message;
@@ -147,7 +147,8 @@ impl Codec {
 
     pub fn field(&self, object: &Object, path: &[&str]) -> Result<Value, Status> {
         if let (None, Encoding::Protobuf(schema)) = (object.decoded().get(), self.encoding)
-            && let Some(envelope) = self.own_envelope(object.data())
+            && let data = object.data()
+            && let Some(envelope) = self.own_envelope(&data)
         {
             return protobuf::decode_field(schema, envelope.message, path)
                 .map_err(|error| self.unreadable(object, error));
@@ -210,7 +211,7 @@ impl Codec {
     }
 
     fn parse(&self, object: &Object) -> Result<Value, Status> {
-        let data = object.data();
+        let data = &*object.data();
         let parsed = match self.encoding {
             _ if data.starts_with(ENCRYPTED) => {
                 Err("no provider in --encryption-provider-config can read it, or its KMS plugin is away".to_owned())

@@ -68,9 +68,16 @@ impl Table {
                 _ if Some(field) == indexed => Some(&mut selection.field),
                 _ => None,
             };
-            match slot {
-                Some(slot @ None) if requirement.equal => {
+            match (slot, field) {
+                (Some(slot @ None), _) if requirement.equal => {
                     *slot = Some(requirement.value.to_string())
+                }
+                (_, Field::At(position))
+                    if requirement.equal && !version.is_stored_as_written() =>
+                {
+                    selection
+                        .fields
+                        .push((position, requirement.value.to_string()))
                 }
                 _ => tests.push(Test {
                     field,

@@ -106,10 +106,10 @@ impl Table {
         self.0.codec.field(object, path)
     }
 
-    /// An object's bytes, if they can be sent on as they are. If not, [`Table::decode`] it: it lacks
+    /// An object's [`data`](Object::data), if it can be sent on as it is. If not, [`Table::decode`] it: it lacks
     /// this release's defaults, is in another encoding, or cannot be read.
-    pub fn raw<'a>(&self, object: &'a Object) -> Option<Raw<'a>> {
-        self.0.codec.raw(object)
+    pub fn raw<'a>(&self, object: &Object, data: &'a [u8]) -> Option<Raw<'a>> {
+        self.0.codec.raw(object, data)
     }
 
     /// One object, decoded.
@@ -192,6 +192,12 @@ impl Table {
         let verdict = collection
             .commit(proposal.essential(object.is_essential))
             .await;
+        if let Ok(written) = &verdict
+            && collection.is_shared()
+        {
+            // There, a revision does not tell whose defaults an object has.
+            written.is_complete().get_or_init(|| true);
+        }
         verdict.map_err(|error| self.status(error, key.rsplit('/').next().unwrap_or_default()))
     }
 

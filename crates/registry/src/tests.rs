@@ -66,12 +66,12 @@ async fn what_another_release_wrote_gets_defaults() {
         .create(pods.encode(&pod("a", "x", "one")))
         .await
         .unwrap();
-    assert!(pods.raw(&stored).is_some());
+    assert!(pods.raw(&stored, &stored.data()).is_some());
     let later = Registry::new(registry.store().clone(), "later", Duration::ZERO)
         .await
         .open(pods.resource().clone())
         .unwrap();
-    assert!(later.raw(&stored).is_none());
+    assert!(later.raw(&stored, &stored.data()).is_none());
     let decoded = later.decode(&stored).unwrap();
     assert_eq!(
         (

@@ -19,7 +19,7 @@ pub(crate) struct ServedRelease {
 impl ServedRelease {
     pub fn choose(flag: Option<Release>, store: &Store) -> Result<ServedRelease, StartError> {
         let recorded = store.note(Note::ServedAs);
-        let recorded = recorded.map(|note| String::from_utf8_lossy(note.data()).into_owned());
+        let recorded = recorded.map(|note| String::from_utf8_lossy(&note.data()).into_owned());
         let (release, reason) = match (flag, recorded) {
             (Some(release), Some(before)) if before != release.to_string() => (
                 release,
@@ -103,7 +103,7 @@ fn sign_of_later(last: Release, store: &Store) -> Option<String> {
             };
             if stored(version.group, plural)
                 .iter()
-                .any(|object| is_it(object.data()))
+                .any(|object| is_it(&object.data()))
             {
                 return Some(format!("{plural} in {}", version.api_version));
             }

@@ -13,7 +13,7 @@ use crate::rewind::Rewinder;
 use crate::shelf::Shelf;
 use crate::{
     Change, Error, KeyMark, Layout, Object, Proposal, Revision, Selectable, Selection, Snapshot,
-    Verdict, Watch,
+    Verdict, Watch, lookup_upkeep,
 };
 
 /// How long a read waits for a revision that the store has not reached.
@@ -143,6 +143,15 @@ impl Collection {
         self.shelf.cipher.key_mark()
     }
 
+    /// Sees to it that later snapshots find a selection's objects without passing over many
+    /// others, as far as it fixes a name, a field or a label. The first call for one of those takes
+    /// as long as a look at every object, on another thread.
+    pub async fn prepare_to_select(&self, selection: &Selection) {
+        if !selection.is_unfiltered() {
+            lookup_upkeep::provide(&self.shelf, selection).await;
+        }
+    }
+
     /// The collection as it is.
     pub fn snapshot(&self) -> Snapshot {
         self.shelf.lock().snapshot(self.index.revision())
@@ -197,11 +206,7 @@ impl Collection {
                 current,
             });
         }
-        let mut past = contents.history.after(revision)?;
-        match past.blocks.next() {
-            Some(_) => Err(contents.history.expired(revision)),
-            None => Ok((past.changes.cloned().collect(), current)),
-        }
+        Ok((contents.history.in_memory_after(revision)?, current))
     }
 
     /// Watches the changes later than `revision`. If they are gone, its first read says so.
@@ -224,7 +229,7 @@ impl Collection {
             .cipher
             .seal(&shelf.prefix, key, &data, shelf.holds_unreadable());
         let action = Action::Put {
-            data,
+            payload: shelf.hold(&data),
             sealed,
             selectable,
         };
@@ -234,6 +239,7 @@ impl Collection {
     /// A write that deletes `key` if it has the `expected` revision. On the embedded store, watchers
     /// see `last` as the object's final state.
     pub fn delete(&self, key: &str, expected: Revision, last: Option<Bytes>) -> Proposal {
+        let last = last.map(|last| self.shelf.hold(&last));
         self.write(key, Some(expected), Action::Delete { last })
     }
 

@@ -1,6 +1,5 @@
 //! Everything that a backend holds, in memory. Backends publish committed writes here, in order.
 
-use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
@@ -14,9 +13,11 @@ use tokio::sync::Notify;
 
 use crate::encryption::Cipher;
 use crate::history::{History, Spill, Timeline};
+use crate::payload::Bases;
 use crate::shelf::{Contents, OBJECT_OVERHEAD, Shelf, Update};
+use crate::unclaimed::{Kept, Unclaimed};
 use crate::watchers::Pace;
-use crate::{ENCRYPTED, Layout, Record, Revision};
+use crate::{Layout, Record, Revision};
 
 /// Changes are kept at least this long, room permitting.
 const RETENTION: Duration = Duration::from_mins(5);
@@ -29,7 +30,7 @@ const NOTABLE_BYTES: usize = 8 << 20;
 /// The room that history may take.
 #[derive(Clone, Copy)]
 pub(crate) struct Room {
-    /// It may also take an eighth of the objects' size, if that is more.
+    /// It may also take a thirty-second of the objects' size, if that is more.
     pub memory: usize,
     pub disk: u64,
 }
@@ -54,6 +55,7 @@ pub(crate) struct Index {
     page_life: Duration,
     timeline: Mutex<Timeline>,
     pub spill: Spill,
+    pub bases: Arc<Bases>,
     /// Held while publishing. Readers never take it.
     shelves: Mutex<Shelves>,
 }
@@ -61,8 +63,7 @@ pub(crate) struct Index {
 #[derive(Default)]
 struct Shelves {
     open: HashMap<Box<str>, Arc<Shelf>>,
-    /// What lies under prefixes that nobody has opened, as the backend holds it.
-    unclaimed: BTreeMap<String, Record>,
+    unclaimed: Unclaimed,
     /// Nothing unclaimed has changed since this revision.
     unclaimed_floor: Revision,
     history_bytes: usize,
@@ -86,6 +87,7 @@ impl Index {
             page_life,
             timeline: Mutex::new(Timeline::new(retention, step)),
             spill: Spill::new(scratch, room.disk, retention),
+            bases: Arc::default(),
             shelves: Mutex::default(),
         })
     }
@@ -138,7 +140,7 @@ impl Index {
 
     /// Takes from the longest history, so that a busy collection cannot push out a quiet one's.
     fn trim(&self, shelves: &mut Shelves) {
-        let budget = self.room.memory.max(shelves.footprint / 8);
+        let budget = self.room.memory.max(shelves.footprint / 32);
         while shelves.history_bytes > budget {
             let open = shelves.open.values();
             let Some(longest) = open.max_by_key(|shelf| shelf.lock().history.bytes()) else {
@@ -157,15 +159,17 @@ impl Index {
         }
     }
 
+    /// A record as memory holds it until its collection is opened.
+    pub fn keep(&self, record: Record) -> (String, Kept) {
+        Kept::of(record, &self.bases)
+    }
+
     /// Replaces everything by what the backend holds at `revision`. Open watches expire.
-    pub fn load(&self, records: Vec<Record>, revision: Revision) {
+    pub fn load(&self, records: Unclaimed, revision: Revision) {
         let mut shelves = self.shelves.lock();
         shelves.footprint -= shelves.unclaimed.values().map(weight).sum::<usize>();
-        shelves.footprint += records.iter().map(weight).sum::<usize>();
-        shelves.unclaimed = records
-            .into_iter()
-            .map(|record| (record.key.clone(), record))
-            .collect();
+        shelves.footprint += records.values().map(weight).sum::<usize>();
+        shelves.unclaimed = records;
         shelves.unclaimed_floor = revision;
         // The revision may go back, if the backend was restored: lower it before any shelf is refilled.
         self.revision.fetch_min(revision, Ordering::Release);
@@ -193,17 +197,20 @@ impl Index {
     /// The values that are still encrypted, for want of a key or because nobody has asked for them.
     pub fn sealed_values(&self) -> Vec<Bytes> {
         let shelves = self.shelves.lock();
-        let unclaimed = shelves.unclaimed.values().map(|record| record.data.clone());
-        let mut values: Vec<_> = unclaimed.collect();
+        let unclaimed = shelves
+            .unclaimed
+            .values()
+            .filter_map(|kept| kept.payload.sealed());
+        let mut values: Vec<_> = unclaimed.map(Bytes::copy_from_slice).collect();
         for shelf in shelves
             .open
             .values()
             .filter(|shelf| shelf.holds_unreadable())
         {
             let snapshot = shelf.lock().snapshot(0);
-            values.extend(snapshot.iter().map(|object| object.data.clone()));
+            let sealed = snapshot.iter().filter_map(|object| object.payload.sealed());
+            values.extend(sealed.map(Bytes::copy_from_slice));
         }
-        values.retain(|value| value.starts_with(ENCRYPTED));
         values
     }
 
@@ -215,19 +222,19 @@ impl Index {
             let snapshot = shelf.lock().snapshot(self.revision());
             let sealed = snapshot
                 .iter()
-                .filter(|old| old.data.starts_with(ENCRYPTED));
-            let opened = sealed.map(|old| {
+                .filter_map(|old| Some((old, old.payload.sealed()?)));
+            let opened = sealed.map(|(old, unread)| {
                 let mut object = shelf.object_of(Record {
                     key: [&*shelf.prefix, old.key()].concat(),
                     revision: old.revision,
                     expires: 0,
-                    data: Cipher::as_stored(&old.data),
+                    data: Cipher::as_stored(unread),
                 });
                 object.expires = old.expires;
                 object
             });
             let opened: Vec<_> = opened
-                .filter(|object| !object.data.starts_with(ENCRYPTED))
+                .filter(|object| object.payload.sealed().is_none())
                 .collect();
             if !opened.is_empty() {
                 shelves.change(shelf, |contents, wakers| {
@@ -248,7 +255,7 @@ impl Index {
     ) -> Arc<Shelf> {
         let mut shelves = self.shelves.lock();
         let Some(shelf) = shelves.open.get(prefix).cloned() else {
-            let shelf = Arc::new(Shelf::new(prefix, cipher, ttl));
+            let shelf = Arc::new(Shelf::new(prefix, cipher, ttl, self.bases.clone()));
             shelf.lock().layout = layout;
             shelves.claim(&shelf);
             shelves.open.insert(prefix.into(), shelf.clone());
@@ -256,6 +263,7 @@ impl Index {
         };
         shelves.change(&shelf, |contents, wakers| {
             (contents.layout, contents.closed) = (layout, false);
+            contents.begin_epoch();
             contents.watchers.end(Pace::Closed, wakers);
         });
         shelf
@@ -305,7 +313,7 @@ impl Index {
     ) {
         let mut shelves = self.shelves.lock();
         let updates: Vec<_> = changes
-            .filter_map(|(record, deleted)| shelves.route(record, deleted))
+            .filter_map(|(record, deleted)| shelves.route(record, deleted, &self.bases))
             .collect();
         shelves.apply(&updates);
         self.advance(&mut shelves, revision);
@@ -334,7 +342,7 @@ impl Shelves {
     }
 
     /// The update for the shelf that a record belongs on. Without such a shelf it is noted as unclaimed.
-    fn route(&mut self, record: Record, deleted: bool) -> Option<Update> {
+    fn route(&mut self, record: Record, deleted: bool, bases: &Bases) -> Option<Update> {
         let mut prefixes = record
             .key
             .match_indices('/')
@@ -344,8 +352,9 @@ impl Shelves {
             let replaced = if deleted {
                 self.unclaimed.remove(&record.key)
             } else {
-                self.footprint += weight(&record);
-                self.unclaimed.insert(record.key.clone(), record)
+                let (key, kept) = Kept::of(record, bases);
+                self.footprint += weight(&kept);
+                self.unclaimed.insert(key, kept)
             };
             self.footprint -= replaced.as_ref().map_or(0, weight);
             return None;
@@ -377,7 +386,7 @@ impl Shelves {
             contents.fill(
                 records
                     .into_iter()
-                    .map(|(_, record)| shelf.object_of(record)),
+                    .map(|(key, kept)| shelf.object_of_kept(key, kept)),
             );
             start_over(contents, floor, wakers);
         });
@@ -387,33 +396,42 @@ impl Shelves {
         self.change(shelf, |contents, wakers| {
             contents.history = History::starting_at(contents.history.latest());
             (contents.layout, contents.closed) = (Arc::default(), true);
+            contents.begin_epoch();
             contents.watchers.end(Pace::Closed, wakers);
         });
     }
 }
 
-fn weight(record: &Record) -> usize {
-    record.data.len() + OBJECT_OVERHEAD
+fn weight(kept: &Kept) -> usize {
+    kept.payload.size() + OBJECT_OVERHEAD
 }
 
 /// Forgets the past, which no longer leads to what the shelf holds.
 fn start_over(contents: &mut Contents, floor: Revision, wakers: &mut Vec<Waker>) {
     contents.history = History::starting_at(floor);
     contents.rebuilt.clear();
+    contents.begin_epoch();
     contents.watchers.end(Pace::Expired, wakers);
 }
 
-/// Decodes what routing a shelf's updates will read, before the lock that readers share is taken.
+/// Decodes what routing and lookups will read, before the lock that readers share is taken.
 fn prepare_routing(updates: &[Update]) {
     let shelf = &updates[0].shelf;
     let contents = shelf.lock();
-    if !contents.watchers.interests.read_objects() {
+    let (has_lookups, interests) = (
+        !contents.objects.lookups.is_empty(),
+        &contents.watchers.interests,
+    );
+    if !has_lookups && !interests.read_objects() {
         return;
     }
-    let (interests, layout) = (contents.watchers.interests.clone(), contents.layout.clone());
+    let (interests, layout) = (interests.clone(), contents.layout.clone());
     drop(contents);
     for update in updates {
         let current = (!update.deleted).then(|| update.object.clone());
+        if let Some(current) = current.as_ref().filter(|_| has_lookups) {
+            layout.selectable(current);
+        }
         for object in shelf.get(update.object.key()).into_iter().chain(current) {
             interests.prepare(&object, &layout);
         }

@@ -8,10 +8,10 @@ use std::time::Duration;
 use pintle_net::{ConfigError, parse_config};
 use tokio::time::{Instant, sleep};
 
-use crate::embedded::file::SECRETS;
 use crate::encryption::{Encryption, Keyring, is_bound_to_its_key};
 use crate::error::refuse;
 use crate::index::Index;
+use crate::record::SECRETS;
 use crate::record::wall_ms;
 use crate::{ENCRYPTED, Note, OpenError, Record};
 

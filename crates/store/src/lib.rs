@@ -1,6 +1,6 @@
 //! The object index, its history and watches, above memory, SQLite or etcd.
 //!
-//! The store knows bytes, not schemas. Every object is in memory once, in its storage encoding.
+//! The store knows bytes, not schemas. Every object is in memory, in its storage encoding.
 //! Readers take a [`Snapshot`] and never wait for a writer or the disk. A write becomes visible, and
 //! is acknowledged, only once it is durable.
 
@@ -14,22 +14,25 @@ mod event;
 mod history;
 mod index;
 mod key_upkeep;
+mod lookup;
+mod lookup_upkeep;
 mod metrics;
 mod notes;
 mod object;
 mod options;
+mod payload;
 mod proposal;
 mod record;
 mod rewind;
 mod selectable;
 mod selection;
 mod shelf;
-mod sketch;
 mod snapshot;
 mod store;
 #[cfg(test)]
 mod tests;
 pub mod transfer;
+mod unclaimed;
 mod watch;
 mod watchers;
 

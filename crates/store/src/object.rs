@@ -3,13 +3,13 @@
 use std::borrow::Cow;
 use std::sync::{Arc, OnceLock};
 
-use bytes::Bytes;
 use pintle_value::Value;
 
+use crate::payload::Payload;
 use crate::{Revision, Selectable};
 
 /// What a change costs history besides the bytes that only it keeps alive.
-const CHANGE_OVERHEAD: usize = 256;
+const CHANGE_OVERHEAD: usize = 512;
 /// How much larger a tree is than its encoding, roughly.
 const DECODED_FACTOR: usize = 4;
 /// How many sets of computed fields an object keeps. Each edit of a definition makes a new one.
@@ -38,7 +38,7 @@ struct Computed {
 pub struct Object {
     pub(crate) key: Arc<str>,
     pub(crate) revision: Revision,
-    pub(crate) data: Bytes,
+    pub(crate) payload: Payload,
     /// On the steady clock; zero for an object that does not expire.
     pub(crate) expires: u64,
     pub(crate) key_mark: KeyMark,
@@ -50,12 +50,12 @@ pub struct Object {
 }
 
 impl Object {
-    pub(crate) fn new(key: Arc<str>, revision: Revision, data: Bytes) -> Self {
+    pub(crate) fn new(key: Arc<str>, revision: Revision, payload: Payload) -> Self {
         let (selectable, computed, decoded, is_complete, served_size) = Default::default();
         Self {
             key,
             revision,
-            data,
+            payload,
             expires: 0,
             key_mark: KeyMark::default(),
             selectable,
@@ -67,9 +67,9 @@ impl Object {
     }
 
     /// The object as its deletion at `revision` shows it.
-    pub(crate) fn tombstone(&self, revision: Revision, last: Option<Bytes>) -> Self {
-        let data = last.unwrap_or_else(|| self.data.clone());
-        Self::new(self.key.clone(), revision, data)
+    pub(crate) fn tombstone(&self, revision: Revision, last: Option<Payload>) -> Self {
+        let payload = last.unwrap_or_else(|| self.payload.clone());
+        Self::new(self.key.clone(), revision, payload)
     }
 
     /// `namespace/name`, or the name alone outside namespaces.
@@ -94,9 +94,15 @@ impl Object {
         self.revision
     }
 
-    /// The storage encoding, which holds no resourceVersion.
-    pub fn data(&self) -> &Bytes {
-        &self.data
+    /// The storage encoding, which holds no resourceVersion. Most objects share their bytes with
+    /// others and are put together at each call, in about the time of a copy.
+    pub fn data(&self) -> Cow<'_, [u8]> {
+        self.payload.bytes()
+    }
+
+    /// The length of [`Object::data`].
+    pub fn size(&self) -> usize {
+        self.payload.size()
     }
 
     /// The encryption key that it is stored under. If a write would use another, even an update
@@ -165,7 +171,7 @@ impl Change {
 
     /// Whether it is a delete whose last state shares the bytes of what was stored.
     pub(crate) fn deletes_unchanged(&self) -> bool {
-        let shares = |previous: &Arc<Object>| std::ptr::eq(&*previous.data, &*self.object.data);
+        let shares = |previous: &Arc<Object>| previous.payload.is_clone_of(&self.object.payload);
         self.deleted && self.previous.as_ref().is_some_and(shares)
     }
 
@@ -173,17 +179,16 @@ impl Change {
     /// that replaces it.
     pub(crate) fn cost(&self) -> usize {
         let replaced = self.previous.as_ref().map_or(0, |previous| {
-            let factor = if previous.decoded.get().is_some() {
-                1 + DECODED_FACTOR
-            } else {
-                1
-            };
-            previous.data.len() * factor
+            let decoded = previous
+                .decoded
+                .get()
+                .map_or(0, |_| DECODED_FACTOR * previous.size());
+            previous.payload.weight() + decoded
         });
         CHANGE_OVERHEAD
             + replaced
             + if self.deleted && !self.deletes_unchanged() {
-                self.object.data.len()
+                self.object.payload.weight()
             } else {
                 0
             }

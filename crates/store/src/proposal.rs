@@ -2,9 +2,8 @@
 
 use std::sync::Arc;
 
-use bytes::Bytes;
-
 use crate::encryption::Sealed;
+use crate::payload::Payload;
 use crate::shelf::Shelf;
 use crate::{Error, Object, Revision, Selectable};
 
@@ -25,13 +24,13 @@ pub struct Proposal {
 
 pub(crate) enum Action {
     Put {
-        data: Bytes,
+        payload: Payload,
         /// What the backend is to hold. The proposer encrypts, so that no commit waits for that.
         sealed: Result<Sealed, Error>,
         selectable: Option<Selectable>,
     },
     Delete {
-        last: Option<Bytes>,
+        last: Option<Payload>,
     },
 }
 

@@ -8,6 +8,9 @@ use bytes::Bytes;
 /// The position of a write in a backend's order of writes. Clients see it as a resourceVersion.
 pub type Revision = u64;
 
+/// What the keys of Secrets start with. The database's schema spells it too.
+pub(crate) const SECRETS: &str = "secrets/";
+
 /// A key and its value as a backend holds them, encrypted if so configured.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Record {

@@ -64,6 +64,8 @@ pub struct Selection {
     pub computed: Option<ComputedField>,
     /// Only those with all these labels, as keys and values. A list finds them quickly.
     pub labels: Vec<(String, String)>,
+    /// Only those with all these values of other fields, by position. A list finds them quickly.
+    pub fields: Vec<(usize, String)>,
     /// Any other condition.
     pub predicate: Option<Predicate>,
 }
@@ -83,6 +85,7 @@ impl Selection {
             && self.field.is_none()
             && self.computed.is_none()
             && self.labels.is_empty()
+            && self.fields.is_empty()
             && self.predicate.is_none()
     }
 
@@ -104,6 +107,10 @@ impl Selection {
                 .labels
                 .iter()
                 .all(|(key, value)| layout.selectable(object).label(key) == Some(value))
+            && self
+                .fields
+                .iter()
+                .all(|(position, value)| layout.selectable(object).field(*position) == value)
             && self
                 .computed
                 .as_ref()

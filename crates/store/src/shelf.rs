@@ -6,15 +6,19 @@ use std::sync::{Arc, Weak};
 use std::task::Waker;
 use std::time::Duration;
 
+use bytes::Bytes;
+use foldhash::HashMap;
 use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::Notify;
 
 use crate::encryption::Cipher;
 use crate::history::History;
-use crate::record::{steady_ms, wall_ms};
+use crate::payload::{Bases, Payload};
+use crate::record::{SECRETS, steady_ms, wall_ms};
 use crate::snapshot::Objects;
+use crate::unclaimed::Kept;
 use crate::watchers::Watchers;
-use crate::{Change, ENCRYPTED, Layout, Object, Record, Revision, Snapshot};
+use crate::{Change, Layout, Object, Record, Revision, Snapshot};
 
 /// The memory that an object takes besides its bytes: its key, its labels and its place in the tree.
 pub(crate) const OBJECT_OVERHEAD: usize = 512;
@@ -29,6 +33,12 @@ pub(crate) struct Shelf {
     /// Rises with everything that readers could notice.
     version: AtomicU64,
     pub changed: Notify,
+    /// Held while a lookup is being made.
+    pub making_lookup: Arc<tokio::sync::Mutex<()>>,
+    /// This server's writes that a shared backend is yet to report: the bytes that were sent, and
+    /// the object that they are, which saves working it out again.
+    pub expected: Mutex<HashMap<Arc<str>, (Bytes, Object)>>,
+    bases: Arc<Bases>,
     contents: Mutex<Contents>,
 }
 
@@ -46,6 +56,8 @@ pub(crate) struct Contents {
     /// Past states that lists are paging through, each of one namespace or of all.
     pub rebuilt: Vec<Weak<(String, Snapshot)>>,
     pub closed: bool,
+    /// Rises whenever the objects or the layout change without a trace in history.
+    pub epoch: u64,
 }
 
 /// A committed write on its way into a shelf.
@@ -56,7 +68,7 @@ pub(crate) struct Update {
 }
 
 impl Shelf {
-    pub fn new(prefix: &str, cipher: Cipher, ttl: Option<Duration>) -> Self {
+    pub fn new(prefix: &str, cipher: Cipher, ttl: Option<Duration>, bases: Arc<Bases>) -> Self {
         Self {
             prefix: prefix.into(),
             cipher,
@@ -64,6 +76,9 @@ impl Shelf {
             holds_unreadable: AtomicBool::new(false),
             version: AtomicU64::new(1),
             changed: Notify::new(),
+            making_lookup: Arc::default(),
+            expected: Mutex::default(),
+            bases,
             contents: Mutex::default(),
         }
     }
@@ -84,19 +99,64 @@ impl Shelf {
         self.holds_unreadable.load(Ordering::Relaxed)
     }
 
+    /// The plain bytes of one of its objects, as memory is to hold them. What is secret shares
+    /// nothing: a base outlives its object, and sharing shows in the time that a write takes.
+    pub fn hold(&self, bytes: &[u8]) -> Payload {
+        if *self.prefix == *SECRETS || self.cipher.is_configured() {
+            Payload::private(bytes)
+        } else {
+            self.bases.hold(bytes)
+        }
+    }
+
     /// A record under its prefix, decrypted. One that cannot be keeps its bytes, so that whoever
     /// decodes it reports its key.
     pub fn object_of(&self, record: Record) -> Object {
-        let (data, key_mark) = self.cipher.open(&record.key, record.data);
         let key = record.key.get(self.prefix.len()..).unwrap_or_default();
-        let mut object = Object::new(key.into(), record.revision, data);
-        object.key_mark = key_mark;
-        if let Some(ttl) = self.ttl.filter(|_| record.expires != 0) {
-            // The clock may have been ahead when the record was written.
-            let left = record.expires.saturating_sub(wall_ms());
-            object.expires = steady_ms() + left.min(ttl.as_millis() as u64);
+        let expected = self.expected.lock().remove(key);
+        if let Some((_, mut object)) = expected.filter(|(sent, _)| *sent == record.data) {
+            object.revision = record.revision;
+            return object;
         }
+        let (data, key_mark) = self.cipher.open(&record.key, record.data);
+        let mut object = Object::new(key.into(), record.revision, self.hold(&data));
+        (object.key_mark, object.expires) = (key_mark, self.expiry(record.expires));
         object
+    }
+
+    /// The same for a record that was kept until the shelf was opened.
+    pub fn object_of_kept(&self, key: String, kept: Kept) -> Object {
+        let Kept {
+            revision,
+            expires,
+            payload,
+        } = kept;
+        if self.cipher.is_configured() {
+            let data = payload.bytes().into_owned().into();
+            return self.object_of(Record {
+                key,
+                revision,
+                expires,
+                data,
+            });
+        }
+        let key = key.get(self.prefix.len()..).unwrap_or_default();
+        let mut object = Object::new(key.into(), revision, payload);
+        object.expires = self.expiry(expires);
+        object
+    }
+
+    /// When a record's time is up, on the steady clock.
+    fn expiry(&self, expires: u64) -> u64 {
+        // The clock may have been ahead when the record was written.
+        let left = |ttl: Duration| {
+            expires
+                .saturating_sub(wall_ms())
+                .min(ttl.as_millis() as u64)
+        };
+        self.ttl
+            .filter(|_| expires != 0)
+            .map_or(0, |ttl| steady_ms() + left(ttl))
     }
 
     /// Changes the contents, then wakes those whom it concerns, outside the lock.
@@ -153,6 +213,12 @@ impl Contents {
         self.history.push(change);
     }
 
+    /// Drops the lookups, which rest on the layout and on history.
+    pub fn begin_epoch(&mut self) {
+        self.objects.lookups.clear();
+        self.epoch += 1;
+    }
+
     /// Replaces every object, without a trace in history.
     pub fn fill(&mut self, objects: impl Iterator<Item = Object>) {
         (
@@ -175,14 +241,14 @@ impl Contents {
     }
 
     fn forget(&mut self, object: &Object) {
-        self.live_bytes -= object.data.len();
-        self.unreadable -= usize::from(object.data.starts_with(ENCRYPTED));
+        self.live_bytes -= object.size();
+        self.unreadable -= usize::from(object.payload.sealed().is_some());
         self.expiries.remove(&(object.expires, object.revision));
     }
 
     fn insert(&mut self, object: Arc<Object>) -> Option<Arc<Object>> {
-        self.live_bytes += object.data.len();
-        self.unreadable += usize::from(object.data.starts_with(ENCRYPTED));
+        self.live_bytes += object.size();
+        self.unreadable += usize::from(object.payload.sealed().is_some());
         if object.expires != 0 {
             self.expiries
                 .insert((object.expires, object.revision), object.key.clone());

@@ -20,9 +20,10 @@ use crate::key_upkeep::{self, KeyUpkeep, Reloads};
 use crate::notes::NOTES;
 use crate::options::Place;
 use crate::rewind::Rewinder;
+use crate::unclaimed::{Kept, Unclaimed};
 use crate::{
-    Collection, CollectionSpec, Error, Layout, Note, Object, OpenError, Proposal, Record, Revision,
-    StorageOptions, Verdict, metrics,
+    Collection, CollectionSpec, ENCRYPTED, Error, Layout, Note, Object, OpenError, Proposal,
+    Record, Revision, StorageOptions, Verdict, metrics,
 };
 
 const CHECK_TIMEOUT: Duration = Duration::from_secs(2);
@@ -54,6 +55,35 @@ struct Inner {
     tasks: Mutex<HashMap<String, AbortHandle>>,
 }
 
+/// A backend's records while they are read, so that they are never all in memory whole.
+struct Loading<'a> {
+    index: &'a Index,
+    kept: Vec<(String, Kept)>,
+    /// Those that tell how the store is encrypted: the notes, and the encrypted ones.
+    telling: Vec<Record>,
+    has_objects: bool,
+}
+
+impl<'a> Loading<'a> {
+    fn new(index: &'a Index) -> Self {
+        Self {
+            index,
+            kept: Vec::new(),
+            telling: Vec::new(),
+            has_objects: false,
+        }
+    }
+
+    fn take(&mut self, record: Record) {
+        let is_note = record.key.split('/').next() == Some(NOTES);
+        if is_note || record.data.starts_with(ENCRYPTED) {
+            self.telling.push(record.clone());
+        }
+        self.has_objects |= !is_note;
+        self.kept.push(self.index.keep(record));
+    }
+}
+
 impl Attached {
     async fn start(
         place: Place,
@@ -63,18 +93,12 @@ impl Attached {
     ) -> Result<Self, OpenError> {
         let scratch = options.data_dir.clone().unwrap_or_else(std::env::temp_dir);
         let index = Index::new(room, scratch, options.etcd_compaction_interval);
-        let load = async |records: Vec<Record>, revision: Revision| {
-            key_upkeep::check_configuration(
-                keyring,
-                options.encryption_provider_config.is_some(),
-                &records,
-            )?;
-            keyring.prepare(records.iter()).await;
-            let was_empty = records
-                .iter()
-                .all(|record| record.key.split('/').next() == Some(NOTES));
-            index.load(records, revision);
-            Ok::<_, OpenError>(was_empty)
+        let load = async |loading: Loading<'_>, revision: Revision| {
+            let is_configured = options.encryption_provider_config.is_some();
+            key_upkeep::check_configuration(keyring, is_configured, &loading.telling)?;
+            keyring.prepare(loading.telling.iter()).await;
+            index.load(loading.kept.into_iter().collect(), revision);
+            Ok::<_, OpenError>(!loading.has_objects)
         };
         let limits = || {
             Limits::new(
@@ -86,8 +110,10 @@ impl Attached {
         Ok(match place {
             Place::Memory => Self::in_memory(index.clone(), limits()),
             Place::Directory(directory) => {
-                let (database, records, revision) = Database::open(directory)?;
-                let (was_empty, limits) = (load(records, revision).await?, limits());
+                let mut loading = Loading::new(&index);
+                let (database, revision) =
+                    Database::open(directory, |record| loading.take(record))?;
+                let (was_empty, limits) = (load(loading, revision).await?, limits());
                 let quota = Some(limits.quota());
                 let backend = Durable::start(database, index.clone(), limits)?;
                 Self::new(Arc::new(backend), index, quota, was_empty)
@@ -95,7 +121,9 @@ impl Attached {
             Place::Etcd(cluster) => {
                 cluster.connect().await?;
                 let Loaded { records, anchor } = Loaded::read(&cluster).await?;
-                let was_empty = load(records, anchor.revision).await?;
+                let mut loading = Loading::new(&index);
+                records.into_iter().for_each(|record| loading.take(record));
+                let was_empty = load(loading, anchor.revision).await?;
                 let backend = Etcd::start(
                     cluster,
                     index.clone(),
@@ -109,7 +137,7 @@ impl Attached {
     }
 
     fn in_memory(index: Arc<Index>, limits: Limits) -> Self {
-        index.load(Vec::new(), FIRST_REVISION);
+        index.load(Unclaimed::new(), FIRST_REVISION);
         let quota = Some(limits.quota());
         Self::new(
             Arc::new(Volatile::new(index.clone(), limits)),
@@ -284,7 +312,7 @@ impl Store {
         loop {
             let proposal = match (self.note(note), text) {
                 (None, None) => return Ok(()),
-                (Some(old), Some(text)) if old.data() == text => return Ok(()),
+                (Some(old), Some(text)) if old.data() == text.as_bytes() => return Ok(()),
                 (Some(old), None) => notes.delete(note.name(), old.revision(), None),
                 (old, Some(text)) => {
                     let (expected, data) =
@@ -391,7 +419,11 @@ impl Store {
 
     /// Ends when the objects have come to take much less memory, now or since the last call.
     pub async fn shrunk(&self) {
-        let each = self.0.backends.iter().map(|attached| Box::pin(attached.index.shrunk.notified()));
+        let each = self
+            .0
+            .backends
+            .iter()
+            .map(|attached| Box::pin(attached.index.shrunk.notified()));
         futures_util::future::select_all(each).await;
     }
 

@@ -163,7 +163,7 @@ fn replay(watcher: &mut Watcher, history: &History, selection: &Selection) -> Re
         }
         watcher.position = change.revision();
         if selection.covers(&change.object) {
-            bytes += change.object.data.len();
+            bytes += change.object.size();
             taken.push(Shared::new(change.clone()));
         }
     }

@@ -55,7 +55,7 @@ impl Watcher {
         if self.queue.is_empty() {
             self.position = self.position.max(shared.change.revision() - 1);
         }
-        self.queued_bytes += shared.change.object.data.len();
+        self.queued_bytes += shared.change.object.size();
         self.queue.push(shared);
         if self.queue.len() > MAX_QUEUED_EVENTS || self.queued_bytes > MAX_QUEUED_BYTES {
             self.take_queue();

@@ -2,28 +2,38 @@
 
 use http::Request;
 use http_body_util::BodyExt;
+use pintle_api::Type;
+use pintle_api::coordination_v1::Lease;
 use pintle_net::{Body, Client, ClientOptions, Endpoint, Trust};
+use pintle_schema::protobuf::{self, Envelope};
 use pintle_value::{Value, json, value};
 
-use crate::{Outcome, objects};
+use crate::{Outcome, objects, pods};
 
-pub(crate) const TOKENS: &str = "admin,admin,1,system:masters\nuser,user,2\n";
 pub(crate) const JSON: &str = "application/json";
 pub(crate) const PROTOBUF: &str = "application/vnd.kubernetes.protobuf";
-pub(crate) const PODS: &str = "/api/v1/namespaces/default/pods";
-const LEASES: &str = "/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases";
+pub(crate) const PODS: &str = "/api/v1/pods";
+pub(crate) const LEASES: &str = "/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases";
+
+/// The token file, for an administrator, a user and some nodes.
+pub(crate) fn tokens(nodes: usize) -> String {
+    let nodes = (0..nodes)
+        .map(|node| format!("node-{node},system:node:node-{node},n{node},system:nodes\n"));
+    "admin,admin,1,system:masters\nuser,user,2\n".to_owned() + &String::from_iter(nodes)
+}
 
 /// One HTTP/2 connection.
 #[derive(Clone)]
 pub(crate) struct Api {
     client: Client,
     endpoint: Endpoint,
-    token: &'static str,
+    token: String,
+    accepts_gzip: bool,
 }
 
 impl Api {
     /// The server is a child process on loopback with a certificate of its own making.
-    pub fn new(port: u16, token: &'static str) -> Api {
+    pub fn new(port: u16, token: &str) -> Api {
         let client = Client::new(ClientOptions {
             trust: Trust::Anyone,
             ..ClientOptions::default()
@@ -31,7 +41,24 @@ impl Api {
         Api {
             client,
             endpoint: Endpoint::https("127.0.0.1", port),
-            token,
+            token: token.into(),
+            accepts_gzip: false,
+        }
+    }
+
+    /// The same connection, for a node.
+    pub fn as_node(&self, node: usize) -> Api {
+        Api {
+            token: format!("node-{node}"),
+            ..self.clone()
+        }
+    }
+
+    /// The same connection, asking for gzip as Go clients do.
+    pub fn with_gzip(&self) -> Api {
+        Api {
+            accepts_gzip: true,
+            ..self.clone()
         }
     }
 
@@ -43,23 +70,29 @@ impl Api {
         content_type: &str,
         body: &Value,
     ) -> Outcome<Body> {
-        let (header, body) = if body.is_null() {
-            ("accept", Vec::new())
-        } else {
-            ("content-type", json::to_vec(body))
-        };
-        let request = Request::builder()
+        let mut request = Request::builder()
             .method(method)
             .uri(path)
             .header("authorization", format!("Bearer {}", self.token));
+        if self.accepts_gzip {
+            request = request.header("accept-encoding", "gzip");
+        }
+        let (request, body) = match pintle_api::schema_of(body.api_version(), body.kind()) {
+            _ if body.is_null() => (request.header("accept", content_type), Vec::new()),
+            Some(schema) if content_type == PROTOBUF => (
+                request
+                    .header("accept", PROTOBUF)
+                    .header("content-type", PROTOBUF),
+                protobuf::encode_object(schema, body),
+            ),
+            _ => (
+                request.header("content-type", content_type),
+                json::to_vec(body),
+            ),
+        };
         let (head, reply) = self
             .client
-            .send(
-                &self.endpoint,
-                request
-                    .header(header, content_type)
-                    .body(pintle_net::full(body))?,
-            )
+            .send(&self.endpoint, request.body(pintle_net::full(body))?)
             .await?
             .into_parts();
         if head.status.is_success() {
@@ -100,8 +133,9 @@ impl Api {
         )?)
     }
 
-    /// What the administrator does first: lets the user in, and makes the account that pods need.
-    pub async fn prepare(&self) -> Outcome {
+    /// What the administrator does first: lets the user in, and makes the namespaces and accounts that
+    /// so many pods need.
+    pub async fn prepare(&self, pods: usize) -> Outcome {
         let role = value!({"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": "cluster-admin"});
         let binding = value!({"metadata": {"name": "user"}, "roleRef": role, "subjects": [{"kind": "User", "name": "user"}]});
         self.send(
@@ -111,27 +145,46 @@ impl Api {
             &binding,
         )
         .await?;
+        for namespace in (0..pods)
+            .step_by(pods::PODS_PER_NAMESPACE)
+            .map(pods::namespace)
+        {
+            let named = |name: &str| value!({"metadata": {"name": name}});
+            self.send("POST", "/api/v1/namespaces", JSON, &named(&namespace))
+                .await?;
+            let accounts = format!("/api/v1/namespaces/{namespace}/serviceaccounts");
+            self.send("POST", &accounts, JSON, &named("default"))
+                .await?;
+        }
+        Ok(())
+    }
+
+    pub async fn create_pod(&self, number: usize, node: usize) -> Outcome {
         self.send(
             "POST",
-            "/api/v1/namespaces/default/serviceaccounts",
+            &pods::collection_path(number),
             JSON,
-            &value!({"metadata": {"name": "default"}}),
+            &pods::pod(number, node),
         )
         .await
     }
 
-    pub async fn create_pod(&self, number: usize, node: usize) -> Outcome {
-        self.send("POST", PODS, JSON, &objects::pod(number, node))
-            .await
+    /// Creates a pod in protobuf, as a controller does, and reports that it runs.
+    pub async fn run_pod(&self, number: usize, node: usize) -> Outcome {
+        let mut pod = pods::pod(number, node);
+        pintle_schema::normalize(pintle_api::core_v1::Pod::SCHEMA, &mut pod)?;
+        self.send("POST", &pods::collection_path(number), PROTOBUF, &pod)
+            .await?;
+        self.report_pod(number, 0).await
     }
 
     pub async fn report_pod(&self, number: usize, restarts: usize) -> Outcome {
-        let path = format!("{PODS}/pod-{number}/status");
+        let path = pods::path(number) + "/status";
         self.send(
             "PATCH",
             &path,
             "application/strategic-merge-patch+json",
-            &objects::running(restarts),
+            &pods::running(number, restarts),
         )
         .await
     }
@@ -154,10 +207,16 @@ impl Api {
         lease
             .metadata_mut()
             .set_or_remove("resourceVersion", version);
-        Ok(self
-            .read("PUT", &format!("{LEASES}/node-{node}"), &lease)
-            .await?
-            .resource_version()
-            .into())
+        pintle_schema::normalize(Lease::SCHEMA, &mut lease)?;
+        let reply = self
+            .open("PUT", &format!("{LEASES}/node-{node}"), PROTOBUF, &lease)
+            .await?;
+        let reply = reply.collect().await?.to_bytes();
+        let path = ["metadata", "resourceVersion"];
+        Ok(
+            protobuf::decode_field(Lease::SCHEMA, Envelope::open(&reply)?.message, &path)?
+                .text()
+                .into(),
+        )
     }
 }

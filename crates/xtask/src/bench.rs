@@ -1,11 +1,11 @@
-//! The headline figures, for pintle and for kube-apiserver with etcd, one after the other.
+//! The headline figures, for pintle on both stores and for kube-apiserver, one after the other.
 
 use std::time::{Duration, Instant};
 
 use crate::api::{JSON, PODS, PROTOBUF};
 use crate::load::{IN_FLIGHT, drive};
 use crate::server::{Programs, Server};
-use crate::{Options, Outcome, chart};
+use crate::{Options, Outcome, chart, pods};
 
 const NODES: usize = 100;
 const LISTS: usize = 10;
@@ -17,20 +17,34 @@ type Figures = Vec<(&'static str, f64)>;
 
 pub(crate) async fn run(options: &Options) -> Outcome {
     let pods = options.pods.unwrap_or(10_000).max(IN_FLIGHT);
-    let own = measure(Programs::Pintle(options.program()?), pods).await?;
-    let Some((apiserver, etcd)) = options.kube_apiserver.clone().zip(options.etcd.clone()) else {
+    let program = options.program()?;
+    let own = measure(Programs::embedded(program.clone()), pods).await?;
+    let (Some(apiserver), etcd @ Some(_)) = (options.kube_apiserver.clone(), &options.etcd) else {
         println!("| Measure | pintle |\n|---|--:|");
         own.iter()
             .for_each(|(name, value)| println!("| {name} | {value:.3} |"));
         return Ok(());
     };
-    let reference = measure(Programs::Reference { apiserver, etcd }, pods).await?;
-    println!("| Measure | kube-apiserver and etcd | pintle | Ratio |\n|---|--:|--:|--:|");
+    let on_etcd = async |server| {
+        measure(
+            Programs {
+                server,
+                etcd: etcd.clone(),
+            },
+            pods,
+        )
+        .await
+    };
+    let (shared, reference) = (on_etcd(program).await?, on_etcd(apiserver).await?);
+    println!(
+        "| Measure | kube-apiserver and etcd | pintle | Ratio | pintle and etcd | Ratio |\n|---|--:|--:|--:|--:|--:|"
+    );
     let mut ratios = Vec::new();
-    for ((name, own), (_, reference)) in own.into_iter().zip(reference) {
+    for (((name, own), (_, shared)), (_, reference)) in own.into_iter().zip(shared).zip(reference) {
         println!(
-            "| {name} | {reference:.3} | {own:.3} | {:.1} |",
-            reference / own
+            "| {name} | {reference:.3} | {own:.3} | {:.1} | {shared:.3} | {:.1} |",
+            reference / own,
+            reference / shared
         );
         ratios.push((name, reference / own));
     }
@@ -41,10 +55,10 @@ pub(crate) async fn run(options: &Options) -> Outcome {
 }
 
 async fn measure(programs: Programs, pods: usize) -> Outcome<Figures> {
-    let mut server = Server::new(programs)?;
+    let mut server = Server::new(programs, IN_FLIGHT)?;
     let mut figures = vec![(
         "start, ms",
-        server.start_afresh().await?.as_secs_f64() * 1e3,
+        server.start_afresh(pods).await?.as_secs_f64() * 1e3,
     )];
     tokio::time::sleep(SETTLING).await;
     figures.push(("idle memory, MiB", server.memory_mib()));
@@ -60,16 +74,25 @@ async fn measure(programs: Programs, pods: usize) -> Outcome<Figures> {
     figures.push(("status patch, CPU ms", server.cost(pods, report).await?.0));
     figures.push(("memory with the pods, MiB", server.memory_mib()));
     let get = drive(0..pods, IN_FLIGHT, async |number| {
-        api.get(&format!("{PODS}/pod-{number}"), JSON).await
+        api.get(&pods::path(number), JSON).await
     });
     figures.push(("get, CPU ms", server.cost(pods, get).await?.0));
 
     // With an old etcd, kube-apiserver serves only these lists from its cache, which is its better path.
-    for (name, query, accept, count) in [
-        ("list as JSON, CPU ms", "", JSON, LISTS),
-        ("list as protobuf, CPU ms", "", PROTOBUF, LISTS),
+    let gzip = api.with_gzip();
+    for (name, api, query, accept, count) in [
+        (
+            "list as protobuf with gzip, CPU ms",
+            &gzip,
+            "",
+            PROTOBUF,
+            LISTS,
+        ),
+        ("list as protobuf, CPU ms", &api, "", PROTOBUF, LISTS),
+        ("list as JSON, CPU ms", &api, "", JSON, LISTS),
         (
             "list by label, CPU ms",
+            &api,
             "&labelSelector=slice%3Ds0",
             JSON,
             20 * LISTS,
@@ -90,7 +113,7 @@ async fn measure(programs: Programs, pods: usize) -> Outcome<Figures> {
 
     let rounds = pods / IN_FLIGHT;
     let renew = drive(0..IN_FLIGHT, IN_FLIGHT, async |node| {
-        let mut version = String::new();
+        let (api, mut version) = (api.as_node(node), String::new());
         for renewal in 0..rounds {
             version = api.renew_lease(node, renewal, &version).await?;
         }

@@ -4,8 +4,8 @@ use std::fmt::Write;
 
 const ROW: usize = 24;
 const TOP: usize = 36;
-const LABELS: f64 = 190.0;
-const BARS: f64 = 440.0;
+const LABELS: f64 = 220.0;
+const BARS: f64 = 410.0;
 
 pub(crate) fn bars(ratios: &[(&str, f64)]) -> String {
     let (longest, height) = (

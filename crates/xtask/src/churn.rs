@@ -10,8 +10,8 @@ const CHURNED_PODS: usize = 2000;
 
 /// Rewrites a constant set of pods, a round each second, and reports each minute.
 pub(crate) async fn run(options: &Options) -> Outcome {
-    let mut server = Server::new(Programs::Pintle(options.program()?))?;
-    server.start_afresh().await?;
+    let mut server = Server::new(Programs::embedded(options.program()?), 0)?;
+    server.start_afresh(CHURNED_PODS).await?;
     let api = server.api();
     drive(0..CHURNED_PODS, IN_FLIGHT, async |number| {
         api.create_pod(number, number % 100).await

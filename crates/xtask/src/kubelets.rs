@@ -14,7 +14,7 @@ use crate::api::{Api, PROTOBUF};
 use crate::load::Latencies;
 use crate::server::Server;
 
-const LEASE_INTERVAL: Duration = Duration::from_secs(10);
+pub(crate) const LEASE_INTERVAL: Duration = Duration::from_secs(10);
 
 /// They stop when this is dropped.
 pub(crate) struct Kubelets {

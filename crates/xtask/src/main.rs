@@ -6,9 +6,11 @@ mod chart;
 mod churn;
 mod dist;
 mod kubelets;
+mod largest;
 mod load;
 mod micro;
 mod objects;
+mod pods;
 mod release;
 mod scale;
 mod server;
@@ -24,6 +26,7 @@ type Outcome<T = ()> = Result<T, Box<dyn std::error::Error + Send + Sync>>;
 const USAGE: &str = "usage: cargo xtask COMMAND
   bench [--kube-apiserver PATH --etcd PATH] [--pods N] [--chart FILE]   the headline figures, side by side
   scale [--nodes N] [--pods N]                                          a cluster at Kubernetes' published limits
+  scale largest [--nodes N] [--pods N]                                  130,000 nodes and a million pods
   churn [--minutes N]                                                   memory and disk under constant rewriting
   micro                                                                 the codecs, apply and CEL
   release DIR                                                           the data of a release, from a checkout of Kubernetes
@@ -36,14 +39,14 @@ pintle_flags::flags! {
         pintle: Option<PathBuf> = "",
         /// The kube-apiserver to compare with.
         kube_apiserver: Option<PathBuf> = "",
-        /// The etcd for it.
+        /// The etcd for it, on which pintle is then measured too.
         etcd: Option<PathBuf> = "",
         /// Where to write the ratios as an SVG chart.
         chart: Option<PathBuf> = "",
         /// How many pods to store.
         pods: Option<usize> = "",
-        /// How many nodes watch their pods and renew their leases.
-        nodes: usize = "5000",
+        /// How many nodes renew their leases.
+        nodes: Option<usize> = "",
         /// How long to churn.
         minutes: u64 = "10",
     }
@@ -81,6 +84,7 @@ async fn dispatch() -> Outcome {
     {
         "bench" => bench::run(&options).await,
         "scale" => scale::run(&options).await,
+        "scale largest" => largest::run(&options).await,
         "churn" => churn::run(&options).await,
         "micro" => micro::run(),
         "dist" => dist::pack(options.pintle.as_deref()),

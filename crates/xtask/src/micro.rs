@@ -12,7 +12,7 @@ use pintle_schema::protobuf::{self, Source, Stamp};
 use pintle_schema::{json, normalize};
 use pintle_value::yaml;
 
-use crate::{Outcome, objects};
+use crate::{Outcome, pods};
 
 const BATCH: u32 = 100;
 const TIME_FOR_EACH: Duration = Duration::from_millis(500);
@@ -44,9 +44,9 @@ pub(crate) fn run() -> Outcome {
             .now_or_never()
             .ok_or("apply waited")
     };
-    let (first, second) = (objects::pod(1, 1), objects::pod(1, 2));
+    let (first, second) = (pods::pod(1, 1), pods::pod(1, 2));
     let mut pod = apply(None, &first)??;
-    pintle_patch::merge_patch(&mut pod, &objects::running(0));
+    pintle_patch::merge_patch(&mut pod, &pods::running(1, 0));
     normalize(schema, &mut pod)?;
     let (as_json, as_yaml, mut message) = (
         json::to_vec(schema, &pod),
@@ -69,7 +69,7 @@ pub(crate) fn run() -> Outcome {
     time("protobuf to JSON", || {
         protobuf::Transcoder::default().write(schema, &message, Stamp::default(), &mut Vec::new())
     });
-    let report = objects::running(1);
+    let report = pods::running(1, 1);
     time("strategic merge patch", || {
         pintle_patch::strategic_merge_patch(schema, &mut pod.clone(), &report)
     });

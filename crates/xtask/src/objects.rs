@@ -1,85 +1,28 @@
-//! Objects of a realistic size.
+//! Objects of a realistic size, besides pods.
 
+use pintle_value::time::Time;
 use pintle_value::{Value, value};
 
-const WHEN: &str = "2025-01-01T00:00:00Z";
-
-fn pod_spec(image_tag: usize) -> Value {
-    value!({
-        "containers": [{
-            "name": "api", "image": format!("images.example.com/store/api:{image_tag}"),
-            "args": ["--port=8443", "--settings=/etc/api/settings.yaml"],
-            "ports": [{"name": "https", "containerPort": 8443}],
-            "env": [
-                {"name": "MODE", "value": "production"},
-                {"name": "NODE", "valueFrom": {"fieldRef": {"fieldPath": "spec.nodeName"}}},
-                {"name": "TOKEN", "valueFrom": {"secretKeyRef": {"name": "api", "key": "token"}}},
-            ],
-            "resources": {
-                "requests": {"cpu": "250m", "memory": "512Mi"},
-                "limits": {"memory": "1Gi"},
-            },
-            "livenessProbe": {"httpGet": {"path": "/alive", "port": "https"}},
-            "securityContext": {"readOnlyRootFilesystem": true, "runAsNonRoot": true},
-            "volumeMounts": [{"name": "settings", "mountPath": "/etc/api"}],
-        }],
-        "volumes": [{"name": "settings", "configMap": {"name": "api"}}],
-    })
-}
-
-pub(crate) fn pod(number: usize, node: usize) -> Value {
-    let mut spec = pod_spec(1);
-    spec.set("nodeName", format!("node-{node}"));
-    let owner = value!({
-        "apiVersion": "apps/v1",
-        "kind": "ReplicaSet",
-        "name": "api-5f6d8",
-        "uid": "7c0b5a1e-2f44-4c1d-8a3b-9e6f0d2c4b71",
-        "controller": true,
-    });
-    let labels = value!({
-        "app.kubernetes.io/name": "api",
-        "pod-template-hash": "5f6d8",
-        "slice": format!("s{}", number % 100),
-    });
-    value!({
-        "apiVersion": "v1",
-        "kind": "Pod",
-        "metadata": {"name": format!("pod-{number}"), "labels": labels, "ownerReferences": [owner]},
-        "spec": spec,
-    })
-}
-
-/// A kubelet's report that a pod runs.
-pub(crate) fn running(restarts: usize) -> Value {
-    let conditions = [
-        "PodReadyToStartContainers",
-        "Initialized",
-        "Ready",
-        "ContainersReady",
-        "PodScheduled",
-    ];
-    let condition = |name| value!({"type": name, "status": "True", "lastTransitionTime": WHEN});
-    let container = value!({
-        "name": "api", "ready": true, "started": true, "restartCount": restarts,
-        "state": {"running": {"startedAt": WHEN}},
-        "image": "images.example.com/store/api:1",
-        "imageID": format!("images.example.com/store/api@sha256:{}", "a1".repeat(32)),
-        "containerID": format!("containerd://{}", "b2".repeat(32)),
-    });
-    value!({"status": {
-        "phase": "Running", "startTime": WHEN, "hostIP": "192.0.2.20", "podIP": "10.244.3.9",
-        "containerStatuses": [container],
-        "conditions": Value::from_iter(conditions.map(condition)),
-    }})
-}
+use crate::pods;
 
 pub(crate) fn deployment(number: usize, image_tag: usize) -> Value {
-    let labels = value!({"app.kubernetes.io/name": "api"});
+    let (labels, mut spec) = (
+        value!({"app.kubernetes.io/name": "api"}),
+        pods::spec(100 * number),
+    );
+    let containers = spec["containers"]
+        .items()
+        .iter()
+        .cloned()
+        .map(|mut container| {
+            container.set("image", format!("images.example.com/store/api:{image_tag}"));
+            container
+        });
+    spec.set("containers", Value::from_iter(containers));
     let spec = value!({
         "replicas": 3,
         "selector": {"matchLabels": &labels},
-        "template": {"metadata": {"labels": &labels}, "spec": pod_spec(image_tag)},
+        "template": {"metadata": {"labels": &labels}, "spec": spec},
     });
     value!({
         "apiVersion": "apps/v1",
@@ -89,15 +32,49 @@ pub(crate) fn deployment(number: usize, image_tag: usize) -> Value {
     })
 }
 
+/// A node as its kubelet registers it.
+pub(crate) fn node(node: usize) -> Value {
+    let (name, mut rng) = (
+        format!("node-{node}"),
+        fastrand::Rng::with_seed(node as u64),
+    );
+    let [machine, system, boot] = [0; 3].map(|_| format!("{:032x}", rng.u128(..)));
+    let labels = value!({
+        "kubernetes.io/arch": "amd64", "kubernetes.io/os": "linux", "kubernetes.io/hostname": &name,
+        "topology.kubernetes.io/zone": format!("zone-{}", node % 3),
+    });
+    let when = Time::from_unix(1_750_000_000 + rng.i64(0..5_000_000), 0).to_rfc3339();
+    let condition = |name| {
+        let status = if name == "Ready" { "True" } else { "False" };
+        value!({
+            "type": name, "status": status, "lastHeartbeatTime": &when, "lastTransitionTime": &when,
+            "reason": format!("KubeletReports{name}"), "message": format!("the kubelet has checked for {name}"),
+        })
+    };
+    let room = value!({"cpu": "16", "memory": "64Gi", "ephemeral-storage": "200Gi", "pods": "110"});
+    let address = format!("10.{}.{}.{}", node >> 16, (node >> 8) % 256, node % 256);
+    let status = value!({
+        "capacity": &room, "allocatable": &room,
+        "conditions": Value::from_iter(["MemoryPressure", "DiskPressure", "PIDPressure", "Ready"].map(condition)),
+        "addresses": [{"type": "InternalIP", "address": address}, {"type": "Hostname", "address": &name}],
+        "nodeInfo": {
+            "machineID": machine, "systemUUID": system, "bootID": boot, "kernelVersion": "6.12.0",
+            "containerRuntimeVersion": "containerd://2.1.0", "kubeletVersion": "v1.34.3",
+        },
+    });
+    value!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": &name, "labels": labels}, "status": status})
+}
+
 pub(crate) fn lease(node: usize, renewal: usize) -> Value {
-    let renewed =
-        pintle_value::time::Time::from_unix(1_750_000_000 + renewal as i64, 0).to_rfc3339_micro();
+    let renewed = Time::from_unix(1_750_000_000 + renewal as i64, 0).to_rfc3339_micro();
     let name = format!("node-{node}");
+    let owner =
+        value!({"apiVersion": "v1", "kind": "Node", "name": &name, "uid": format!("{node:036}")});
     let spec = value!({"holderIdentity": &name, "leaseDurationSeconds": 40, "renewTime": renewed});
     value!({
         "apiVersion": "coordination.k8s.io/v1",
         "kind": "Lease",
-        "metadata": {"name": &name},
+        "metadata": {"name": &name, "ownerReferences": [owner]},
         "spec": spec,
     })
 }

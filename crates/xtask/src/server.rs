@@ -9,16 +9,23 @@ use std::time::{Duration, Instant};
 use tempfile::TempDir;
 
 use crate::Outcome;
-use crate::api::{Api, JSON, TOKENS};
+use crate::api::{Api, JSON, tokens};
 
-const START_TIMEOUT: Duration = Duration::from_secs(120);
+const START_TIMEOUT: Duration = Duration::from_secs(600);
 const POLL_INTERVAL: Duration = Duration::from_millis(2);
 const TICKS_PER_SECOND: f64 = 100.0;
 
 /// What to run.
-pub(crate) enum Programs {
-    Pintle(PathBuf),
-    Reference { apiserver: PathBuf, etcd: PathBuf },
+pub(crate) struct Programs {
+    pub server: PathBuf,
+    /// Without one, the server is pintle on its embedded store.
+    pub etcd: Option<PathBuf>,
+}
+
+impl Programs {
+    pub fn embedded(server: PathBuf) -> Programs {
+        Programs { server, etcd: None }
+    }
 }
 
 /// Its processes are killed when it is dropped.
@@ -31,11 +38,12 @@ pub(crate) struct Server {
 }
 
 impl Server {
-    pub fn new(programs: Programs) -> Outcome<Server> {
+    /// So many `nodes` get tokens.
+    pub fn new(programs: Programs, nodes: usize) -> Outcome<Server> {
         let folder = tempfile::tempdir()?;
         let key = rcgen::KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?;
         let certificate = rcgen::CertificateParams::new(["127.0.0.1".into()])?.self_signed(&key)?;
-        fs::write(folder.path().join("tokens.csv"), TOKENS)?;
+        fs::write(folder.path().join("tokens.csv"), tokens(nodes))?;
         fs::write(folder.path().join("server.crt"), certificate.pem())?;
         fs::write(folder.path().join("server.key"), key.serialize_pem())?;
         let [first, second, third] = [(); 3].map(|()| TcpListener::bind("127.0.0.1:0"));
@@ -63,14 +71,11 @@ impl Server {
     pub async fn start(&mut self) -> Outcome<Duration> {
         self.kill();
         let (began, [port, etcd_port, peer_port]) = (Instant::now(), self.ports);
-        let (program, store) = match &self.programs {
-            Programs::Pintle(program) => (program.clone(), "--data-dir=data".to_owned()),
-            Programs::Reference { apiserver, etcd } => {
-                let (apiserver, etcd, url) = (
-                    apiserver.clone(),
-                    etcd.clone(),
-                    format!("http://127.0.0.1:{etcd_port}"),
-                );
+        let program = self.programs.server.clone();
+        let store = match self.programs.etcd.clone() {
+            None => "--data-dir=data --quota-backend-bytes=-1".to_owned(),
+            Some(etcd) => {
+                let url = format!("http://127.0.0.1:{etcd_port}");
                 let urls = format!(
                     "--listen-client-urls={url} --advertise-client-urls={url} --listen-peer-urls=http://127.0.0.1:{peer_port}"
                 );
@@ -80,7 +85,7 @@ impl Server {
                         "--data-dir=data --heartbeat-interval=10 --election-timeout=100 {urls}"
                     ),
                 )?;
-                (apiserver, format!("--etcd-servers={url}"))
+                format!("--etcd-servers={url}")
             }
         };
         // Flow control is on, with so many seats that nothing queues.
@@ -93,12 +98,12 @@ impl Server {
         Ok(began.elapsed())
     }
 
-    /// Starts it on empty data, lets the user in, and returns the time until it was ready.
-    pub async fn start_afresh(&mut self) -> Outcome<Duration> {
+    /// Starts it on empty data, lets the user in, makes room for so many pods, and returns the time until it was ready.
+    pub async fn start_afresh(&mut self, pods: usize) -> Outcome<Duration> {
         let time = self.start().await?;
         let admin = self.admin();
         self.poll(&admin, "/api/v1/namespaces/default").await?;
-        admin.prepare().await?;
+        admin.prepare(pods).await?;
         self.poll(&self.api(), "/api/v1/namespaces/kube-node-lease")
             .await
             .map(|()| time)
@@ -175,9 +180,18 @@ impl Server {
 
     /// Their resident memory, in MiB.
     pub fn memory_mib(&self) -> f64 {
+        self.status_mib("VmRSS:")
+    }
+
+    /// The most that it has been since the start.
+    pub fn peak_memory_mib(&self) -> f64 {
+        self.status_mib("VmHWM:")
+    }
+
+    fn status_mib(&self, field: &str) -> f64 {
         self.total("status", |status| {
             status
-                .split_once("VmRSS:")?
+                .split_once(field)?
                 .1
                 .split_whitespace()
                 .next()?

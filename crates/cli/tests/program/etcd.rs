@@ -260,30 +260,61 @@ async fn kube_apiserver_and_pintle_read_each_others_encrypted_secrets() {
 async fn kube_apiserver_takes_over_with_the_command_line_that_migrate_prints() {
     let (cluster, port) = (Cluster::start(1), free_ports(1)[0]);
     let run = |words: &str| pintle_in(cluster.folder.path(), words);
-    let server = Running::start(&mut run(&format!("up --secure-port={port} --backup-dir=backups --quota-backend-bytes=-1")));
-    let created = server.send("POST", MAPS, r#"{"metadata": {"name": "a"}}"#).await;
+    let server = Running::start(&mut run(&format!(
+        "up --secure-port={port} --backup-dir=backups --quota-backend-bytes=-1"
+    )));
+    let created = server
+        .send("POST", MAPS, r#"{"metadata": {"name": "a"}}"#)
+        .await;
     let account = "/api/v1/namespaces/default/serviceaccounts";
-    server.send("POST", account, r#"{"metadata": {"name": "a"}}"#).await;
-    let token = server.send("POST", &format!("{account}/a/token"), "{}").await["status"]["token"].clone();
+    server
+        .send("POST", account, r#"{"metadata": {"name": "a"}}"#)
+        .await;
+    let token = server
+        .send("POST", &format!("{account}/a/token"), "{}")
+        .await["status"]["token"]
+        .clone();
     let (client, endpoint) = (server.client.clone(), server.endpoint.clone());
     server.stop();
 
-    let etcd = format!("--etcd-servers={} --etcd-cafile=tls.crt --etcd-certfile=tls.crt --etcd-keyfile=tls.key", cluster.urls);
+    let etcd = format!(
+        "--etcd-servers={} --etcd-cafile=tls.crt --etcd-certfile=tls.crt --etcd-keyfile=tls.key",
+        cluster.urls
+    );
     let text = printed(&mut run(&format!("migrate --to=etcd {etcd}")));
-    let flags = text.split_once("\nkube-apiserver \\").unwrap().1.replace('\\', "");
-    let reference = std::env::var_os("PINTLE_TEST_KUBE_APISERVER").unwrap_or("kube-apiserver".into());
+    let flags = text
+        .split_once("\nkube-apiserver \\")
+        .unwrap()
+        .1
+        .replace('\\', "");
+    let reference =
+        std::env::var_os("PINTLE_TEST_KUBE_APISERVER").unwrap_or("kube-apiserver".into());
     let mut process = cluster.spawn(&reference, &flags).unwrap();
     let send = async |method: &str, path: &str, body: Value| {
-        let request = http::Request::builder().method(method).uri(path).body(body.to_string().into());
+        let request = http::Request::builder()
+            .method(method)
+            .uri(path)
+            .body(body.to_string().into());
         let reply = client.call(&endpoint, request.unwrap(), PATIENCE).await;
-        reply.ok().and_then(|reply| json::parse(&reply.body).ok()).unwrap_or_default()
+        reply
+            .ok()
+            .and_then(|reply| json::parse(&reply.body).ok())
+            .unwrap_or_default()
     };
     let review = value!({"spec": {"token": token}});
     eventually(async || {
         assert_eq!(process.0.try_wait().unwrap(), None, "{flags}");
-        let reviewed = send("POST", "/apis/authentication.k8s.io/v1/tokenreviews", review.clone()).await;
+        let reviewed = send(
+            "POST",
+            "/apis/authentication.k8s.io/v1/tokenreviews",
+            review.clone(),
+        )
+        .await;
         reviewed["status"]["authenticated"].as_bool() == Some(true)
     })
     .await;
-    assert_eq!(send("GET", &format!("{MAPS}/a"), Value::Null).await.uid(), created.uid());
+    assert_eq!(
+        send("GET", &format!("{MAPS}/a"), Value::Null).await.uid(),
+        created.uid()
+    );
 }

@@ -55,14 +55,26 @@ async fn a_store_without_a_record_is_1_34_unless_a_later_release_wrote_it() {
 /// The path of each stored resource's objects, in the first version that has it.
 async fn collections(server: &Running) -> BTreeMap<String, String> {
     let groups = server.send("GET", "/apis", "").await;
-    let versions = groups["groups"].items().iter().map(|group| format!("/apis/{}", group["preferredVersion"]["groupVersion"].text()));
+    let versions = groups["groups"]
+        .items()
+        .iter()
+        .map(|group| format!("/apis/{}", group["preferredVersion"]["groupVersion"].text()));
     let mut found = BTreeMap::new();
     for version in ["/api/v1".to_owned()].into_iter().chain(versions) {
         for resource in server.send("GET", &version, "").await["resources"].items() {
             if resource["verbs"].items().iter().any(|verb| verb == "watch") {
-                let (plural, is_namespaced) = (resource["name"].text(), resource["namespaced"].as_bool() == Some(true));
-                let scope = if is_namespaced { "/namespaces/default" } else { "" };
-                found.entry(plural.into()).or_insert(format!("{version}{scope}/{plural}"));
+                let (plural, is_namespaced) = (
+                    resource["name"].text(),
+                    resource["namespaced"].as_bool() == Some(true),
+                );
+                let scope = if is_namespaced {
+                    "/namespaces/default"
+                } else {
+                    ""
+                };
+                found
+                    .entry(plural.into())
+                    .or_insert(format!("{version}{scope}/{plural}"));
             }
         }
     }
@@ -72,9 +84,17 @@ async fn collections(server: &Running) -> BTreeMap<String, String> {
 /// Whether all of `part` is in `whole`, which may have defaults too.
 fn holds(whole: &Value, part: &Value) -> bool {
     match part {
-        Value::Object(_) => part.fields().iter().all(|(name, field)| holds(&whole[name], field)),
+        Value::Object(_) => part
+            .fields()
+            .iter()
+            .all(|(name, field)| holds(&whole[name], field)),
         _ if part.as_array().is_some() => {
-            whole.items().len() == part.items().len() && whole.items().iter().zip(part.items()).all(|(whole, part)| holds(whole, part))
+            whole.items().len() == part.items().len()
+                && whole
+                    .items()
+                    .iter()
+                    .zip(part.items())
+                    .all(|(whole, part)| holds(whole, part))
         }
         _ => whole == part,
     }
@@ -83,19 +103,35 @@ fn holds(whole: &Value, part: &Value) -> bool {
 #[tokio::test]
 async fn objects_of_every_kind_go_up_through_each_release_and_back() {
     let home = tempfile::tempdir().unwrap();
-    let (samples, mut uids) = (yaml::parse_strict(include_bytes!("every-kind.yaml")).unwrap(), BTreeMap::new());
-    let request = rcgen::CertificateParams::default().serialize_request(&rcgen::KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256).unwrap());
+    let (samples, mut uids) = (
+        yaml::parse_strict(include_bytes!("every-kind.yaml")).unwrap(),
+        BTreeMap::new(),
+    );
+    let request = rcgen::CertificateParams::default()
+        .serialize_request(&rcgen::KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256).unwrap());
     let request = base64::engine::general_purpose::STANDARD.encode(request.unwrap().pem().unwrap());
-    for (step, release) in Release::all().chain(Release::all().rev().skip(1)).chain([Release::NEWEST]).enumerate() {
-        let flags = format!("--emulated-version={release} --housekeeping=false --disable-admission-plugins=ServiceAccount");
-        let server = Running::start(&mut pintle_in(home.path(), &format!("up --secure-port=0 {flags}")));
+    for (step, release) in Release::all()
+        .chain(Release::all().rev().skip(1))
+        .chain([Release::NEWEST])
+        .enumerate()
+    {
+        let flags = format!(
+            "--emulated-version={release} --housekeeping=false --disable-admission-plugins=ServiceAccount"
+        );
+        let server = Running::start(&mut pintle_in(
+            home.path(),
+            &format!("up --secure-port=0 {flags}"),
+        ));
         for (plural, collection) in collections(&server).await {
             let mut sample = samples.get(&plural).cloned().unwrap_or(value!({}));
             if sample.name().is_empty() {
                 sample.metadata_mut().set("name", "sample");
             }
             if !uids.contains_key(&plural) {
-                let text = sample.to_string().replace("\"signerName\"", &format!("\"request\":\"{request}\",\"signerName\""));
+                let text = sample.to_string().replace(
+                    "\"signerName\"",
+                    &format!("\"request\":\"{request}\",\"signerName\""),
+                );
                 let created = server.send("POST", &collection, &text).await;
                 assert_ne!(created.uid(), "", "{release} {plural}: {created}");
                 uids.insert(plural.clone(), created.uid().to_owned());
@@ -104,16 +140,30 @@ async fn objects_of_every_kind_go_up_through_each_release_and_back() {
             let path = format!("{collection}/{}", sample.name());
             let written = loop {
                 let mut object = server.send("GET", &path, "").await;
-                assert!(object.uid() == uids[&plural] && holds(&object, &sample), "{release} {plural}: {object}");
-                object.metadata_mut().set("annotations", value!({"step": step.to_string()}));
+                assert!(
+                    object.uid() == uids[&plural] && holds(&object, &sample),
+                    "{release} {plural}: {object}"
+                );
+                object
+                    .metadata_mut()
+                    .set("annotations", value!({"step": step.to_string()}));
                 let written = server.send("PUT", &path, &object.to_string()).await;
                 // A controller may have written its status meanwhile.
                 if written["reason"] != "Conflict" {
                     break written;
                 }
             };
-            assert_eq!(written.uid(), uids[&plural], "{release} {plural}: {written}");
+            assert_eq!(
+                written.uid(),
+                uids[&plural],
+                "{release} {plural}: {written}"
+            );
         }
     }
-    assert!(samples.fields().iter().all(|(plural, _)| uids.contains_key(plural)));
+    assert!(
+        samples
+            .fields()
+            .iter()
+            .all(|(plural, _)| uids.contains_key(plural))
+    );
 }

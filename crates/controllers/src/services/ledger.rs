@@ -108,7 +108,7 @@ impl Ledger {
             Ledger::Bitmap { ranges, key, span } => {
                 let stored = ranges.get(key);
                 let record = stored.as_ref().map(|stored| {
-                    protobuf::decode_object(RangeAllocation::SCHEMA, stored.data(), Source::Store)
+                    protobuf::decode_object(RangeAllocation::SCHEMA, &stored.data(), Source::Store)
                 });
                 let record = record
                     .transpose()

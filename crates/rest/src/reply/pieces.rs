@@ -1,10 +1,8 @@
 //! The members of a list, written a piece at a time as the client takes them.
 
-use std::ops::Range;
 use std::sync::Arc;
 use std::vec::IntoIter;
 
-use bytes::Bytes;
 use pintle_directory::Item;
 use pintle_registry::Object;
 use pintle_resource::Media;
@@ -14,11 +12,9 @@ use pintle_value::{Status, json, value, yaml};
 
 use super::body::PIECE_BYTES;
 use super::format::Format;
-use super::render::Renderer;
+use super::render::{Renderer, data_of};
 use super::rope::Rope;
 
-/// Fewer bytes than this are cheaper to copy than to refer to.
-const SHARED_FROM_BYTES: usize = 1024;
 const LIST_ITEMS: u32 = 2;
 
 /// A member of a protobuf list.
@@ -119,16 +115,29 @@ fn json_piece(
             .saturating_mul(4096)
             .min(PIECE_BYTES + (32 << 10)),
     );
+    // The transcoder looks back at earlier members' bytes.
+    let mut bytes = 0;
+    let data = items.as_slice().iter().map(data_of).take_while(|data| {
+        let had_room = bytes < PIECE_BYTES / 2;
+        bytes += data.len().max(256);
+        had_room
+    });
+    let data: Vec<_> = data.collect();
     let (mut transcoder, mut written) = (Transcoder::for_list(format.style), 0);
     while out.len() < PIECE_BYTES
-        && let Some(item) = items.as_slice().get(written)
+        && let Some((item, data)) = items.as_slice().get(written).zip(data.get(written))
     {
         if format.is_for_people() {
             let mut compact = Vec::new();
-            renderer.write_json_item(item, &mut Transcoder::new(format.style), &mut compact)?;
+            renderer.write_json_item(
+                item,
+                data,
+                &mut Transcoder::new(format.style),
+                &mut compact,
+            )?;
             lay_out(format, &compact, &mut out);
         } else {
-            renderer.write_json_item(item, &mut transcoder, &mut out)?;
+            renderer.write_json_item(item, data, &mut transcoder, &mut out)?;
         }
         written += 1;
         out.extend((written < items.len() && format.media == Media::Json).then_some(b','));
@@ -156,73 +165,39 @@ fn lay_out(format: Format, compact: &[u8], out: &mut Vec<u8>) {
     }
 }
 
-/// Only the few bytes up to each object's version are copied. The rest is sent from where it is stored.
 fn protobuf_piece(
     renderer: &Renderer,
-    mut copied: Vec<u8>,
+    mut out: Vec<u8>,
     messages: &mut IntoIter<Message>,
 ) -> Result<Rope, Status> {
-    // Each tail, with how much of what is copied comes before it.
-    let (mut tails, mut tail_bytes) = (Vec::new(), 0);
-    while copied.len() + tail_bytes < PIECE_BYTES
+    out.reserve(
+        messages
+            .len()
+            .saturating_mul(4096)
+            .min(PIECE_BYTES + (32 << 10)),
+    );
+    while out.len() < PIECE_BYTES
         && let Some(message) = messages.next()
     {
         match message {
-            Message::Encoded(message) => put_bytes(LIST_ITEMS, message, &mut copied),
+            Message::Encoded(message) => put_bytes(LIST_ITEMS, message, &mut out),
             Message::Later(item) => {
                 let mut message = Vec::new();
                 renderer.write_message(&item, &mut message)?;
-                put_bytes(LIST_ITEMS, message, &mut copied);
+                put_bytes(LIST_ITEMS, message, &mut out);
             }
-            Message::Stored(object) => match begin_stored(renderer, object, &mut copied)? {
-                tail if tail.range.len() < SHARED_FROM_BYTES => {
-                    copied.extend_from_slice(tail.as_ref())
-                }
-                tail => {
-                    tail_bytes += tail.range.len();
-                    tails.push((copied.len(), tail));
-                }
-            },
+            Message::Stored(object) => {
+                let written = renderer.spliced(&Item::from(object), |message| {
+                    put_header(LIST_ITEMS, message.size(), &mut out);
+                    message.write(&mut out);
+                })?;
+                written
+                    .ok_or_else(|| Status::internal("a listed object is not as it was measured"))?;
+            }
         }
     }
     if messages.len() == 0 {
-        copied.extend_from_slice(ENVELOPE_END);
+        out.extend_from_slice(ENVELOPE_END);
     }
-    let (copied, mut piece, mut from) = (Bytes::from(copied), Rope::default(), 0);
-    for (to, tail) in tails {
-        piece.push(copied.slice(from..to));
-        piece.push(Bytes::from_owner(tail));
-        from = to;
-    }
-    piece.push(copied.slice(from..));
-    Ok(piece)
-}
-
-/// Appends a stored object as a member, as far as its version.
-fn begin_stored(
-    renderer: &Renderer,
-    object: Arc<Object>,
-    out: &mut Vec<u8>,
-) -> Result<Tail, Status> {
-    let range = renderer.spliced(&Item::from(object.clone()), |message| {
-        put_header(LIST_ITEMS, message.size(), out);
-        let tail = message.write_head(out);
-        let start = tail.as_ptr().addr() - object.data().as_ptr().addr();
-        start..start + tail.len()
-    })?;
-    let range =
-        range.ok_or_else(|| Status::internal("a listed object is not as it was measured"))?;
-    Ok(Tail { object, range })
-}
-
-/// Part of an object's stored bytes.
-struct Tail {
-    object: Arc<Object>,
-    range: Range<usize>,
-}
-
-impl AsRef<[u8]> for Tail {
-    fn as_ref(&self) -> &[u8] {
-        &self.object.data()[self.range.clone()]
-    }
+    Ok(out.into())
 }

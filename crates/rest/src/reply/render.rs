@@ -1,5 +1,6 @@
 //! Writes one object in a format, straight from its stored bytes where that is possible.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use pintle_api::Type;
@@ -138,13 +139,20 @@ impl Renderer {
             Form::Table(..) => {
                 let object = self.served.tree(item)?;
                 self.begin_json_list(&ListMeta::at(object.resource_version()), with_columns, out);
-                self.write_json_item(&Item::Tree(object), &mut Transcoder::default(), out)?;
+                self.write_json_item(&Item::Tree(object), &[], &mut Transcoder::default(), out)?;
                 out.extend_from_slice(b"]}");
                 return Ok(());
             }
         };
         if self.format.media != Media::Protobuf {
-            return self.write_json(item, true, &mut Transcoder::new(self.format.style), out);
+            let data = data_of(item);
+            return self.write_json(
+                item,
+                &data,
+                true,
+                &mut Transcoder::new(self.format.style),
+                out,
+            );
         }
         let mut written = Ok(());
         protobuf::begin_envelope(api_version, kind, out);
@@ -159,11 +167,12 @@ impl Renderer {
     pub(super) fn write_json_item<'a>(
         &self,
         item: &'a Item,
+        data: &'a [u8],
         transcoder: &mut Transcoder<'a>,
         out: &mut Vec<u8>,
     ) -> Result<(), Status> {
         let Form::Table(api_version, embedded) = self.format.form else {
-            return self.write_json(item, false, transcoder, out);
+            return self.write_json(item, data, false, transcoder, out);
         };
         let object = self.served.tree(item)?;
         let mut row = self.served.resource.rules.row(&object);
@@ -186,12 +195,13 @@ impl Renderer {
     fn write_json<'a>(
         &self,
         item: &'a Item,
+        data: &'a [u8],
         stands_alone: bool,
         transcoder: &mut Transcoder<'a>,
         out: &mut Vec<u8>,
     ) -> Result<(), Status> {
         let resource = &self.served.resource;
-        let custom = match (self.raw(item), item) {
+        let custom = match (self.raw(item, data), item) {
             (Some((Raw::Protobuf(schema, message), object, revision)), _) => {
                 let (api_version, kind) = match self.format.form {
                     Form::Metadata(version) | Form::MetadataList(version) => {
@@ -267,7 +277,8 @@ impl Renderer {
         item: &Item,
         take: impl FnOnce(WithVersion<'_>) -> T,
     ) -> Result<Option<T>, Status> {
-        let Some((Raw::Protobuf(_, message), object, revision)) = self.raw(item) else {
+        let data = data_of(item);
+        let Some((Raw::Protobuf(_, message), object, revision)) = self.raw(item, &data) else {
             return Ok(None);
         };
 
@@ -277,7 +288,7 @@ impl Renderer {
     }
 
     /// The stored bytes that the reply is to show, if it shows any as they are.
-    fn raw<'a>(&self, item: &'a Item) -> Option<(Raw<'a>, &'a Object, Revision)> {
+    fn raw<'a>(&self, item: &'a Item, data: &'a [u8]) -> Option<(Raw<'a>, &'a Object, Revision)> {
         let (Item::Stored(object, revision), served) = (item, &self.served) else {
             return None;
         };
@@ -287,7 +298,7 @@ impl Renderer {
         {
             return None;
         }
-        let raw = match (served.table.as_ref()?.raw(object)?, self.format.form) {
+        let raw = match (served.table.as_ref()?.raw(object, data)?, self.format.form) {
             (raw, Form::Whole) => raw,
             // Metadata is the first field of every kind, and the only one of a PartialObjectMetadata.
             (Raw::Protobuf(_, message), _) => {
@@ -332,6 +343,14 @@ impl Renderer {
             "the stored object {prefix}{} cannot be decoded: {error}",
             object.key()
         ))
+    }
+}
+
+/// An item's stored bytes; none if it has none.
+pub(super) fn data_of(item: &Item) -> Cow<'_, [u8]> {
+    match item {
+        Item::Stored(object, _) => object.data(),
+        _ => Cow::default(),
     }
 }
 

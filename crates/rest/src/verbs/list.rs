@@ -37,6 +37,7 @@ pub(super) async fn select(target: &Target<'_>, options: &ListOptions) -> Result
         .filter(|text| !text.is_empty())
         .map(Token::decode)
         .transpose()?;
+    table.collection().prepare_to_select(&selection).await;
     let snapshot = snapshot(table, options, token.as_ref(), &selection).await?;
     // kube-apiserver's cache sends all at once, and clients rely on that. It holds no Events.
     let expires = served
@@ -51,7 +52,7 @@ pub(super) async fn select(target: &Target<'_>, options: &ListOptions) -> Result
         counts_rest: selection.is_unfiltered() && late.is_none(),
         token,
     };
-    let is_costly = is_costly(table, &selection, paging.limit);
+    let is_costly = is_costly(table, &snapshot, &selection, paging.limit);
     let (metadata, objects) = offload_if(is_costly, || page(&snapshot, &selection, paging)).await?;
     match late {
         Some(late) => Ok((metadata, late.objects(served, objects).await?)),
@@ -60,13 +61,20 @@ pub(super) async fn select(target: &Target<'_>, options: &ListOptions) -> Result
 }
 
 /// Whether finding the objects of a selection can hold a thread for long.
-pub(super) fn is_costly(table: &Table, selection: &Selection, limit: Option<usize>) -> bool {
+pub(super) fn is_costly(
+    table: &Table,
+    snapshot: &Snapshot,
+    selection: &Selection,
+    limit: Option<usize>,
+) -> bool {
     if selection.name.is_some() && selection.namespace.is_some() {
         return false;
     }
     let usage = table.collection().usage();
     if selection.is_unfiltered() {
         usage.objects.min(limit.unwrap_or(usize::MAX)) > 20 * COSTLY_OBJECTS
+    } else if let Some(tested) = snapshot.looks_up(selection, COSTLY_OBJECTS) {
+        tested * (usage.bytes / usage.objects.max(1)) > COSTLY_BYTES
     } else {
         usage.objects > COSTLY_OBJECTS || usage.bytes > COSTLY_BYTES
     }

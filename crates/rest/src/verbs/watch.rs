@@ -92,7 +92,7 @@ struct Stream {
 fn batch<T>(queue: &mut VecDeque<T>, object: impl Fn(&T) -> &Object) -> Vec<T> {
     let mut bytes = 0;
     let fitting = queue.iter().take_while(|member| {
-        bytes += object(member).data().len();
+        bytes += object(member).size();
         bytes <= BATCH_BYTES
     });
     match fitting.count().max(1) {
@@ -124,10 +124,12 @@ impl Stream {
                 (Vec::new(), table.collection().revision())
             }
             (_, freshness) => {
+                table.collection().prepare_to_select(&selection).await;
                 freshness.reach(table).await?;
                 let snapshot = table.snapshot();
                 let select = || snapshot.select(&selection, "").cloned().collect();
-                let initial = offload_if(is_costly(table, &selection, None), select).await?;
+                let initial =
+                    offload_if(is_costly(table, &snapshot, &selection, None), select).await?;
                 (initial, snapshot.revision())
             }
         };

@@ -39,7 +39,7 @@ pub(crate) async fn update(
 ) -> Result<Response, Status> {
     let (submission, name) = (target.submission(pipeline, &options), &target.info.name);
     let stored = target.served.table()?.stored(target.namespace(), name);
-    let bytes = target.notes.body_bytes() + stored.map_or(0, |stored| stored.data().len());
+    let bytes = target.notes.body_bytes() + stored.map_or(0, |stored| stored.size());
     let written = by_size(bytes, submission.update(name, &change)).await?;
     let code = if written.is_definite { 201 } else { 200 };
     target.renderer.reply(code, written.item, Reuse::Kept).await

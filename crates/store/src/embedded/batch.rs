@@ -5,11 +5,10 @@ use std::sync::Arc;
 use bytes::Bytes;
 use foldhash::HashMap;
 
-use super::file::SECRETS;
 use super::limits::{Demand, Limits};
 use crate::index::Index;
 use crate::proposal::Action;
-use crate::record::{steady_ms, wall_ms};
+use crate::record::{SECRETS, steady_ms, wall_ms};
 use crate::shelf::{OBJECT_OVERHEAD, Shelf, Update};
 use crate::{Error, Object, Proposal, Record, Revision, Verdict};
 
@@ -65,24 +64,24 @@ impl<'a> Batch<'a> {
                 (previous.tombstone(revision, last), None)
             }
             Action::Put {
-                data,
+                payload,
                 sealed,
                 selectable,
             } => {
                 let sealed = sealed?;
                 let demand = Demand {
                     key: shelf.prefix.len() + proposal.key.len(),
-                    size: data.len(),
-                    sealing: sealed.bytes.len() - data.len(),
-                    replaced: previous.as_ref().map(|previous| previous.data.len()),
+                    size: payload.size(),
+                    sealing: sealed.bytes.len() - payload.size(),
+                    replaced: previous.as_ref().map(|previous| previous.size()),
                     is_essential: proposal.is_essential,
                 };
                 self.limits.admit(&demand, self.used)?;
-                self.used += data.len() + OBJECT_OVERHEAD;
+                self.used += payload.size() + OBJECT_OVERHEAD;
                 let key = previous
                     .as_ref()
                     .map_or(proposal.key, |previous| previous.key.clone());
-                let mut object = Object::new(key, revision, data);
+                let mut object = Object::new(key, revision, payload);
                 object.expires = shelf
                     .ttl
                     .map_or(0, |ttl| steady_ms().saturating_add(ttl.as_millis() as u64));
@@ -100,7 +99,7 @@ impl<'a> Batch<'a> {
             }
             (None, _) => self.adds_objects |= !proposal.is_essential,
         }
-        let freed = previous.map_or(0, |previous| previous.data.len() + OBJECT_OVERHEAD);
+        let freed = previous.map_or(0, |previous| previous.size() + OBJECT_OVERHEAD);
         self.used = self.used.saturating_sub(freed);
         self.has_deletes |= sealed.is_none();
         self.revision = revision;

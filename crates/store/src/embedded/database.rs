@@ -9,6 +9,7 @@ use super::acknowledged::Acknowledged;
 use super::batch::Batch;
 use super::directory::{Directory, create_private};
 use super::file::{self, Access, FIRST_REVISION, NewFile, Reader, number};
+use crate::record::SECRETS;
 use crate::{Error, OpenError, Record, Revision};
 
 /// Free pages go back to the file system, this many at a time, once there are more than this and
@@ -38,33 +39,33 @@ pub(crate) struct Database {
 }
 
 impl Database {
-    /// Opens or creates the database, and reads all of it.
-    pub fn open(directory: Directory) -> Result<(Self, Vec<Record>, Revision), OpenError> {
+    /// Opens or creates the database, and hands every record to `take`.
+    pub fn open(
+        directory: Directory,
+        mut take: impl FnMut(Record),
+    ) -> Result<(Self, Revision), OpenError> {
         let lock = directory.lock()?;
         if !directory.database().exists() {
             if directory.unfinished().exists() {
                 return Err(OpenError::Unfinished(directory.0.display().to_string()));
             }
             directory.check_remains()?;
-            file::install(
-                &write_aside(&directory, &[], FIRST_REVISION)?,
-                &directory.database(),
-            )?;
+            file::install(&write_aside(&directory, None)?, &directory.database())?;
         }
         let mut reader = open_reader(&directory)?;
-        let (mut records, revision) = (Vec::new(), reader.revision);
+        let revision = reader.revision;
         while let batch = reader.next_batch()?
             && !batch.is_empty()
         {
-            records.extend(batch);
+            batch.into_iter().for_each(&mut take);
         }
         if !reader.is_padded() {
-            reader = rewrite(reader, &directory, &records)?;
+            reader = rewrite(reader, &directory)?;
         }
         let mut database = Self::writing(reader, directory, lock)?;
         let soon = Some(Instant::now() + PAUSE);
         (database.shrink_at, database.empty_log_at) = (soon, soon);
-        Ok((database, records, revision))
+        Ok((database, revision))
     }
 
     fn writing(reader: Reader, directory: Directory, lock: File) -> Result<Self, OpenError> {
@@ -121,8 +122,7 @@ impl Database {
             let revision = reader.revision + 1;
             let mut database = Self::writing(reader, directory, lock)?;
             database.release_reserve();
-            let removed =
-                database.set_wiping(keys.iter().any(|key| key.starts_with(file::SECRETS)));
+            let removed = database.set_wiping(keys.iter().any(|key| key.starts_with(SECRETS)));
             removed.map_err(|error| file::open_error(&path, error))?;
             database.remove(&revisions, revision)?;
             database.close();
@@ -332,26 +332,34 @@ fn open_reader(directory: &Directory) -> Result<Reader, OpenError> {
     }
 }
 
+/// Writes a new file with all that `source` has, or with nothing.
 fn write_aside(
     directory: &Directory,
-    records: &[Record],
-    revision: Revision,
+    source: Option<&mut Reader>,
 ) -> Result<std::path::PathBuf, OpenError> {
     let staging = directory.database().with_added_extension("partial");
     let write = || {
         let new = NewFile::begin(staging.clone())?;
-        records
-            .iter()
-            .try_for_each(|record| new.add(record).map(drop))?;
-        new.seal(revision)
+        let Some(source) = source else {
+            return new.seal(FIRST_REVISION);
+        };
+        source.rewind();
+        while let batch = source.next_batch()?
+            && !batch.is_empty()
+        {
+            batch
+                .iter()
+                .try_for_each(|record| new.add(record).map(drop))?;
+        }
+        new.seal(source.revision)
     };
     write().inspect_err(|_| drop(fs::remove_file(&staging)))
 }
 
 /// Replaces a file of release 0.1, whose free space may hold old Secrets, by one with only its
 /// records. Where that cannot be done now, the old one serves until the next start.
-fn rewrite(reader: Reader, directory: &Directory, records: &[Record]) -> Result<Reader, OpenError> {
-    let staging = match write_aside(directory, records, reader.revision) {
+fn rewrite(mut reader: Reader, directory: &Directory) -> Result<Reader, OpenError> {
+    let staging = match write_aside(directory, Some(&mut reader)) {
         Ok(staging) => staging,
         Err(error) => {
             tracing::warn!(%error, "the database could not be rewritten, and may hold old bytes of Secrets");

@@ -18,8 +18,6 @@ use crate::{OpenError, Record, Revision};
 
 /// The revision of an empty store. Clients take zero to mean "any".
 pub const FIRST_REVISION: Revision = 1;
-/// What the keys of Secrets start with. The schema spells it too.
-pub const SECRETS: &str = "secrets/";
 pub const PATIENCE: Duration = Duration::from_secs(5);
 pub const INSERT: &str = "INSERT INTO objects VALUES (?, ?, ?, ?, ?)";
 pub const DELETE: &str = "DELETE FROM objects WHERE revision = ?";
@@ -223,6 +221,11 @@ impl Reader {
             }
         }
         Ok(records)
+    }
+
+    /// Goes back to the first record.
+    pub fn rewind(&mut self) {
+        self.position = -1;
     }
 
     /// Whether the bytes of Secrets can be wiped from it, as they cannot from a file of release 0.1.

@@ -147,13 +147,7 @@ impl Cipher {
     }
 
     /// What the backend holds, given what [`Cipher::open`] made of a value that it could not read.
-    pub fn as_stored(unread: &Bytes) -> Bytes {
-        unread.slice(
-            if unread.starts_with(REJECTED) {
-                REJECTED.len()
-            } else {
-                0
-            }..,
-        )
+    pub fn as_stored(unread: &[u8]) -> Bytes {
+        Bytes::copy_from_slice(unread.strip_prefix(REJECTED).unwrap_or(unread))
     }
 }

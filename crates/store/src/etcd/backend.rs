@@ -19,6 +19,7 @@ use super::pages::Pages;
 use crate::backend::Backend;
 use crate::encryption::Keyring;
 use crate::index::Index;
+use crate::payload::Payload;
 use crate::proposal::Action;
 use crate::{Change, Error, Object, Proposal, Record, Revision, Verdict};
 
@@ -41,6 +42,15 @@ pub(crate) struct Etcd {
     freshness: Arc<Freshness>,
     leases: Leases,
     tasks: Vec<AbortHandle>,
+}
+
+/// Dropping it takes a write from those that its shelf expects.
+struct Expectation<'a>(&'a Proposal);
+
+impl Drop for Expectation<'_> {
+    fn drop(&mut self) {
+        self.0.shelf.expected.lock().remove(&self.0.key);
+    }
 }
 
 impl Etcd {
@@ -78,20 +88,38 @@ impl Etcd {
     async fn write(&self, proposal: Proposal) -> Verdict {
         let (shelf, before) = (&proposal.shelf, self.index.revision());
         let key = [&*self.cluster.prefix, &shelf.prefix, &proposal.key].concat();
+        let _expectation;
         let (operation, mut object) = match &proposal.action {
-            Action::Put { data, sealed, .. } => {
+            Action::Put {
+                payload,
+                sealed,
+                selectable,
+            } => {
                 let sealed = sealed.as_ref().map_err(Error::clone)?;
                 let lease = match shelf.ttl {
                     Some(ttl) => self.leases.lasting(&self.cluster, ttl).await?,
                     None => 0,
                 };
-                let mut object = Object::new(proposal.key.clone(), 0, data.clone());
-                object.key_mark = sealed.key_mark;
-                (Operation::put(&key, sealed.bytes.clone(), lease), object)
+                let object = || {
+                    let mut object = Object::new(proposal.key.clone(), 0, payload.clone());
+                    object.key_mark = sealed.key_mark;
+                    object
+                };
+                let mut expected = object();
+                expected.selectable = selectable.clone().map(Into::into).unwrap_or_default();
+                shelf
+                    .expected
+                    .lock()
+                    .insert(proposal.key.clone(), (sealed.bytes.clone(), expected));
+                _expectation = Expectation(&proposal);
+                (Operation::put(&key, sealed.bytes.clone(), lease), object())
             }
             Action::Delete { last } => {
-                let stored = || Some(shelf.get(&proposal.key)?.data.clone());
-                let last = last.clone().or_else(stored).unwrap_or_default();
+                let stored = || Some(shelf.get(&proposal.key)?.payload.clone());
+                let last = last
+                    .clone()
+                    .or_else(stored)
+                    .unwrap_or_else(|| Payload::private(&[]));
                 (
                     Operation::delete(&key),
                     Object::new(proposal.key.clone(), 0, last),
@@ -112,7 +140,10 @@ impl Etcd {
         };
         // The write is durable even if the watch lags, and reads that must be current wait for it anyway.
         let _ = self.freshness.catch_up_with_own(object.revision).await;
-        Ok(Arc::new(object))
+        let shown = shelf
+            .get(&proposal.key)
+            .filter(|shown| shown.revision == object.revision);
+        Ok(shown.unwrap_or_else(|| Arc::new(object)))
     }
 
     /// Returns the revision of the write. One whose fate is unknown is sent again: its condition
@@ -278,7 +309,9 @@ fn own_change(proposal: &Proposal, before: Revision) -> Result<Option<Revision>,
     let is_own = |change: &Change| {
         change.previous.as_ref().map(|previous| previous.revision) == proposal.expected
             && match &proposal.action {
-                Action::Put { data, .. } => !change.deleted && change.object.data == data,
+                Action::Put { payload, .. } => {
+                    !change.deleted && change.object.data() == payload.bytes()
+                }
                 Action::Delete { .. } => change.deleted,
             }
     };

@@ -129,7 +129,8 @@ impl Follower {
         match Loaded::read(&self.cluster).await {
             Ok(Loaded { records, anchor }) => {
                 self.keyring.prepare(records.iter()).await;
-                self.index.load(records, anchor.revision);
+                let kept = records.into_iter().map(|record| self.index.keep(record));
+                self.index.load(kept.collect(), anchor.revision);
                 self.freshness.forget_fence();
                 self.anchor = anchor;
                 Ok(())

@@ -83,6 +83,15 @@ impl History {
         })
     }
 
+    /// The changes later than `revision`, if memory has them all.
+    pub fn in_memory_after(&self, revision: Revision) -> Result<Vec<Change>, Error> {
+        let mut past = self.after(revision)?;
+        match past.blocks.next() {
+            Some(_) => Err(self.expired(revision)),
+            None => Ok(past.changes.cloned().collect()),
+        }
+    }
+
     pub fn expired(&self, requested: Revision) -> Error {
         Error::Expired {
             requested,
@@ -98,7 +107,7 @@ impl History {
             if taken >= bytes && front.last().map(Change::revision) != Some(change.revision()) {
                 break;
             }
-            taken += cost + change.object.data.len();
+            taken += cost + change.object.payload.weight();
             front.push(change.clone());
         }
         (self.floor, front)

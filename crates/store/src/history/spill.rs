@@ -10,12 +10,12 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
-use bytes::Bytes;
 use foldhash::HashMap;
 use parking_lot::Mutex;
 use pintle_crypto::AesGcm;
 use prost::Message;
 
+use crate::payload::{Base, Payload};
 use crate::{Change, Object, Revision, Selectable};
 
 /// Disk is given back a file at a time.
@@ -66,6 +66,8 @@ struct Packed {
     objects: Vec<PackedObject>,
     #[prost(message, repeated, tag = "2")]
     changes: Vec<PackedChange>,
+    #[prost(bytes = "vec", repeated, tag = "3")]
+    bases: Vec<Vec<u8>>,
 }
 
 #[derive(Message)]
@@ -74,9 +76,14 @@ struct PackedObject {
     key: String,
     #[prost(uint64, tag = "2")]
     revision: u64,
-    /// `None` for a deleted object that is as its last version was.
-    #[prost(bytes = "bytes", optional, tag = "3")]
-    data: Option<Bytes>,
+    /// Its bytes, or its edits to its base. With neither, it is a deleted object that is as its
+    /// last version was.
+    #[prost(bytes = "vec", optional, tag = "3")]
+    own: Option<Vec<u8>>,
+    #[prost(uint32, optional, tag = "5")]
+    base: Option<u32>,
+    #[prost(uint32, tag = "6")]
+    size: u32,
     #[prost(bytes = "vec", optional, tag = "4")]
     selectable: Option<Vec<u8>>,
 }
@@ -247,13 +254,28 @@ impl Block {
 
 fn pack(changes: &[Change]) -> Vec<u8> {
     let (mut packed, mut positions) = (Packed::default(), HashMap::default());
+    let mut bases = HashMap::default();
     for change in changes {
         let mut place = |object: &Arc<Object>, has_data: bool| {
             *positions.entry(Arc::as_ptr(object)).or_insert_with(|| {
+                let (own, base) = match &object.payload {
+                    _ if !has_data => (None, None),
+                    Payload::Private(bytes) => (Some(bytes), None),
+                    Payload::Base(base) => (None, Some(base)),
+                    Payload::Edited { base, edits, .. } => (Some(edits), Some(base)),
+                };
+                let base = base.map(|base| {
+                    *bases.entry(Arc::as_ptr(base)).or_insert_with(|| {
+                        packed.bases.push(base.bytes.to_vec());
+                        packed.bases.len() as u32 - 1
+                    })
+                });
                 packed.objects.push(PackedObject {
                     key: object.key().into(),
                     revision: object.revision,
-                    data: has_data.then(|| object.data.clone()),
+                    own: own.map(|own| own.to_vec()),
+                    base,
+                    size: object.size() as u32,
                     selectable: object.selectable.get().map(|known| known.packed().into()),
                 });
                 packed.objects.len() as u32 - 1
@@ -275,15 +297,30 @@ fn unpack(plain: &[u8]) -> Option<Vec<Change>> {
     let Packed {
         mut objects,
         changes,
+        bases,
     } = Packed::decode(plain).ok()?;
+    let bases: Vec<_> = bases
+        .into_iter()
+        .map(|bytes| Base::new(bytes.into()))
+        .collect();
     let mut made = HashMap::<u32, Arc<Object>>::default();
     let mut make = |position: u32, like: Option<&Arc<Object>>| {
         if let Some(object) = made.get(&position) {
             return Some(object.clone());
         }
         let packed = std::mem::take(objects.get_mut(position as usize)?);
-        let data = packed.data.or_else(|| Some(like?.data.clone()))?;
-        let mut object = Object::new(packed.key.into(), packed.revision, data);
+        let base = |position: u32| bases.get(position as usize).cloned();
+        let payload = match (packed.own, packed.base) {
+            (None, None) => like?.payload.clone(),
+            (Some(bytes), None) => Payload::private(&bytes),
+            (None, Some(position)) => Payload::Base(base(position)?),
+            (Some(edits), Some(position)) => Payload::Edited {
+                base: base(position)?,
+                edits: edits.into(),
+                size: packed.size,
+            },
+        };
+        let mut object = Object::new(packed.key.into(), packed.revision, payload);
         if let Some(selectable) = packed.selectable {
             object.selectable = Selectable::from_packed(selectable).into();
         }

@@ -13,7 +13,7 @@ use tokio::time::sleep;
 
 use super::clients::{Bug, CLIENTS, Run};
 use super::history_check::Entry;
-use super::{Place, contents, stand_in, put, spec, text};
+use super::{Place, contents, put, spec, stand_in, text};
 use crate::etcd::messages::Compact;
 use crate::{Collection, Selection, Snapshot, StorageOptions, Store};
 

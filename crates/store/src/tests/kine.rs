@@ -37,7 +37,11 @@ async fn serve_through_kine(version: &'static str) -> bool {
         };
         async move {
             if path.ends_with("Status") {
-                return Ok(StatusReply { version: version.into() }.encode_to_vec().into());
+                return Ok(StatusReply {
+                    version: version.into(),
+                }
+                .encode_to_vec()
+                .into());
             }
             if path.ends_with("Txn") && request.windows(5).any(|bytes| bytes == b"fence") {
                 fences.fetch_add(1, Ordering::SeqCst);

@@ -5,7 +5,7 @@ use crate::{Collection, Error, Verdict};
 
 async fn grow(things: &Collection, key: &str, by: usize, is_essential: bool) -> Verdict {
     let old = things.get(key).unwrap();
-    let data = "m".repeat(old.data().len() + by);
+    let data = "m".repeat(old.size() + by);
     things
         .commit(
             things
@@ -20,18 +20,18 @@ async fn largest(key: &str) -> usize {
     let things = Place::memory().open().await.open(spec("things"));
     set(&things, key, &"m".repeat(1_570_000)).await;
     for is_essential in [false, true] {
-        let before = things.get(key).unwrap().data().len();
+        let before = things.get(key).unwrap().size();
         for step in [512, 64, 8, 1] {
             while grow(&things, key, step, is_essential).await.is_ok() {}
         }
-        assert!(things.get(key).unwrap().data().len() > before + 100);
+        assert!(things.get(key).unwrap().size() > before + 100);
     }
     assert!(matches!(
         grow(&things, key, 1, true).await,
         Err(Error::TooLarge(_))
     ));
     assert!(grow(&things, key, 0, false).await.is_ok());
-    things.get(key).unwrap().data().len()
+    things.get(key).unwrap().size()
 }
 
 #[tokio::test]

@@ -33,6 +33,7 @@ mod history_check;
 mod kine;
 mod limits;
 mod linearizability;
+mod lookups;
 mod member;
 mod model;
 mod stand_in;
@@ -145,7 +146,7 @@ fn spec(prefix: &str) -> CollectionSpec {
 }
 
 fn text(object: &Object) -> String {
-    String::from_utf8_lossy(object.data()).into_owned()
+    String::from_utf8_lossy(&object.data()).into_owned()
 }
 
 async fn put(

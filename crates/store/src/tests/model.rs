@@ -7,8 +7,10 @@ use fastrand::Rng;
 use futures_util::FutureExt;
 
 use super::{Place, put, spec, text};
+use crate::lookup::Term;
 use crate::{
     Collection, ComputedField, Error, EventKind, FieldSet, Revision, Selection, Store, Watch,
+    lookup_upkeep,
 };
 
 /// "a-b/x" sorts before "a/x" by bytes, though "a" sorts before "a-b".
@@ -16,8 +18,8 @@ const NAMESPACES: [&str; 3] = ["a", "a-b", "b"];
 const NAMES: [&str; 3] = ["x", "x1", "y"];
 const FIELDS: [&str; 2] = ["m", "n"];
 /// Room for a few dozen changes, so that trimming happens.
-const HISTORY_BYTES: usize = 6_000;
-const SPILL_BYTES: u64 = 2_000;
+const HISTORY_BYTES: usize = 12_000;
+const SPILL_BYTES: u64 = 6_000;
 
 static INITIALS: LazyLock<Arc<FieldSet>> =
     LazyLock::new(|| FieldSet::new(spec("").layout.indexer.unwrap()));
@@ -31,6 +33,7 @@ struct Choice {
     field: Option<&'static str>,
     label: Option<&'static str>,
     computed: Option<&'static str>,
+    other_field: Option<&'static str>,
     even_length: bool,
 }
 
@@ -46,6 +49,7 @@ impl Choice {
             field,
             label,
             computed,
+            other_field: maybe(&FIELDS),
             even_length: rng.u8(..3) == 0,
         }
     }
@@ -61,10 +65,11 @@ impl Choice {
                 position: 0,
                 value: value.into(),
             }),
+            fields: Vec::from_iter(self.other_field.map(|value| (0, value.into()))),
             predicate: None,
         };
         if self.even_length {
-            selection.predicate = Some(Arc::new(|object, _| object.data().len().is_multiple_of(2)));
+            selection.predicate = Some(Arc::new(|object, _| object.size().is_multiple_of(2)));
         }
         selection
     }
@@ -80,6 +85,7 @@ impl Choice {
                 && self.field.is_none_or(|field| data.starts_with(field))
                 && self.label.is_none_or(|label| data.starts_with(label))
                 && self.computed.is_none_or(|value| data.starts_with(value))
+                && self.other_field.is_none_or(|value| data.starts_with(value))
                 && (!self.even_length || data.len().is_multiple_of(2))
         });
         chosen
@@ -143,8 +149,13 @@ impl Run {
             self.rng.bool().then(|| self.past_revision())
         };
         let data = format!(
-            "{}{}",
+            "{}{}{}",
             self.rng.choice(FIELDS).unwrap(),
+            // Long ones share their bytes.
+            String::from_iter(
+                (0..self.rng.choice([0, 0, 0, 200]).unwrap()).map(|n| format!("{n},"))
+            )
+            .repeat(2),
             self.rng.u32(..2000)
         );
         let deletion = expected.filter(|_| self.rng.u8(..3) == 0);
@@ -203,6 +214,13 @@ impl Run {
             Vec::from_iter(choice.apply(&self.state_at(revision)).split_off(&from)),
             "{choice:?}"
         );
+    }
+
+    fn add_lookup(&mut self) {
+        let term = self
+            .rng
+            .choice([Term::Name, Term::Field(0), Term::Label("initial")]);
+        lookup_upkeep::make(&self.collection.shelf, term.unwrap().owned()).unwrap();
     }
 
     fn expired(&mut self, error: Error, revision: Revision) {
@@ -300,6 +318,7 @@ async fn it_agrees_with_the_model(new: fn() -> Place) {
         for _ in 0..800 {
             match run.rng.u8(..200) {
                 0 if place.survives_restart() => run.restart(&place).await,
+                1..3 => run.add_lookup(),
                 0..80 => run.write().await,
                 80..130 => run.list().await,
                 130..145 => run.follow(),

@@ -42,10 +42,18 @@ impl StandIn {
                         streamed(frames.scan((), |(), frame| ready(frame.ok())))
                     }),
                     None => match body.collect().await {
-                        Ok(body) => answer(path, body.to_bytes().slice(5..)).await.map(|message| {
-                            let done = HeaderMap::from_iter([("grpc-status".parse().unwrap(), 0.into())]);
-                            streamed(stream::iter([Frame::data(frame(&message)), Frame::trailers(done)]))
-                        }),
+                        Ok(body) => answer(path, body.to_bytes().slice(5..))
+                            .await
+                            .map(|message| {
+                                let done = HeaderMap::from_iter([(
+                                    "grpc-status".parse().unwrap(),
+                                    0.into(),
+                                )]);
+                                streamed(stream::iter([
+                                    Frame::data(frame(&message)),
+                                    Frame::trailers(done),
+                                ]))
+                            }),
                         Err(error) => Err((1, error.to_string())),
                     },
                 };
