@@ -23,7 +23,8 @@ macro_rules! generator_for {
 fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-changed=build.rs");
     let generator = generator_for! {
-        api::admissionregistration::v1: MutatingWebhookConfiguration, ValidatingAdmissionPolicy,
+        api::admissionregistration::v1: MutatingAdmissionPolicy, MutatingAdmissionPolicyBinding,
+            MutatingWebhookConfiguration, ValidatingAdmissionPolicy,
             ValidatingAdmissionPolicyBinding, ValidatingWebhookConfiguration;
         api::apps::v1: ControllerRevision, DaemonSet, Deployment, ReplicaSet, StatefulSet;
         api::authentication::v1: SelfSubjectReview, TokenRequest, TokenReview;
@@ -33,7 +34,9 @@ fn main() -> Result<(), Box<dyn Error>> {
         api::autoscaling::v2: HorizontalPodAutoscaler;
         api::batch::v1: CronJob, Job;
         api::certificates::v1: CertificateSigningRequest;
+        api::certificates::v1beta1: ClusterTrustBundle, PodCertificateRequest;
         api::coordination::v1: Lease;
+        api::coordination::v1beta1: LeaseCandidate;
         api::core::v1: Binding, ComponentStatus, ConfigMap, Endpoints, Event, LimitRange, Namespace,
             Node, PersistentVolume, PersistentVolumeClaim, Pod, PodTemplate, ReplicationController,
             ResourceQuota, Secret, Service, ServiceAccount;
@@ -45,9 +48,12 @@ fn main() -> Result<(), Box<dyn Error>> {
         api::policy::v1: Eviction, PodDisruptionBudget;
         api::rbac::v1: ClusterRole, ClusterRoleBinding, Role, RoleBinding;
         api::resource::v1: DeviceClass, ResourceClaim, ResourceClaimTemplate, ResourceSlice;
+        api::resource::v1beta1: ResourceClaim, ResourceSlice;
+        api::resource::v1beta2: DeviceTaintRule;
         api::scheduling::v1: PriorityClass;
         api::storage::v1: CSIDriver, CSINode, CSIStorageCapacity, StorageClass, VolumeAttachment,
             VolumeAttributesClass;
+        api::storagemigration::v1beta1: StorageVersionMigration;
         apiextensions_apiserver::pkg::apis::apiextensions::v1: CustomResourceDefinition;
         apimachinery::pkg::apis::meta::v1: APIGroup, APIGroupList, APIResourceList, APIVersions,
             Status, DeleteOptions, Patch;

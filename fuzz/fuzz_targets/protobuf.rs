@@ -3,7 +3,7 @@
 #![no_main]
 
 use pintle_schema::json::Style;
-use pintle_schema::protobuf::{self, Source, Stamp, Transcoder};
+use pintle_schema::protobuf::{self, WrittenBy, Stamp, Transcoder};
 
 libfuzzer_sys::fuzz_target!(|input: (u8, &[u8])| {
     let (choice, message) = input;
@@ -18,12 +18,12 @@ libfuzzer_sys::fuzz_target!(|input: (u8, &[u8])| {
         resource_version: "1",
     };
     let _ = Transcoder::for_list(Style::default()).write(schema, message, stamp(), &mut Vec::new());
-    let Ok(object) = protobuf::decode(schema, message, Source::Client) else {
+    let Ok(object) = protobuf::decode(schema, message, WrittenBy::Client) else {
         return;
     };
 
     let encoded = protobuf::encode_object(schema, &object);
-    let again = protobuf::decode_object(schema, &encoded, Source::Client).unwrap();
+    let again = protobuf::decode_object(schema, &encoded, WrittenBy::Client).unwrap();
     let message = protobuf::Envelope::open(&encoded).unwrap().message;
     assert_eq!(
         protobuf::Envelope::open(&protobuf::encode_object(schema, &again))

@@ -61,6 +61,7 @@ pub(crate) const PLUGINS: &[(&str, ByDefault, Make)] = &[
     ("ExtendedResourceToleration", Off, plain!(ExtendedResourceTolerations)),
     ("DefaultStorageClass", On, plain!(DefaultStorageClass)),
     ("StorageObjectInUseProtection", On, plain!(StorageProtection)),
+    ("PodGroupProtection", On, Inert),
     ("OwnerReferencesPermissionEnforcement", Off, Here(|parts| Ok(Step::waiting(OwnerReferences(parts.context.clone()))))),
     ("PersistentVolumeClaimResize", On, plain!(ClaimResize)),
     ("RuntimeClass", On, plain!(RuntimeClasses)),

@@ -7,6 +7,7 @@ mod attributes;
 mod catalog;
 mod chain;
 mod config;
+mod context;
 mod plugin;
 mod plugins;
 #[cfg(test)]
@@ -14,7 +15,8 @@ mod tests;
 mod timer;
 
 pub use attributes::{Attributes, Operation};
-pub use chain::{Chain, Context, ServedRows};
+pub use chain::Chain;
 pub use config::AdmissionOptions;
+pub use context::{Context, ServedRows};
 pub use plugin::{Plugin, Round};
 pub use plugins::{is_counted_by, quota_usage};

@@ -38,13 +38,14 @@ mod view;
 
 mod collections;
 mod scalars;
+#[macro_use]
 mod slot;
 
 pub use collections::{Dict, Items, List};
 use pintle_schema::Schema;
 pub use scalars::{Amount, Blob, Flag, Int, IntOrString, Json, Number, Text, Timestamp};
 pub use slot::Slot;
-pub use view::{Family, Node, Type, View};
+pub use view::{Node, Type, View, ViewFamily};
 pub use views::*;
 
 #[allow(non_upper_case_globals)]

@@ -4,7 +4,7 @@ use std::marker::PhantomData;
 
 use pintle_value::Value;
 
-use crate::{Dict, Family, List, View};
+use crate::{Dict, List, View, ViewFamily};
 
 /// A place in an object, of type `T`, that may not exist yet.
 ///
@@ -17,7 +17,7 @@ pub struct Slot<'a, T> {
     of: PhantomData<T>,
 }
 
-impl<'a, T: Family> Slot<'a, T> {
+impl<'a, T: ViewFamily> Slot<'a, T> {
     /// The place that is `value` itself.
     #[inline]
     pub fn new(value: &'a mut Value) -> Self {
@@ -136,7 +136,7 @@ impl<'a, T: Family> Slot<'a, T> {
     }
 }
 
-impl<'a, T: Family> Slot<'a, List<'static, T>> {
+impl<'a, T: ViewFamily> Slot<'a, List<'static, T>> {
     /// The places of the items.
     pub fn each(self) -> impl Iterator<Item = Slot<'a, T>> {
         self.existing()
@@ -161,7 +161,7 @@ impl<'a, T: Family> Slot<'a, List<'static, T>> {
     }
 }
 
-impl<'a, T: Family> Slot<'a, Dict<'static, T>> {
+impl<'a, T: ViewFamily> Slot<'a, Dict<'static, T>> {
     /// The keys, and the places of their values.
     pub fn each(self) -> impl Iterator<Item = (&'a str, Slot<'a, T>)> {
         let map = self.existing().and_then(|dict| dict.holder.as_object_mut());
@@ -174,4 +174,22 @@ impl<'a, T: Family> Slot<'a, Dict<'static, T>> {
     pub fn at<'b>(&'b mut self, key: &'b str) -> Slot<'b, T> {
         self.child_slot(key)
     }
+}
+
+/// Declares the view of a built-in struct, and its slot.
+macro_rules! declare_struct {
+    ($name:ident, $slot:ident, $api_version:literal, $schema:ident) => {
+        #[derive(Clone, Copy)]
+        pub struct $name<'a>($crate::Node<'a>);
+
+        pub type $slot<'a> = $crate::Slot<'a, $name<'static>>;
+
+        impl_view!($name);
+
+        impl $crate::Type for $name<'_> {
+            const API_VERSION: &'static str = $api_version;
+            const NAME: &'static str = stringify!($name);
+            const SCHEMA: &'static pintle_schema::Schema = &$crate::statics::$schema;
+        }
+    };
 }

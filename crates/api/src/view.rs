@@ -141,13 +141,13 @@ pub trait View<'a>: Copy + Into<Path> + Into<Value> {
 }
 
 /// A view type apart from its lifetime.
-pub trait Family {
+pub trait ViewFamily {
     /// The view, for any lifetime.
     type View<'a>: View<'a>;
 }
 
 /// A built-in struct type.
-pub trait Type: Family {
+pub trait Type: ViewFamily {
     /// The `apiVersion` of the package that declares it.
     const API_VERSION: &'static str;
     /// Its name, which for a kind is the kind.
@@ -171,7 +171,7 @@ macro_rules! impl_view {
             }
         }
 
-        impl<$($member: $crate::Family)?> $crate::Family for $name<'_ $(, $member)?> {
+        impl<$($member: $crate::ViewFamily)?> $crate::ViewFamily for $name<'_ $(, $member)?> {
             type View<'a> = $name<'a $(, $member::View<'a>)?>;
         }
 
@@ -194,23 +194,6 @@ macro_rules! impl_view {
             fn eq(&self, other: &Self) -> bool {
                 self.0.value == other.0.value
             }
-        }
-    };
-}
-
-macro_rules! declare_struct {
-    ($name:ident, $slot:ident, $api_version:literal, $schema:ident) => {
-        #[derive(Clone, Copy)]
-        pub struct $name<'a>($crate::Node<'a>);
-
-        pub type $slot<'a> = $crate::Slot<'a, $name<'static>>;
-
-        impl_view!($name);
-
-        impl $crate::Type for $name<'_> {
-            const API_VERSION: &'static str = $api_version;
-            const NAME: &'static str = stringify!($name);
-            const SCHEMA: &'static pintle_schema::Schema = &$crate::statics::$schema;
         }
     };
 }

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use pintle_api::core_v1::{Pod, PodMut};
 use pintle_api::{Declaration, Type, View};
-use pintle_schema::protobuf::{self, Envelope, Source, Stamp, Transcoder};
+use pintle_schema::protobuf::{self, Envelope, Stamp, Transcoder, WrittenBy};
 use pintle_schema::{Schema, Shape, json, normalize};
 use pintle_value::{Map, Value, value, yaml};
 use proptest::prelude::*;
@@ -98,9 +98,9 @@ proptest! {
         prop_assert!(object.is_same(&normal));
         prop_assert_eq!(&json::decode(schema, &json::to_vec(schema, &object)).unwrap(), &object);
         let message = encoded(schema, &object);
-        prop_assert_eq!(&protobuf::decode(schema, &message, Source::Client).unwrap(), &object);
+        prop_assert_eq!(&protobuf::decode(schema, &message, WrittenBy::Client).unwrap(), &object);
 
-        let mut stored = protobuf::decode(schema, &message, Source::Store).unwrap();
+        let mut stored = protobuf::decode(schema, &message, WrittenBy::Store).unwrap();
         stored.metadata_mut().set("resourceVersion", "42");
         let (mut transcoded, mut spliced) = (Vec::new(), Vec::new());
         Transcoder::default().write(schema, &message, Stamp { resource_version: "42", ..Stamp::default() }, &mut transcoded).unwrap();
@@ -125,7 +125,7 @@ proptest! {
         let (mut transcoder, mut listed, mut written) = (Transcoder::for_list(style), Vec::new(), Vec::new());
         for message in &messages {
             transcoder.write(schema, message, Stamp::default(), &mut listed).unwrap();
-            style.write(schema, &protobuf::decode(schema, message, Source::Store).unwrap(), &mut written);
+            style.write(schema, &protobuf::decode(schema, message, WrittenBy::Store).unwrap(), &mut written);
         }
         prop_assert_eq!(text(listed), text(written));
     }
@@ -134,7 +134,7 @@ proptest! {
     fn damaged_protobuf_is_refused_or_stored_readably(kind in prop::sample::select(kinds()), seed: u64, at: prop::sample::Index, byte: u8) {
         let mut message = encoded(kind.schema, &arbitrary(kind.schema, 5, &mut fastrand::Rng::with_seed(seed)));
         *at.get_mut(&mut message) = byte;
-        if let Ok(object) = protobuf::decode(kind.schema, &message, Source::Client) {
+        if let Ok(object) = protobuf::decode(kind.schema, &message, WrittenBy::Client) {
             let mut transcoded = Vec::new();
             Transcoder::default().write(kind.schema, &encoded(kind.schema, &object), Stamp::default(), &mut transcoded).unwrap();
             prop_assert!(pintle_value::json::parse(&transcoded).is_ok());
@@ -235,7 +235,7 @@ fn check_fixture(path: &Path) {
         encoded.clone_from(&as_protobuf);
     }
     assert!(encoded == as_protobuf, "{path:?} to protobuf");
-    let from_protobuf = protobuf::decode_object(schema, &as_protobuf, Source::Client).unwrap();
+    let from_protobuf = protobuf::decode_object(schema, &as_protobuf, WrittenBy::Client).unwrap();
     assert_eq!(
         text(pintle_value::json::indent(&json::to_vec(
             schema,

@@ -1,101 +1,15 @@
-//! Kubernetes' prices for calls, and the worst case of a whole expression.
-//!
-//! The prices decide which definitions are accepted, so they follow Kubernetes' even where those are odd.
+//! The worst case of a whole expression.
 
-use crate::shape::{Kind, Shape};
+use crate::price::{LIST_LITERAL, MAP_LITERAL, NEW_LIST, Price, reading};
+use crate::shape::{InputShape, Kind};
 use crate::syntax::Literal;
 use crate::tree::{Binding, Item, Loop, LoopKind, Node, Op};
 use crate::types::Type;
 
-pub(crate) const LIST_LITERAL: u64 = 10;
-pub(crate) const MAP_LITERAL: u64 = 30;
 const UNBOUNDED: u64 = u64::MAX;
 
-/// How a function's price grows with the sizes of its arguments. The receiver is argument 0.
-#[derive(Debug, Clone, Copy)]
-pub(crate) enum Price {
-    Fixed(u64),
-    /// Returns its argument.
-    Identity,
-    /// Reads the argument at this place once.
-    Reads(usize),
-    /// Reads argument 0 once, and returns something at most this many times its size.
-    Rewrites(u64),
-    /// Reads argument 0 this many times over.
-    ReadsRepeatedly(u64),
-    Equality,
-    Order,
-    JoinsStrings,
-    JoinsLists,
-    /// Visits each item of argument 1.
-    Membership,
-    /// Visits each item of argument 0.
-    Items,
-    Substring,
-    Pattern,
-    /// As `Pattern`, but estimated at 1.
-    UnestimatedPattern,
-    NamedFormat,
-    Replace,
-    Split,
-    Join,
-    /// Compares each item of one list with each of another, this many times.
-    Pairs(u64),
-    /// Makes a list of about as many items as argument 0 has.
-    Copies,
-    /// Makes a list of the items between two positions.
-    Slice,
-    /// Makes a list of as many items as argument 0 says.
-    Range,
-    /// Compares each item of argument 0 with each other, and makes a list.
-    Compares,
-    /// Compares an address with a range, after reading it if it is a string.
-    Contains(u64),
-}
-
-/// The price of a call that makes a list, beside that of its items.
-const NEW_LIST: u64 = 11;
-
-/// The price of reading that many bytes.
-pub(crate) fn reading(bytes: u64) -> u64 {
-    bytes.div_ceil(10)
-}
-
-impl Price {
-    pub fn of(self, size: impl Fn(usize) -> u64) -> u64 {
-        match self {
-            Self::Fixed(price) => price,
-            Self::Identity | Self::JoinsLists => 1,
-            Self::Reads(argument) => reading(size(argument)),
-            Self::Rewrites(_) => reading(size(0)),
-            Self::ReadsRepeatedly(times) => reading(size(0).saturating_mul(times)),
-            Self::Equality => reading(size(0).min(size(1))),
-            Self::Order => reading(size(0).min(size(1))).max(1),
-            Self::JoinsStrings => reading(size(0).saturating_add(size(1))),
-            Self::Membership => size(1),
-            Self::Copies | Self::Slice | Self::Range => size(0).saturating_add(NEW_LIST),
-            Self::Compares => size(0)
-                .saturating_mul(size(0))
-                .saturating_mul(2)
-                .saturating_add(NEW_LIST),
-            Self::Items | Self::Join => size(0),
-            Self::Substring => reading(size(0)).saturating_mul(reading(size(1))),
-            Self::Pattern | Self::UnestimatedPattern => {
-                reading(size(0).saturating_add(1)).saturating_mul(size(1).div_ceil(4))
-            }
-            Self::NamedFormat => reading(size(1)).saturating_mul(32),
-            Self::Replace | Self::Split => reading(size(0).saturating_mul(2)),
-            Self::Pairs(times) => size(0)
-                .saturating_mul(size(1))
-                .saturating_mul(times)
-                .saturating_add(1),
-            Self::Contains(base) => base.saturating_add(reading(size(1))),
-        }
-    }
-}
-
 /// The most that an expression can cost, given the shape of its first input.
-pub(crate) fn estimate(node: &Node, root: &Shape) -> u64 {
+pub(crate) fn estimate(node: &Node, root: &InputShape) -> u64 {
     Estimator {
         root,
         locals: Vec::new(),
@@ -108,7 +22,7 @@ pub(crate) fn estimate(node: &Node, root: &Shape) -> u64 {
 #[derive(Clone, Copy)]
 enum Origin<'a> {
     Computed,
-    At(&'a Shape),
+    At(&'a InputShape),
     /// Below an input, at a place that has no shape.
     Undeclared,
 }
@@ -132,7 +46,7 @@ impl<'a> Estimate<'a> {
         }
     }
 
-    fn at(cost: u64, shape: Option<&'a Shape>) -> Self {
+    fn at(cost: u64, shape: Option<&'a InputShape>) -> Self {
         match shape {
             Some(shape) => Self {
                 origin: Origin::At(shape),
@@ -164,7 +78,7 @@ fn are_same_handle(a: &Type, b: &Type) -> bool {
 }
 
 struct Estimator<'a> {
-    root: &'a Shape,
+    root: &'a InputShape,
     locals: Vec<Estimate<'a>>,
 }
 
@@ -276,7 +190,7 @@ impl<'a> Estimator<'a> {
         &self,
         cost: u64,
         holder: Estimate<'a>,
-        step: impl FnOnce(&'a Shape) -> Option<&'a Shape>,
+        step: impl FnOnce(&'a InputShape) -> Option<&'a InputShape>,
     ) -> Estimate<'a> {
         match holder.origin {
             Origin::Computed => Estimate::at(cost, Some(self.root)),
@@ -395,7 +309,7 @@ impl<'a> Estimator<'a> {
         let key = match (over.origin, &range.ty) {
             (Origin::At(_), Type::List(_)) => Estimate::computed(0, 1),
             (
-                Origin::At(Shape {
+                Origin::At(InputShape {
                     kind: Kind::Map(_, key_size),
                     ..
                 }),

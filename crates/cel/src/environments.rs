@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use crate::env::Env;
-use crate::shape::{Identity, Shape};
+use crate::shape::{InputShape, ItemIdentity};
 
 /// The most that a device selector may be estimated to cost.
 pub const DEVICE_SELECTOR_COST_LIMIT: u64 = 1_000_000;
@@ -20,31 +20,34 @@ pub struct AdmissionInputs {
     pub variables: bool,
 }
 
-fn text() -> Arc<Shape> {
-    Shape::string(None)
+fn text() -> Arc<InputShape> {
+    InputShape::string(None)
 }
 
-fn list(items: Arc<Shape>) -> Arc<Shape> {
-    Shape::list(items, Identity::Position, None)
+fn list(items: Arc<InputShape>) -> Arc<InputShape> {
+    InputShape::list(items, ItemIdentity::Position, None)
 }
 
 /// An object with the named string fields, and the others.
-fn object<const N: usize>(strings: &[&str], others: [(&str, Arc<Shape>); N]) -> Arc<Shape> {
+fn object<const N: usize>(
+    strings: &[&str],
+    others: [(&str, Arc<InputShape>); N],
+) -> Arc<InputShape> {
     let fields = strings.iter().map(|name| (*name, text())).chain(others);
-    Shape::object(fields.map(|(name, shape)| (name.into(), shape)), |_| false)
+    InputShape::object(fields.map(|(name, shape)| (name.into(), shape)), |_| false)
 }
 
-fn user_info() -> Arc<Shape> {
+fn user_info() -> Arc<InputShape> {
     object(
         &["username", "uid"],
         [
             ("groups", list(text())),
-            ("extra", Shape::map(list(text()), None)),
+            ("extra", InputShape::map(list(text()), None)),
         ],
     )
 }
 
-fn admission_request() -> Arc<Shape> {
+fn admission_request() -> Arc<InputShape> {
     let kind = object(&["group", "version", "kind"], []);
     let resource = object(&["group", "version", "resource"], []);
     object(
@@ -61,13 +64,13 @@ fn admission_request() -> Arc<Shape> {
             ("resource", resource.clone()),
             ("requestResource", resource),
             ("userInfo", user_info()),
-            ("dryRun", Shape::bool()),
-            ("options", Shape::any()),
+            ("dryRun", InputShape::bool()),
+            ("options", InputShape::any()),
         ],
     )
 }
 
-fn namespace() -> Arc<Shape> {
+fn namespace() -> Arc<InputShape> {
     let metadata = object(
         &[
             "name",
@@ -78,18 +81,18 @@ fn namespace() -> Arc<Shape> {
             "resourceVersion",
         ],
         [
-            ("labels", Shape::map(text(), None)),
-            ("annotations", Shape::map(text(), None)),
-            ("creationTimestamp", Shape::date_time()),
-            ("deletionTimestamp", Shape::date_time()),
-            ("deletionGracePeriodSeconds", Shape::int()),
-            ("generation", Shape::int()),
+            ("labels", InputShape::map(text(), None)),
+            ("annotations", InputShape::map(text(), None)),
+            ("creationTimestamp", InputShape::date_time()),
+            ("deletionTimestamp", InputShape::date_time()),
+            ("deletionGracePeriodSeconds", InputShape::int()),
+            ("generation", InputShape::int()),
             ("finalizers", list(text())),
         ],
     );
     let condition = object(
         &["status", "type", "message", "reason"],
-        [("lastTransitionTime", Shape::date_time())],
+        [("lastTransitionTime", InputShape::date_time())],
     );
     let status = object(&["phase"], [("conditions", list(condition))]);
     object(
@@ -106,14 +109,14 @@ impl Env {
     /// For admission policies and webhooks' match conditions: `object`, `oldObject`, `request` and `namespaceObject`.
     pub fn admission(optional: AdmissionInputs) -> Self {
         let mut env = Self::default()
-            .with_input("object", Shape::any())
-            .with_input("oldObject", Shape::any())
+            .with_input("object", InputShape::any())
+            .with_input("oldObject", InputShape::any())
             .with_input("request", admission_request())
             .with_input("namespaceObject", namespace());
         env.authorizer = optional.authorizer;
         env.variables = optional.variables.then(HashMap::new);
         if optional.params {
-            env.with_input("params", Shape::any())
+            env.with_input("params", InputShape::any())
         } else {
             env
         }
@@ -121,7 +124,7 @@ impl Env {
 
     /// For a JWT authenticator's claim rules and mappings: `claims`.
     pub fn claims() -> Self {
-        Self::default().with_input("claims", Shape::map(Shape::any(), None))
+        Self::default().with_input("claims", InputShape::map(InputShape::any(), None))
     }
 
     /// For a JWT authenticator's user rules: `user`, a UserInfo.
@@ -154,7 +157,7 @@ impl Env {
                 ("resourceAttributes", resource),
                 ("nonResourceAttributes", object(&["path", "verb"], [])),
                 ("groups", list(text())),
-                ("extra", Shape::map(list(text()), None)),
+                ("extra", InputShape::map(list(text()), None)),
             ],
         );
         Self::default().with_input("request", spec)
@@ -162,15 +165,20 @@ impl Env {
 
     /// For the device selectors of dynamic resource allocation: `device`.
     pub fn device() -> Self {
-        let by_domain =
-            |values| Shape::map_with_keys(63, Shape::map_with_keys(32, values, Some(32)), Some(32));
+        let by_domain = |values| {
+            InputShape::map_with_keys(
+                63,
+                InputShape::map_with_keys(32, values, Some(32)),
+                Some(32),
+            )
+        };
         let device = object(
             &[],
             [
-                ("driver", Shape::string(Some(63))),
-                ("attributes", by_domain(Shape::int_or_string(Some(64)))),
-                ("capacity", by_domain(Shape::quantity())),
-                ("allowMultipleAllocations", Shape::bool()),
+                ("driver", InputShape::string(Some(63))),
+                ("attributes", by_domain(InputShape::int_or_string(Some(64)))),
+                ("capacity", by_domain(InputShape::quantity())),
+                ("allowMultipleAllocations", InputShape::bool()),
             ],
         );
         let mut env = Self::default().with_input("device", device);

@@ -9,12 +9,16 @@
 //! ```
 
 mod check;
+mod compile;
 mod cost;
 mod env;
 mod environments;
 mod eval;
 pub mod formats;
 mod library;
+mod price;
+mod runtime;
+mod scalars;
 mod shape;
 mod syntax;
 #[cfg(test)]
@@ -22,10 +26,13 @@ mod tests;
 mod tree;
 mod types;
 
-pub use env::{CompileError, Env, Expect, Program};
+pub use compile::Expect;
+pub use env::Env;
 pub use environments::{AdmissionInputs, DEVICE_SELECTOR_COST_LIMIT};
-pub use eval::{EvalError, Evaluation, MATCH_CONDITIONS_BUDGET, RUNTIME_BUDGET};
-pub use library::authorizer::{AccessCheck, Decision};
-pub use library::url::Url;
-pub use shape::{Identity, Shape};
+pub use eval::Evaluation;
+pub use runtime::{EvalError, MATCH_CONDITIONS_BUDGET, RUNTIME_BUDGET};
+pub use scalars::access::{AccessAnswer, AccessCheck};
+pub use scalars::url::Url;
+pub use shape::{InputShape, ItemIdentity};
 pub use syntax::RESERVED_WORDS;
+pub use tree::{CompileError, Program};

@@ -6,7 +6,6 @@ use std::sync::Arc;
 use pintle_value::Str;
 
 use crate::syntax::RESERVED_WORDS;
-use crate::types::Type;
 
 /// No value is larger than the request that carries it.
 const REQUEST_BYTES: u64 = 3 << 20;
@@ -15,7 +14,7 @@ const LONGEST_STRING: u64 = REQUEST_BYTES - 2;
 /// The declared form of an input. It types expressions, bounds their cost, and says at run time how
 /// to read the value: which strings are timestamps, and which lists are sets.
 #[derive(Debug)]
-pub struct Shape {
+pub struct InputShape {
     pub(crate) kind: Kind,
     /// The most bytes, items or entries.
     pub(crate) max_size: u64,
@@ -28,15 +27,15 @@ pub(crate) enum Kind {
     Any,
     /// A value of the type with this name.
     Plain(&'static str),
-    List(Arc<Shape>, Identity),
-    Map(Arc<Shape>, u64),
+    List(Arc<InputShape>, ItemIdentity),
+    Map(Arc<InputShape>, u64),
     /// Sorted by name.
-    Object(Box<[(Str, Arc<Shape>)]>),
+    Object(Box<[(Str, Arc<InputShape>)]>),
 }
 
 /// What makes two items of a list the same item.
 #[derive(Debug, Clone)]
-pub enum Identity {
+pub enum ItemIdentity {
     /// Their position: an ordinary list.
     Position,
     /// Their value: a set, whose order does not count.
@@ -45,13 +44,13 @@ pub enum Identity {
     Keys(Box<[Str]>),
 }
 
-pub(crate) static ANY: Shape = Shape {
+pub(crate) static ANY: InputShape = InputShape {
     kind: Kind::Any,
     max_size: u64::MAX,
     min_bytes: 1,
 };
 
-impl Shape {
+impl InputShape {
     fn new(kind: Kind, max_size: u64, min_bytes: u64) -> Arc<Self> {
         Arc::new(Self {
             kind,
@@ -119,7 +118,7 @@ impl Shape {
     }
 
     /// A list.
-    pub fn list(items: Arc<Self>, identity: Identity, max_items: Option<u64>) -> Arc<Self> {
+    pub fn list(items: Arc<Self>, identity: ItemIdentity, max_items: Option<u64>) -> Arc<Self> {
         let fitting = LONGEST_STRING / items.min_bytes.saturating_add(1);
         Self::new(Kind::List(items, identity), max_items.unwrap_or(fitting), 2)
     }
@@ -178,16 +177,6 @@ impl Shape {
         match &self.kind {
             Kind::List(element, _) | Kind::Map(element, _) => Some(element),
             _ => None,
-        }
-    }
-
-    pub(crate) fn to_type(self: &Arc<Self>) -> Type {
-        match &self.kind {
-            Kind::Any => Type::Dyn,
-            Kind::Plain(name) => Type::Plain(name),
-            Kind::List(items, _) => Type::list(items.to_type()),
-            Kind::Map(values, _) => Type::map(Type::STRING, values.to_type()),
-            Kind::Object(_) => Type::Object(self.clone()),
         }
     }
 }

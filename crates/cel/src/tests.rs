@@ -6,36 +6,45 @@ use proptest::test_runner::{Config, RngSeed};
 
 use super::*;
 
-fn shape() -> Arc<Shape> {
-    let short = || Shape::string(Some(40));
-    let port = Shape::object(
-        [("name".into(), short()), ("port".into(), Shape::int())],
+fn shape() -> Arc<InputShape> {
+    let short = || InputShape::string(Some(40));
+    let port = InputShape::object(
+        [("name".into(), short()), ("port".into(), InputShape::int())],
         |_| false,
     );
-    let ports = Shape::list(port, Identity::Keys(["name".into()].into()), Some(4));
+    let ports = InputShape::list(port, ItemIdentity::Keys(["name".into()].into()), Some(4));
     let fields = [
-        ("n", Shape::int()),
-        ("ratio", Shape::double()),
+        ("n", InputShape::int()),
+        ("ratio", InputShape::double()),
         ("text", short()),
         ("absent", short()),
         ("nulled", short()),
-        ("a-b", Shape::int()),
-        ("namespace", Shape::int()),
-        ("either", Shape::int_or_string(None)),
-        ("day", Shape::date()),
-        ("span", Shape::duration()),
-        ("blob", Shape::bytes(Some(8))),
+        ("a-b", InputShape::int()),
+        ("namespace", InputShape::int()),
+        ("either", InputShape::int_or_string(None)),
+        ("day", InputShape::date()),
+        ("span", InputShape::duration()),
+        ("blob", InputShape::bytes(Some(8))),
         (
             "ints",
-            Shape::list(Shape::int(), Identity::Position, Some(10)),
+            InputShape::list(InputShape::int(), ItemIdentity::Position, Some(10)),
         ),
-        ("many", Shape::list(Shape::int(), Identity::Position, None)),
-        ("tags", Shape::list(short(), Identity::Value, Some(4))),
-        ("ports", Shape::list(ports, Identity::Position, Some(4))),
-        ("counts", Shape::map(Shape::int(), Some(4))),
-        ("raw", Shape::any()),
+        (
+            "many",
+            InputShape::list(InputShape::int(), ItemIdentity::Position, None),
+        ),
+        (
+            "tags",
+            InputShape::list(short(), ItemIdentity::Value, Some(4)),
+        ),
+        (
+            "ports",
+            InputShape::list(ports, ItemIdentity::Position, Some(4)),
+        ),
+        ("counts", InputShape::map(InputShape::int(), Some(4))),
+        ("raw", InputShape::any()),
     ];
-    Shape::object(fields.map(|(name, shape)| (name.into(), shape)), |_| false)
+    InputShape::object(fields.map(|(name, shape)| (name.into(), shape)), |_| false)
 }
 
 fn compile(source: &str) -> Result<Program, CompileError> {
@@ -92,6 +101,18 @@ fn true_statements_hold() {
     ] {
         assert_eq!(evaluate(source), Ok(Value::Bool(true)), "{source}");
     }
+}
+
+#[test]
+fn each_library_gives_the_listed_results() {
+    let lines = include_str!("test_statements.txt").lines();
+    let wrong = lines
+        .filter(|line| !line.is_empty() && !line.starts_with('#'))
+        .filter(|line| match line.strip_prefix("! ") {
+            Some(failing) => evaluate(failing).is_ok(),
+            None => evaluate(line) != Ok(Value::Bool(true)),
+        });
+    assert_eq!(wrong.collect::<Vec<_>>(), [""; 0]);
 }
 
 #[test]
@@ -200,15 +221,15 @@ fn variables_are_lazy_and_the_authorizer_is_asked_by_retrying() {
     assert!(
         attempt(&[(
             *question.clone(),
-            Decision {
+            AccessAnswer {
                 allowed: true,
-                ..Decision::default()
+                ..AccessAnswer::default()
             }
         )])
         .unwrap()
     );
     assert!(
-        attempt(&[(*question, Decision::default())])
+        attempt(&[(*question, AccessAnswer::default())])
             .unwrap_err()
             .to_string()
             .contains("\"broken\" fails to evaluate")

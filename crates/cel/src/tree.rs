@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use pintle_value::go_regex::Regex;
 
-use crate::env::{Input, Variable};
 use crate::library::Function;
+use crate::shape::InputShape;
 use crate::syntax::Literal;
 use crate::types::Type;
 
@@ -119,4 +119,47 @@ impl LoopKind {
             Self::ToEntries => (31, 2),
         }
     }
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct Input {
+    pub name: &'static str,
+    pub shape: Arc<InputShape>,
+    pub optional: bool,
+}
+
+/// A named expression, evaluated at most once and only if it is used.
+#[derive(Debug)]
+pub(crate) struct Variable {
+    pub name: Box<str>,
+    pub slot: usize,
+    pub program: Result<Program, CompileError>,
+}
+
+/// A checked expression and what it turned out to need.
+#[derive(Debug)]
+pub(crate) struct Typed {
+    pub root: Node,
+    /// The inputs that it reads, each with the field that it selects, if it does.
+    pub reads: Vec<(&'static str, Option<Box<str>>)>,
+    pub depth: usize,
+}
+
+/// A compiled expression.
+#[derive(Debug)]
+pub struct Program {
+    pub(crate) typed: Typed,
+    pub(crate) first_input: Option<Arc<InputShape>>,
+}
+
+/// Why an expression was refused.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("compilation failed at line {line}, column {column}: {message}")]
+pub struct CompileError {
+    /// The line at fault, from 1.
+    pub line: usize,
+    /// The character at fault in that line, from 1.
+    pub column: usize,
+    /// What is wrong.
+    pub message: String,
 }

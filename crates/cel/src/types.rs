@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use crate::shape::Shape;
+use crate::shape::{InputShape, Kind};
 
 /// The name of the record that is one operation of a JSON patch.
 pub(crate) const JSON_PATCH: &str = "JSONPatch";
@@ -25,7 +25,7 @@ pub(crate) enum Type {
     Map(Arc<Type>, Arc<Type>),
     Optional(Arc<Type>),
     /// Two objects have the same type only if they are the same place in a schema.
-    Object(Arc<Shape>),
+    Object(Arc<InputShape>),
     /// What a mutation builds, by its name: `JSONPatch`, `Object`, `Object.spec` and so on.
     Record(Arc<str>),
 }
@@ -37,6 +37,17 @@ impl Type {
     pub const BOOL: Self = Self::Plain("bool");
     pub const INT: Self = Self::Plain("int");
     pub const STRING: Self = Self::Plain("string");
+
+    /// The type of a value of that shape.
+    pub fn of(shape: &Arc<InputShape>) -> Self {
+        match &shape.kind {
+            Kind::Any => Self::Dyn,
+            Kind::Plain(name) => Self::Plain(name),
+            Kind::List(items, _) => Self::list(Self::of(items)),
+            Kind::Map(values, _) => Self::map(Self::STRING, Self::of(values)),
+            Kind::Object(_) => Self::Object(shape.clone()),
+        }
+    }
 
     pub fn list(item: Self) -> Self {
         Self::List(item.into())

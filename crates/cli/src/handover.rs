@@ -5,12 +5,12 @@ use std::path::Path;
 use pintle_local::pki::YEAR;
 use pintle_server::Options;
 
+use crate::Outcome;
 use crate::arguments::Arguments;
 use crate::files::{shell_word, write_private};
 use crate::folder::Folder;
 use crate::keys::{self, Keys};
 use crate::settings::Settings;
-use crate::{Outcome, up};
 
 /// What the names of the flags start with that kube-apiserver lacks, or that name the old store.
 const OWN_FLAGS: [&str; 12] = [
@@ -34,7 +34,7 @@ pub(crate) fn instructions(folder: &Folder, typed: &Settings) -> Outcome<String>
         return Ok("kube-apiserver can now serve it, with pintle's flags and --etcd-servers in place of --data-dir.\n".into());
     }
     let file = Settings::read_file::<Arguments>(&folder.settings())?.unwrap_or_default();
-    let given = up::defaults()?
+    let given = crate::defaults::defaults()?
         .under(file)
         .under(folder.last_start()?)
         .under(typed.clone());

@@ -14,7 +14,7 @@ use crate::files::{read_if_present, write_private};
 use crate::folder::Folder;
 use crate::keys::Keys;
 use crate::settings::Settings;
-use crate::{Outcome, help, joining, print, up};
+use crate::{Outcome, help, joining, print};
 
 const RENEWAL_INTERVAL: Duration = Duration::from_secs(24 * 3600);
 
@@ -50,7 +50,9 @@ pub(crate) async fn run(words: &[String]) -> Outcome {
     }
     let folder = Folder::named(&typed).map_or_else(Folder::usual, Ok)?;
     let keys = Keys::existing(&folder)?;
-    let options: Options = up::defaults()?.under(folder.last_start()?).to_options()?;
+    let options: Options = crate::defaults::defaults()?
+        .under(folder.last_start()?)
+        .to_options()?;
     let cluster = keys.authority.cluster_name();
     let own =
         read_if_present(&folder.kubeconfig())?.and_then(|text| Login::server_in(&text, &cluster));

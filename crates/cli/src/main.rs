@@ -5,6 +5,7 @@ mod arguments;
 mod changes;
 mod check;
 mod commands;
+mod defaults;
 mod envtest;
 mod files;
 mod folder;

@@ -120,7 +120,7 @@ fn decode(stored: &[u8]) -> Outcome<Value> {
     let schema = pintle_api::schema_of(api_version, kind)
         .ok_or_else(|| format!("pintle does not know {kind} of {api_version}"))?;
     Ok(
-        protobuf::decode_object(schema, stored, protobuf::Source::Store)
+        protobuf::decode_object(schema, stored, protobuf::WrittenBy::Store)
             .map_err(|error| error.to_string())?,
     )
 }

@@ -1,12 +1,12 @@
 //! `pintle up`: a server that makes whatever it needs.
 
 use std::fs::File;
-use std::path::Path;
 use std::time::Instant;
 
-use pintle_local::{Local, default_flags};
+use pintle_local::Local;
 
 use crate::arguments::Arguments;
+use crate::defaults::defaults;
 use crate::files::{read_if_present, shell_word, write_private};
 use crate::folder::Folder;
 use crate::keys::Keys;
@@ -74,14 +74,6 @@ const GUARDED: [(&str, &str); 20] = [
     ),
 ];
 
-/// The defaults that kubelets and extension servers need, and a test's server does not.
-const FOR_MACHINES: [&str; 4] = [
-    "--enable-bootstrap-token-auth",
-    "--requestheader-username-headers=X-Remote-User",
-    "--requestheader-group-headers=X-Remote-Group",
-    "--requestheader-extra-headers-prefix=X-Remote-Extra-",
-];
-
 /// All that a command line of `pintle up` comes to.
 pub(crate) struct Plan {
     pub folder: Folder,
@@ -90,11 +82,6 @@ pub(crate) struct Plan {
     /// The same over the defaults.
     pub settings: Settings,
     pub arguments: Arguments,
-}
-
-pub(crate) fn defaults() -> Outcome<Settings> {
-    let flags = [default_flags(), FOR_MACHINES.map(String::from).into()].concat();
-    Ok(Settings::read::<Arguments>(&flags, Path::new("."))?.0)
 }
 
 impl Plan {

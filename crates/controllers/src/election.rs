@@ -208,7 +208,13 @@ impl Controller for Elections {
         let expired = Vec::from_iter(
             candidates.extract_if(.., |it| !is_within(it, "renewTime", CANDIDACY_SECONDS)),
         );
-        for candidate in expired.iter().filter(|it| time(it, "renewTime").is_some()) {
+        // One that was made with an old time gets as long as any to be renewed.
+        let is_abandoned = |it: &&Value| {
+            let made = Time::parse(it.metadata()["creationTimestamp"].text());
+            time(it, "renewTime").is_some()
+                && made.is_ok_and(|made| made.add_seconds(CANDIDACY_SECONDS) < Time::now())
+        };
+        for candidate in expired.iter().filter(is_abandoned) {
             let unrenewed =
                 value!({"preconditions": {"resourceVersion": candidate.resource_version()}});
             unless_gone(

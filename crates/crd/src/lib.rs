@@ -14,4 +14,4 @@ pub use definition::conditions::{
     CLEANUP_FINALIZER, condition, is_established, set_condition, settled_status,
 };
 pub use definition::definitions;
-pub use objects::{Definition, Source, compare_versions};
+pub use objects::{Definition, Reread, compare_versions};

@@ -187,17 +187,17 @@ fn faulty_objects_are_refused() {
         (
             "{type: integer, x-kubernetes-validations: [{rule: self > 1}]}",
             "1",
-            &["spec: Invalid value: \"integer\": failed rule: self > 1"],
+            &["spec: Invalid value: 1: failed rule: self > 1"],
         ),
         (
             "{type: number, x-kubernetes-validations: [{rule: self > 1.0}]}",
             "1",
-            &["spec: Invalid value: \"number\": failed rule"],
+            &["failed rule: self > 1.0"],
         ),
         (
             "{x-kubernetes-int-or-string: true, x-kubernetes-validations: [{rule: 'false'}]}",
             "a",
-            &["spec: Invalid value: \"\": failed rule"],
+            &["failed rule: false"],
         ),
         (
             "{type: integer, x-kubernetes-validations: [{rule: self > 1}]}",

@@ -25,9 +25,15 @@ impl Descriptions {
 
     /// The description of a field of a type such as `io.k8s.api.core.v1.Pod`, or of the type itself for `""`.
     pub fn get(&self, type_name: &str, field: &str) -> Option<&str> {
-        self.0
-            .get(format!("{type_name}/{field}").as_str())
-            .map(AsRef::as_ref)
+        let of = |type_name: &str| self.0.get(format!("{type_name}/{field}").as_str());
+        // A beta type that has become stable is described only as that.
+        let betas = [".v1beta1.", ".v1beta2.", ".v1beta3."].into_iter();
+        let stable = || {
+            betas
+                .map(|beta| type_name.replace(beta, ".v1."))
+                .find_map(|name| of(&name))
+        };
+        of(type_name).or_else(stable).map(AsRef::as_ref)
     }
 }
 

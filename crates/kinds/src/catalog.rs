@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use pintle_release::{Api, Features, GroupVersion, Release, served_apis};
+use pintle_release::{ApiLifecycle, Features, GroupVersion, Release, served_apis};
 use pintle_resource::Resource;
 
 use crate::row::{Row, Settings};
@@ -74,7 +74,7 @@ impl Catalog {
         let apis = served_apis(features, &options.runtime_config)
             .map_err(|why| format!("--runtime-config: {why}"))?;
         let rows: Vec<Row> = GROUPS.iter().flat_map(|rows| rows()).collect();
-        let serve = |api: &Api| {
+        let serve = |api: &ApiLifecycle| {
             let candidates = rows.iter().filter(|row| row.is_for(api));
             let row = candidates.min_by_key(|row| row.api_version() != api.within.api_version);
             let resource = row.and_then(|row| row.clone().serve(api, settings));

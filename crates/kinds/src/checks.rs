@@ -62,6 +62,13 @@ pub(crate) fn descending_path(path: &str) -> Verdict {
     }
 }
 
+/// For the kinds whose `generateName` later releases judge only by the name that it gives.
+pub(crate) fn forgive_prefix(errors: &mut FieldErrors, features: Features) {
+    if features.has(Gate::PrefixesUnchecked) {
+        errors.retain(|fault| fault.path.as_str() != "metadata.generateName");
+    }
+}
+
 const EMPTY_DRIVER_NAME: &str = "the name of a driver must not be empty";
 
 /// Only earlier releases call an empty driver name invalid as well as required.

@@ -15,6 +15,7 @@ pub(crate) fn rows() -> Vec<Row> {
         .validate_update(|new, old, errors| errors.immutable(new.spec(), old.spec()))
         .status_keeping(&["spec", "metadata"])
         .validate_update(validate_progress)
+        .column("Name", |migration| migration.metadata().name().into())
         .column("Resource", |migration| {
             let resource = migration.spec().resource();
             pintle_value::GroupResource::new(&resource.group(), &resource.resource())

@@ -198,7 +198,7 @@ fn validate_runtime_class(class: RuntimeClass<'_>, errors: &mut FieldErrors) {
 }
 
 fn restate(errors: &mut FieldErrors, features: Features) {
-    if !features.has(Gate::DeclaredFaults) {
+    if !features.has(Gate::PlainTolerationPaths) {
         return;
     }
     for mut fault in std::mem::take(errors) {
@@ -210,7 +210,9 @@ fn restate(errors: &mut FieldErrors, features: Features) {
         match fault.value.as_ref().is_some_and(|value| *value == "")
             && fault.path.as_str() == "handler"
         {
-            true if !fault.detail.contains("immutable") => errors.required(fault.path, ""),
+            true if features.has(Gate::DeclaredFaults) && !fault.detail.contains("immutable") => {
+                errors.required(fault.path, "")
+            }
             _ => errors.push(fault),
         }
     }

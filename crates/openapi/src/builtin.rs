@@ -280,6 +280,13 @@ impl Document {
     fn describe_field(&mut self, type_name: &str, short_name: &str, field: &Field) -> Value {
         let mut property = self.describe(&field.schema);
         self.annotate(&mut property, type_name, &field.name);
+        // The newest release may have dropped an alpha field, and with it its description.
+        if property.get("description").is_none() && !field.gates.is_empty() {
+            property.set(
+                "description",
+                format!("Needs the feature gate {}.", field.gates),
+            );
+        }
         let choices = field
             .enumeration
             .iter()

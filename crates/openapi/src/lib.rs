@@ -22,7 +22,7 @@ pub use self::parts::{Part, assemble};
 
 /// The forms that a document can take.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Format {
+pub enum DocumentFormat {
     /// OpenAPI 3.0, as JSON.
     V3,
     /// Swagger 2.0, as JSON.
@@ -36,7 +36,7 @@ type Section = BTreeMap<String, Vec<u8>>;
 
 /// A document in the making.
 pub struct Document {
-    format: Format,
+    format: DocumentFormat,
     features: Features,
     /// The built-in group-versions, in each of which `DeleteOptions` and `WatchEvent` are kinds.
     api_versions: Vec<Str>,
@@ -50,7 +50,7 @@ pub struct Document {
 
 impl Document {
     /// An empty document for a server with these features, whose built-in group-versions are `api_versions`.
-    pub fn new(format: Format, features: Features, api_versions: Vec<Str>) -> Self {
+    pub fn new(format: DocumentFormat, features: Features, api_versions: Vec<Str>) -> Self {
         let (paths, definitions, parameters) = Default::default();
         Self {
             format,
@@ -102,11 +102,11 @@ impl Document {
     }
 
     fn is_v3(&self) -> bool {
-        self.format == Format::V3
+        self.format == DocumentFormat::V3
     }
 
     fn encode(&self, value: &Value, as_protobuf: fn(&Value) -> Vec<u8>) -> Vec<u8> {
-        let mut encoded = if self.format == Format::V2Protobuf {
+        let mut encoded = if self.format == DocumentFormat::V2Protobuf {
             as_protobuf(value)
         } else {
             json::to_vec(value)

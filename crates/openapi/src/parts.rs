@@ -11,7 +11,7 @@ use flate2::{Compression, Crc, CrcWriter};
 use pintle_release::Features;
 use pintle_value::{Value, value};
 
-use crate::{Document, Format, Section, protobuf};
+use crate::{Document, DocumentFormat, Section, protobuf};
 
 const GZIP_HEADER: [u8; 10] = [0x1f, 0x8b, 8, 0, 0, 0, 0, 0, 0, 0xff];
 const LAST_BLOCK: [u8; 2] = [3, 0];
@@ -55,7 +55,7 @@ impl Document {
         let mut out = CrcWriter::new(DeflateEncoder::new(Vec::new(), Compression::new(2)));
         for (index, (name, encoded)) in section.into_iter().enumerate() {
             let head = match self.format {
-                Format::V2Protobuf => protobuf::entry_head(position, &name, encoded.len()),
+                DocumentFormat::V2Protobuf => protobuf::entry_head(position, &name, encoded.len()),
                 _ if index == 0 => format!("{}:", Value::from(name)).into(),
                 _ => format!(",{}:", Value::from(name)).into(),
             };
@@ -73,7 +73,7 @@ impl Document {
 }
 
 /// The gzip of the document that has these parts.
-pub fn assemble(format: Format, features: Features, parts: &[&Part]) -> Vec<u8> {
+pub fn assemble(format: DocumentFormat, features: Features, parts: &[&Part]) -> Vec<u8> {
     let section = |position: usize| {
         let all = parts.iter().map(move |part| &part.sections[position]);
         all.filter(|blocks| !blocks.deflated.is_empty())
@@ -91,7 +91,7 @@ pub fn assemble(format: Format, features: Features, parts: &[&Part]) -> Vec<u8> 
             .flatten()
             .enumerate()
         {
-            if index > 0 && format != Format::V2Protobuf {
+            if index > 0 && format != DocumentFormat::V2Protobuf {
                 store(b",", &mut out, &mut sum);
             }
             out.extend_from_slice(&blocks.deflated);
@@ -116,7 +116,7 @@ fn store(text: &[u8], out: &mut Vec<u8>, sum: &mut Crc) {
 }
 
 /// What comes before each section, and after the last.
-fn frame(format: Format, features: Features, sizes: [usize; 3]) -> [Vec<u8>; 4] {
+fn frame(format: DocumentFormat, features: Features, sizes: [usize; 3]) -> [Vec<u8>; 4] {
     let info = value!({"title": "Kubernetes", "version": (features.release().to_string())});
     let schemes = value!({
         "BearerToken": {
@@ -127,8 +127,8 @@ fn frame(format: Format, features: Features, sizes: [usize; 3]) -> [Vec<u8>; 4] 
         },
     });
     let texts = match format {
-        Format::V2Protobuf => return protobuf::frame(&info, &schemes, sizes),
-        Format::V2 => [
+        DocumentFormat::V2Protobuf => return protobuf::frame(&info, &schemes, sizes),
+        DocumentFormat::V2 => [
             format!(
                 r#"{{"swagger":"2.0","info":{info},"securityDefinitions":{schemes},"security":[{{"BearerToken":[]}}],"paths":{{"#
             ),
@@ -136,7 +136,7 @@ fn frame(format: Format, features: Features, sizes: [usize; 3]) -> [Vec<u8>; 4] 
             r#"},"parameters":{"#.into(),
             "}}".into(),
         ],
-        Format::V3 => [
+        DocumentFormat::V3 => [
             format!(r#"{{"openapi":"3.0.0","info":{info},"paths":{{"#),
             format!(r#"}},"components":{{"securitySchemes":{schemes},"schemas":{{"#),
             String::new(),

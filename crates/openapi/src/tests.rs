@@ -4,9 +4,9 @@ use flate2::read::GzDecoder;
 use pintle_crd::Definition;
 use pintle_value::{Value, json, value};
 
-use super::{Document, Format, assemble};
+use super::{Document, DocumentFormat, assemble};
 
-fn document(format: Format) -> Vec<u8> {
+fn document(format: DocumentFormat) -> Vec<u8> {
     let spec = value!({
         "type": "object",
         "required": ["a"],
@@ -64,7 +64,7 @@ fn assert_references_resolve(document: &Value, part: &Value) {
 
 #[test]
 fn v3_says_everything_and_v2_what_it_can() {
-    let [v2, v3] = [Format::V2, Format::V3].map(|format| {
+    let [v2, v3] = [DocumentFormat::V2, DocumentFormat::V3].map(|format| {
         let parsed = json::parse_guided(&document(format), ()).unwrap();
         assert!(parsed.duplicates.is_empty(), "{:?}", parsed.duplicates);
         parsed.value
@@ -123,7 +123,7 @@ fn select<'a>(mut message: &'a [u8], path: &[usize]) -> Vec<&'a [u8]> {
 /// kubectl 1.28 looks for `fieldValidation` among the query parameters of the PATCH of its kind.
 #[test]
 fn protobuf_offers_field_validation_on_patches() {
-    let bytes = document(Format::V2Protobuf);
+    let bytes = document(DocumentFormat::V2Protobuf);
     let patches = select(&bytes, &[8, 2, 2, 8]);
     let of_widgets = patches.iter().find(|patch| {
         select(patch, &[13, 2, 2])

@@ -43,7 +43,7 @@ pub struct Peer {
 }
 
 #[derive(Clone)]
-struct Served {
+struct Speaker {
     tls: Option<TlsAcceptor>,
     http2_streams: Option<u32>,
     handler: Arc<dyn Fn(Question) -> BoxFuture<'static, Answer> + Send + Sync>,
@@ -59,7 +59,7 @@ impl Listen<'_> {
     where
         F: Future<Output = Answer> + Send + 'static,
     {
-        let served = Served {
+        let served = Speaker {
             tls: self.authority.map(|authority| self.acceptor(authority)),
             http2_streams: self.http2_streams,
             handler: Arc::new(move |question| handler(question).boxed()),
@@ -109,7 +109,7 @@ impl Listen<'_> {
     }
 }
 
-impl Served {
+impl Speaker {
     async fn speak(mut self, mut stream: Box<dyn Duplex>, number: usize) {
         let mut client = None;
         if let Some(tls) = self.tls {

@@ -53,7 +53,7 @@ impl TestServer {
     /// # #[tokio::main(flavor = "current_thread")]
     /// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
     /// let server = pintle::TestServer::start().await?;
-    /// assert_eq!(server.client().apiserver_version().await?.minor, "34");
+    /// assert_eq!(server.client().apiserver_version().await?.minor, "36");
     /// # Ok(())
     /// # }
     /// ```

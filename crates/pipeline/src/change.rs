@@ -14,7 +14,7 @@ use crate::submission::Submission;
 const COSTLY_OPERATIONS: usize = 64;
 
 /// What an update does to the object that it finds.
-pub enum Change<'a> {
+pub enum Alteration<'a> {
     /// Puts this decoded object in its place.
     Replace(Value),
     /// Patches it. The strings are strict validation's complaints about the patch's text.
@@ -26,9 +26,9 @@ pub enum Change<'a> {
     Step(Edit<'a>),
 }
 
-impl Change<'_> {
+impl Alteration<'_> {
     /// Parses a patch.
-    pub fn patch(patch_type: PatchType, body: &[u8]) -> Result<Change<'static>, Status> {
+    pub fn patch(patch_type: PatchType, body: &[u8]) -> Result<Alteration<'static>, Status> {
         let draft = if patch_type == PatchType::Apply {
             Draft::from_yaml(body)
         } else {
@@ -38,11 +38,13 @@ impl Change<'_> {
             Status::bad_request(format_args!("error decoding patch: {problem}"))
         })?;
         match (patch_type, &tree) {
-            (PatchType::Json, _) => Ok(Change::Patch(patch_type, tree, problems)),
+            (PatchType::Json, _) => Ok(Alteration::Patch(patch_type, tree, problems)),
             (PatchType::Strategic, Value::Object(_) | Value::Null) => {
-                Ok(Change::Patch(patch_type, whole_numbers(tree), problems))
+                Ok(Alteration::Patch(patch_type, whole_numbers(tree), problems))
             }
-            (_, Value::Object(_) | Value::Null) => Ok(Change::Patch(patch_type, tree, problems)),
+            (_, Value::Object(_) | Value::Null) => {
+                Ok(Alteration::Patch(patch_type, tree, problems))
+            }
             _ => Err(Status::bad_request(format_args!(
                 "error decoding patch: expected an object, found {}",
                 tree.type_name()
@@ -51,7 +53,7 @@ impl Change<'_> {
     }
 
     pub(crate) fn is_apply(&self) -> bool {
-        matches!(self, Change::Patch(PatchType::Apply, ..))
+        matches!(self, Alteration::Patch(PatchType::Apply, ..))
     }
 
     /// The object that `old` becomes, in normal form and with its managed fields. Only an apply or a replacement can do without `old`.
@@ -65,7 +67,7 @@ impl Change<'_> {
         let mut object = old.cloned().unwrap_or_default();
         let stored = old.unwrap_or(&pintle_value::NULL);
         let problems = match self {
-            Change::Replace(replacement) => {
+            Alteration::Replace(replacement) => {
                 object = replacement.clone();
                 let unknown = unknown_fields(&row.rules.drop_unreleased(&mut object, stored));
                 submission
@@ -75,8 +77,10 @@ impl Change<'_> {
                     .map_err(Status::bad_request)?;
                 None
             }
-            Change::Edit(edit) | Change::Step(edit) => edit(&mut object).map(|()| Some(&[][..]))?,
-            Change::Patch(PatchType::Json, patch, problems) => {
+            Alteration::Edit(edit) | Alteration::Step(edit) => {
+                edit(&mut object).map(|()| Some(&[][..]))?
+            }
+            Alteration::Patch(PatchType::Json, patch, problems) => {
                 let mut apply = || pintle_patch::json_patch(&mut object, patch);
                 if patch.items().len() < COSTLY_OPERATIONS {
                     apply()
@@ -85,18 +89,18 @@ impl Change<'_> {
                 }?;
                 Some(&problems[..])
             }
-            Change::Patch(PatchType::Merge, patch, problems) => {
+            Alteration::Patch(PatchType::Merge, patch, problems) => {
                 pintle_patch::merge_patch(&mut object, patch);
                 Some(&problems[..])
             }
-            Change::Patch(PatchType::Strategic, patch, problems) => {
+            Alteration::Patch(PatchType::Strategic, patch, problems) => {
                 pintle_patch::strategic_merge_patch(row.schema(), &mut object, patch)?;
                 // Kubernetes patches the typed object, whose type no patch can change.
                 object.set("apiVersion", &row.api_version);
                 object.set("kind", &row.kind);
                 Some(&problems[..])
             }
-            Change::Patch(PatchType::Apply, config, problems) => {
+            Alteration::Patch(PatchType::Apply, config, problems) => {
                 return apply(submission, row, manager, old, config, problems).await;
             }
         };

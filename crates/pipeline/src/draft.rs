@@ -3,7 +3,7 @@
 use pintle_request::Notes;
 use pintle_resource::{Media, Resource};
 use pintle_schema::Schema;
-use pintle_schema::protobuf::{self, Source};
+use pintle_schema::protobuf::{self, WrittenBy};
 use pintle_value::{Status, Value, json, value, yaml};
 
 use crate::options::FieldValidation;
@@ -30,7 +30,7 @@ impl Draft {
         match media {
             Media::Json => Draft::from_json(Some(schema), body),
             Media::Yaml => Draft::from_yaml(body),
-            Media::Protobuf => protobuf::decode_object(schema, body, Source::Client)
+            Media::Protobuf => protobuf::decode_object(schema, body, WrittenBy::Client)
                 .map(Draft::from)
                 .map_err(|error| error.to_string()),
         }

@@ -19,7 +19,7 @@ mod subresources;
 mod update;
 mod writer;
 
-pub use change::Change;
+pub use change::Alteration;
 pub use delete::{FOREGROUND, ORPHAN};
 pub use draft::{Draft, decode};
 pub use hooks::{AdminAccess, ParamAccess};

@@ -9,7 +9,7 @@ use pintle_resource::Resource;
 use pintle_value::{FieldErrors, Status, Value};
 
 use crate::admit::Admitted;
-use crate::change::Change;
+use crate::change::Alteration;
 use crate::create::wipe_system_fields;
 use crate::stages::{Shedding, encode, unless_raced};
 use crate::submission::{Submission, Written};
@@ -37,7 +37,7 @@ enum Attempt {
 
 impl Submission<'_> {
     /// Changes an object or, where the resource and the change allow it, creates it.
-    pub async fn update(&self, name: &str, change: &Change<'_>) -> Result<Written, Status> {
+    pub async fn update(&self, name: &str, change: &Alteration<'_>) -> Result<Written, Status> {
         self.update_through(None, name, change).await
     }
 
@@ -46,7 +46,7 @@ impl Submission<'_> {
         &self,
         projection: Option<&dyn Projection>,
         name: &str,
-        change: &Change<'_>,
+        change: &Alteration<'_>,
     ) -> Result<Written, Status> {
         let table = self.served.table()?;
         // A commit is conditional, so only an outcome without one has to be sure that it read the latest state.
@@ -75,10 +75,10 @@ impl Submission<'_> {
         }
     }
 
-    async fn try_create(&self, name: &str, change: &Change<'_>) -> Result<Attempt, Status> {
+    async fn try_create(&self, name: &str, change: &Alteration<'_>) -> Result<Attempt, Status> {
         let resource = self.resource();
-        let may_create =
-            change.is_apply() || resource.creates_on_update && matches!(change, Change::Replace(_));
+        let may_create = change.is_apply()
+            || resource.creates_on_update && matches!(change, Alteration::Replace(_));
         if !may_create || !self.subresource.is_empty() {
             return Err(Status::not_found(resource.group_resource(), name));
         }
@@ -142,7 +142,7 @@ impl Submission<'_> {
         &self,
         projection: Option<&dyn Projection>,
         stored: &Arc<Object>,
-        change: &Change<'_>,
+        change: &Alteration<'_>,
     ) -> Result<Attempt, Status> {
         let mut pending = Vec::new();
         let attempt = self
@@ -164,12 +164,12 @@ impl Submission<'_> {
         &self,
         projection: Option<&dyn Projection>,
         stored: &Arc<Object>,
-        change: &Change<'_>,
+        change: &Alteration<'_>,
         pending: &mut Vec<Pending>,
     ) -> Result<Attempt, Status> {
         let (table, old) = (self.served.table()?, self.served.read(stored).await?);
         let mut object = match change {
-            Change::Step(edit) => {
+            Alteration::Step(edit) => {
                 let mut object = old.clone();
                 edit(&mut object).map(|()| object)?
             }
@@ -179,7 +179,8 @@ impl Submission<'_> {
             item,
             is_definite: false,
         };
-        let encoded = if !matches!(change, Change::Step(_)) && self.ends_deletion(&old, &object) {
+        let encoded = if !matches!(change, Alteration::Step(_)) && self.ends_deletion(&old, &object)
+        {
             None
         } else {
             Some(encode(self.served, &mut object).await?)
@@ -216,7 +217,7 @@ impl Submission<'_> {
         &self,
         projection: Option<&dyn Projection>,
         old: &Value,
-        change: &Change<'_>,
+        change: &Alteration<'_>,
         pending: &mut Vec<Pending>,
     ) -> Result<Value, Status> {
         let (resource, name) = (self.resource(), old.name());
@@ -227,7 +228,7 @@ impl Submission<'_> {
             .make(*self, row, self.field_manager(row), Some(&shown_old))
             .await?;
         self.check_identity(name, &mut object)?;
-        if matches!(change, Change::Replace(_)) {
+        if matches!(change, Alteration::Replace(_)) {
             self.check_precondition("UID", object.uid(), old.uid(), name)?;
         }
         self.mutate(Admitted::Update, row, name, Some(&shown_old), &mut object)
@@ -335,7 +336,7 @@ impl Submission<'_> {
     }
 }
 
-fn shedding(change: &Change<'_>) -> Shedding {
+fn shedding(change: &Alteration<'_>) -> Shedding {
     if change.is_apply() {
         Shedding::Forbidden
     } else {

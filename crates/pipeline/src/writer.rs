@@ -13,7 +13,7 @@ use pintle_request::{BoxFuture, Notes, RequestInfo, User};
 use pintle_resource::{Resource, Write};
 use pintle_value::{GroupResource, Status, Value, random};
 
-use crate::change::Change;
+use crate::change::Alteration;
 use crate::create::stamp_identity;
 use crate::draft::Draft;
 use crate::options::WriteOptions;
@@ -78,11 +78,12 @@ impl<'a> Deed<'a> {
             Deed::Create => {
                 Box::pin(async move { submission.create(body.clone()).await.map(item) })
             }
-            Deed::Edit(edit) => {
-                Box::pin(
-                    async move { submission.update(name, &Change::Edit(edit)).await.map(item) },
-                )
-            }
+            Deed::Edit(edit) => Box::pin(async move {
+                submission
+                    .update(name, &Alteration::Edit(edit))
+                    .await
+                    .map(item)
+            }),
             Deed::Delete => Box::pin(async move { submission.delete(name, body).await.map(item) }),
             Deed::Bind(row) => Box::pin(async move {
                 submission

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use pintle_kinds::{Encoding, Resource};
-use pintle_schema::protobuf::{self, Envelope, MAGIC, Source};
+use pintle_schema::protobuf::{self, Envelope, MAGIC, WrittenBy};
 use pintle_schema::{Schema, json as typed_json};
 use pintle_store::{ENCRYPTED, KeyMark, Object, Revision, Selectable};
 use pintle_value::{Status, Str, Value, format_str, json};
@@ -180,11 +180,11 @@ impl Codec {
             .map_err(|error| error.to_string())?
             .api_version;
         if written == self.stored_version() {
-            return protobuf::decode_object(schema, data, Source::Store)
+            return protobuf::decode_object(schema, data, WrittenBy::Store)
                 .map_err(|error| error.to_string());
         }
         let schema = pintle_api::schema_of(written, &self.resource.kind).unwrap_or(schema);
-        let object = protobuf::decode_object(schema, data, Source::Store)
+        let object = protobuf::decode_object(schema, data, WrittenBy::Store)
             .map_err(|error| error.to_string())?;
         self.resource
             .rules

@@ -7,7 +7,7 @@ use crate::features::Features;
 use crate::gates::Gate;
 use crate::release::parse_range;
 
-static APIS: LazyLock<Vec<Api>> = LazyLock::new(|| read(include_str!("../data/apis.txt")));
+static APIS: LazyLock<Vec<ApiLifecycle>> = LazyLock::new(|| read(include_str!("../data/apis.txt")));
 
 /// A built-in API group at one version.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -27,7 +27,7 @@ pub struct GroupVersion {
 
 /// One version of one built-in resource.
 #[derive(Debug)]
-pub struct Api {
+pub struct ApiLifecycle {
     /// Its group and version.
     pub within: GroupVersion,
     /// Its name in URLs.
@@ -39,7 +39,7 @@ pub struct Api {
     stored: Range<u8>,
 }
 
-fn read(text: &'static str) -> Vec<Api> {
+fn read(text: &'static str) -> Vec<ApiLifecycle> {
     let (mut within, mut apis) = (GroupVersion::default(), Vec::new());
     let range = |text| parse_range(text).expect("a range of releases");
     for line in text.lines().filter(|line| !line.starts_with('#')) {
@@ -68,7 +68,7 @@ fn read(text: &'static str) -> Vec<Api> {
                         .copied()
                         .find_map(|flag: &'static str| flag.strip_prefix(name))
                 };
-                apis.push(Api {
+                apis.push(ApiLifecycle {
                     within,
                     plural,
                     releases: range(releases),
@@ -85,9 +85,9 @@ fn read(text: &'static str) -> Vec<Api> {
     apis
 }
 
-impl Api {
+impl ApiLifecycle {
     /// Those of every release, in the order of discovery.
-    pub fn all() -> &'static [Api] {
+    pub fn all() -> &'static [ApiLifecycle] {
         &APIS
     }
 
@@ -110,7 +110,7 @@ impl Api {
 
     /// The version that its objects are stored in, if the data names one.
     pub fn stored_version(&self, features: Features) -> Option<GroupVersion> {
-        let is_it = |other: &&Api| {
+        let is_it = |other: &&ApiLifecycle| {
             (other.plural, other.within.group) == (self.plural, self.within.group)
                 && features.stores_as_in(&other.stored)
         };

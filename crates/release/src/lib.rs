@@ -12,7 +12,7 @@ mod switches;
 #[cfg(test)]
 mod tests;
 
-pub use apis::{Api, GroupVersion};
+pub use apis::{ApiLifecycle, GroupVersion};
 pub use features::{Features, GateState};
 pub use gates::Gate;
 pub use release::Release;

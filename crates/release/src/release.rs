@@ -53,7 +53,7 @@ impl Release {
 
 impl Default for Release {
     fn default() -> Self {
-        Self(34)
+        Self::NEWEST
     }
 }
 

@@ -1,6 +1,6 @@
 //! `--runtime-config`: which built-in group-versions and resources are served.
 
-use crate::apis::Api;
+use crate::apis::ApiLifecycle;
 use crate::features::Features;
 use crate::switches::switches;
 
@@ -23,9 +23,12 @@ const ESSENTIAL_GROUPS: [&str; 8] = [
 ];
 
 /// The APIs that a server with these features and these settings of `--runtime-config` serves, in the order of discovery.
-pub fn served_apis(features: Features, settings: &[String]) -> Result<Vec<&'static Api>, String> {
+pub fn served_apis(
+    features: Features,
+    settings: &[String],
+) -> Result<Vec<&'static ApiLifecycle>, String> {
     let settings = switches(settings)?;
-    let known: Vec<&Api> = Api::all()
+    let known: Vec<&ApiLifecycle> = ApiLifecycle::all()
         .iter()
         .filter(|api| api.exists(features))
         .collect();
@@ -51,7 +54,7 @@ pub fn served_apis(features: Features, settings: &[String]) -> Result<Vec<&'stat
     Ok(served)
 }
 
-fn check_setting(key: &str, is_on: bool, known: &[&Api]) -> Result<(), String> {
+fn check_setting(key: &str, is_on: bool, known: &[&ApiLifecycle]) -> Result<(), String> {
     if matches!(key, "api/all" | "api/ga" | "api/beta")
         || known.iter().any(|api| rank(api, key).is_some())
     {
@@ -59,8 +62,10 @@ fn check_setting(key: &str, is_on: bool, known: &[&Api]) -> Result<(), String> {
     }
     let (group, rest) = key.split_once('/').unwrap_or(("", key));
     let version = rest.split('/').next().unwrap_or("");
-    let is_known_group =
-        group == INTERNAL_GROUP || Api::all().iter().any(|api| api.within.group == group);
+    let is_known_group = group == INTERNAL_GROUP
+        || ApiLifecycle::all()
+            .iter()
+            .any(|api| api.within.group == group);
     if key != "api/alpha"
         && !(is_known_group && (PRERELEASE.contains(&version) || rest.contains('/')))
     {
@@ -80,7 +85,7 @@ fn check_setting(key: &str, is_on: bool, known: &[&Api]) -> Result<(), String> {
 }
 
 /// How specifically `key` names this resource, if it does.
-fn rank(api: &Api, key: &str) -> Option<u8> {
+fn rank(api: &ApiLifecycle, key: &str) -> Option<u8> {
     let (group, rest) = key.split_once('/').unwrap_or(("", key));
     let version = api.within.version;
     let maturity = if version.contains("beta") {

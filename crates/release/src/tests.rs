@@ -108,7 +108,7 @@ fn the_most_specific_setting_decides_what_is_served() {
 
 #[test]
 fn objects_are_stored_so_that_the_oldest_compatible_release_reads_them() {
-    let claims = Api::all()
+    let claims = ApiLifecycle::all()
         .iter()
         .find(|api| api.plural == "resourceclaims")
         .unwrap();

@@ -5,7 +5,7 @@ use percent_encoding::percent_decode_str;
 use pintle_value::selector::FieldSelector;
 use pintle_value::{GroupResource, Str, names};
 
-use crate::{Access, Query, Shape, Verb, route};
+use crate::{Access, Query, RouteShape, Verb, route};
 
 /// A request's meaning, read from its method and URL alone. Authorization, flow control, audit and
 /// routing all use this one reading, so they cannot disagree.
@@ -37,7 +37,7 @@ pub struct RequestInfo {
     /// The path after the subresource, from its slash on; proxies forward it.
     pub remainder: String,
     /// What the path points to.
-    pub shape: Shape,
+    pub shape: RouteShape,
     /// What to run, if the table of routes has the method, the shape and `verb` together.
     pub route: Option<Verb>,
 }
@@ -100,14 +100,14 @@ impl RequestInfo {
         }
         let has_tail = !self.remainder.trim_start_matches('/').is_empty();
         self.shape = match (legacy_verb, name, self.subresource.as_str(), has_tail) {
-            _ if is_named_group && self.group.is_empty() => Shape::Unserved,
-            (_, Some(""), ..) | (_, _, "", true) => Shape::Unserved,
-            (Some("watch"), _, "", false) => Shape::Watched,
-            (Some(_), ..) => Shape::Unserved,
-            (None, None, ..) => Shape::Collection,
-            (None, Some(_), "", false) => Shape::Object,
-            (None, Some(_), _, false) => Shape::Subresource,
-            (None, Some(_), _, true) => Shape::Below,
+            _ if is_named_group && self.group.is_empty() => RouteShape::Unserved,
+            (_, Some(""), ..) | (_, _, "", true) => RouteShape::Unserved,
+            (Some("watch"), _, "", false) => RouteShape::Watched,
+            (Some(_), ..) => RouteShape::Unserved,
+            (None, None, ..) => RouteShape::Collection,
+            (None, Some(_), "", false) => RouteShape::Object,
+            (None, Some(_), _, false) => RouteShape::Subresource,
+            (None, Some(_), _, true) => RouteShape::Below,
         };
         self.verb = legacy_verb.unwrap_or_else(|| self.verb_of(method)).into();
         self.route = route::find(method.as_str(), self.shape, &self.verb);
@@ -171,7 +171,7 @@ impl RequestInfo {
     /// The question for the authorizer.
     pub fn access(&self) -> Access<'_> {
         // As in Kubernetes, the selectors of a path under `/watch/` earn no access.
-        let selects = self.shape == Shape::Collection
+        let selects = self.shape == RouteShape::Collection
             && matches!(self.verb.as_str(), "list" | "watch" | "deletecollection");
         let selector = |name: &str| if selects { self.query.text(name) } else { "" };
         Access {

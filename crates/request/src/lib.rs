@@ -13,7 +13,7 @@ pub use access::{Access, Authorizer, Decision};
 pub use info::RequestInfo;
 pub use notes::{Notes, Origin};
 pub use query::Query;
-pub use route::{Shape, Verb};
+pub use route::{RouteShape, Verb};
 pub use user::User;
 
 /// What an asynchronous trait method returns, so that the trait can be used as an object.

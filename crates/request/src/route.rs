@@ -1,10 +1,10 @@
 //! Every method and shape of path by which a resource is served, and the verb that it stands for.
 
-use Shape::{Below, Collection, Object, Subresource, Watched};
+use RouteShape::{Below, Collection, Object, Subresource, Watched};
 
 /// What a resource's path points to.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Shape {
+pub enum RouteShape {
     /// Nothing that is served: a path outside the API, under `/proxy/`, or with an empty name.
     #[default]
     Unserved,
@@ -54,7 +54,7 @@ impl Verb {
 }
 
 /// A request that has no line here runs nothing.
-const ROUTES: &[(&str, &[Shape], Verb)] = &[
+const ROUTES: &[(&str, &[RouteShape], Verb)] = &[
     ("GET", &[Object, Subresource, Below], Verb::Get),
     ("GET", &[Collection], Verb::List),
     ("GET", &[Collection, Watched], Verb::Watch),
@@ -69,7 +69,7 @@ const ROUTES: &[(&str, &[Shape], Verb)] = &[
 ];
 
 /// The verb to run. It is looked up by the name that authorizers are asked about, so it is never another.
-pub(crate) fn find(method: &str, shape: Shape, authorized: &str) -> Option<Verb> {
+pub(crate) fn find(method: &str, shape: RouteShape, authorized: &str) -> Option<Verb> {
     let line = ROUTES.iter().find(|(own, shapes, verb)| {
         *own == method && shapes.contains(&shape) && verb.as_str() == authorized
     });

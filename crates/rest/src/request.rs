@@ -6,7 +6,7 @@ use std::time::Duration;
 use http::HeaderValue;
 use hyper::upgrade::OnUpgrade;
 use pintle_directory::{Reuse, Served};
-use pintle_pipeline::{Change, Pipeline, Submission, WriteOptions};
+use pintle_pipeline::{Alteration, Pipeline, Submission, WriteOptions};
 use pintle_registry::{Revision, Table};
 use pintle_request::{Notes, RequestInfo, User};
 use pintle_resource::Resource;
@@ -32,7 +32,7 @@ pub(crate) enum Action {
     List(ListOptions),
     Watch(ListOptions, Option<Handshake>),
     Create(Value, WriteOptions),
-    Update(Change<'static>, WriteOptions),
+    Update(Alteration<'static>, WriteOptions),
     /// With its DeleteOptions.
     Delete(Value),
     DeleteCollection(ListOptions, Value),

@@ -2,7 +2,7 @@
 //! so that replacing the program never upgrades a cluster.
 
 use pintle_flags::FlagValue;
-use pintle_release::{Api, Features, Release};
+use pintle_release::{ApiLifecycle, Features, Release};
 use pintle_schema::protobuf::Envelope;
 use pintle_store::{CollectionSpec, Note, Snapshot, Store};
 
@@ -89,7 +89,7 @@ fn sign_of_later(last: Release, store: &Store) -> Option<String> {
         };
         store.open(spec).snapshot()
     };
-    for api in Api::all() {
+    for api in ApiLifecycle::all() {
         let (version, plural) = (api.within, api.plural);
         let stores_it = |release: &Release| api.is_stored(Features::of(*release));
         if Release::all()

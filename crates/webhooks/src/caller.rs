@@ -39,7 +39,11 @@ impl Credentials {
     /// Reads a WebhookAdmissionConfiguration.
     pub fn from_settings(settings: &Value) -> Result<Self, String> {
         check_fields(settings, "", &["apiVersion", "kind", "kubeConfigFile"])?;
-        match settings["kubeConfigFile"].as_str().map(Path::new) {
+        match settings["kubeConfigFile"]
+            .as_str()
+            .filter(|path| !path.is_empty())
+            .map(Path::new)
+        {
             Some(path) if path.is_relative() => Err(format!(
                 "kubeConfigFile {} must be an absolute path",
                 path.display()

@@ -1,7 +1,7 @@
 //! Runs the CEL expressions of webhooks and policies, asking the authorizer when they need it.
 
 use pintle_cel::{
-    AccessCheck, CompileError, Decision, Env, EvalError, Evaluation, Expect, Program,
+    AccessAnswer, AccessCheck, CompileError, Env, EvalError, Evaluation, Expect, Program,
 };
 use pintle_request::{Access, Authorizer, User};
 use pintle_value::{Str, Value};
@@ -81,7 +81,7 @@ impl Conditions {
 pub(crate) async fn with_decisions<T>(
     authorizer: &dyn Authorizer,
     user: &User,
-    attempt: impl Fn(&[(AccessCheck, Decision)]) -> Result<T, Question> + Sync,
+    attempt: impl Fn(&[(AccessCheck, AccessAnswer)]) -> Result<T, Question> + Sync,
 ) -> T {
     let mut decisions = Vec::new();
     loop {
@@ -119,7 +119,7 @@ pub(crate) async fn with_decisions<T>(
             .await;
         decisions.push((
             question,
-            Decision {
+            AccessAnswer {
                 allowed: answer.allowed,
                 reason: answer.reason,
                 error: answer.error,

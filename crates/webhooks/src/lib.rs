@@ -28,6 +28,12 @@ impl Plugins {
     /// The plugin of this name, with its settings from the admission configuration. `None` if the
     /// name is another's, or the resources that configure it are not served.
     pub fn plugin(&self, name: &str, settings: &Value) -> Result<Option<Arc<dyn Plugin>>, String> {
+        if settings["staticManifestsDir"]
+            .as_str()
+            .is_some_and(|folder| !folder.is_empty())
+        {
+            return Err("staticManifestsDir is an alpha feature that pintle lacks".into());
+        }
         let table = |plural| self.registry.find(matching::REGISTRATION, plural);
         let (phase, configurations) = match name {
             "MutatingAdmissionWebhook" => (

@@ -8,7 +8,7 @@ use pintle_api::Type;
 use pintle_api::core_v1::Pod;
 use pintle_cel::{AdmissionInputs, Env, Evaluation, Expect, RUNTIME_BUDGET};
 use pintle_patch::{FieldManager, OneVersion};
-use pintle_schema::protobuf::{self, Source, Stamp};
+use pintle_schema::protobuf::{self, Stamp, WrittenBy};
 use pintle_schema::{json, normalize};
 use pintle_value::yaml;
 
@@ -63,7 +63,7 @@ pub(crate) fn run() -> Outcome {
     time("tree to JSON", || json::to_vec(schema, &pod));
     time("YAML to tree", || yaml::parse(as_yaml.as_bytes()));
     time("protobuf to tree", || {
-        protobuf::decode(schema, &message, Source::Store)
+        protobuf::decode(schema, &message, WrittenBy::Store)
     });
     time("tree to protobuf", || protobuf::encode_object(schema, &pod));
     time("protobuf to JSON", || {

@@ -80,6 +80,19 @@ impl Authorities {
             .as_deref()
             .map(Roots::from_file)
             .transpose()?;
+        if let (Some(clients), Some(proxies)) = (&named, &proxies)
+            && features.has(Gate::ProxyAuthorityApart)
+            && options.requestheader_allowed_names.is_empty()
+        {
+            let (clients, proxies) = (clients.get(), proxies.get());
+            let is_for_proxies = |root| proxies.certificates().contains(root);
+            if clients.certificates().iter().any(is_for_proxies) {
+                return Err(ConfigError::new(
+                    "--requestheader-client-ca-file and --client-ca-file contain overlapping certificates, so any \
+                     client could act as anyone: name the proxies with --requestheader-allowed-names",
+                ));
+            }
+        }
         Ok(Self {
             clients: own
                 .client_authority

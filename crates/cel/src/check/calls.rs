@@ -3,8 +3,8 @@
 use pintle_value::go_regex;
 
 use super::{Checked, Checker};
-use crate::eval::{self, Context, RUNTIME_BUDGET};
 use crate::library::{self, Function, format_string};
+use crate::runtime::{self, Meter, RUNTIME_BUDGET};
 use crate::syntax::{Expr, Fault, Literal};
 use crate::tree::{Node, Op};
 use crate::types::Type;
@@ -129,7 +129,7 @@ fn check_constants(
                 },
             ],
         ) => {
-            let (argument, context) = ([eval::constant(literal)], Context::new(RUNTIME_BUDGET));
+            let (argument, context) = ([runtime::constant(literal)], Meter::new(RUNTIME_BUDGET));
             if let Some(Err(error)) = candidates.first().map(|conversion| {
                 pintle_value::effort::in_full(|| (conversion.call)(&argument, &context))
             }) {

@@ -7,7 +7,7 @@ mod records;
 use crate::env::Env;
 use crate::shape::unescape;
 use crate::syntax::{Element, Expr, ExprKind, Fault, Literal};
-use crate::tree::{Item, Node, Op};
+use crate::tree::{Item, Node, Op, Typed};
 use crate::types::Type;
 
 /// Bounds the evaluator's recursion through variables that use variables.
@@ -30,15 +30,6 @@ const TYPE_NAMES: &[&str] = &[
 ];
 
 type Checked = Result<Node, Fault>;
-
-/// A checked expression and what it turned out to need.
-#[derive(Debug)]
-pub(crate) struct Typed {
-    pub root: Node,
-    /// The inputs that it reads, each with the field that it selects, if it does.
-    pub reads: Vec<(&'static str, Option<Box<str>>)>,
-    pub depth: usize,
-}
 
 pub(crate) fn check(env: &Env, expr: &Expr) -> Result<Typed, Fault> {
     let mut checker = Checker {
@@ -126,7 +117,7 @@ impl<'a> Checker<'a> {
         }
         if let Some(input) = self.env.input(name) {
             self.reads.push((input.name, None));
-            let ty = input.shape.to_type();
+            let ty = Type::of(&input.shape);
             return Ok(Node {
                 ty: if input.optional {
                     Type::optional(ty)
@@ -221,7 +212,7 @@ impl<'a> Checker<'a> {
         }
         let ty = chain(&operand.ty, optional, |holder| match holder {
             Type::Object(shape) => match shape.field(&unescape(field)) {
-                Some(shape) => Ok(shape.to_type()),
+                Some(shape) => Ok(Type::of(shape)),
                 None => Err(undefined_field(field, offset)),
             },
             Type::Map(_, value) => Ok(Type::clone(value)),

@@ -1,12 +1,11 @@
 //! Walks the checked tree.
 
-use super::{EvalError, Evaluation, List, Map, Outcome, Val, failure};
-use crate::cost::{self, Price};
-use crate::env::{Input, Variable};
-use crate::library::authorizer::AccessCheck;
+use super::Evaluation;
 use crate::library::{self, Function};
-use crate::syntax::Literal;
-use crate::tree::{Binding, Item, Loop, LoopKind, Node, Op};
+use crate::price::{self, Price};
+use crate::runtime::{EvalError, List, Map, Outcome, Val, constant, failure, to_text};
+use crate::scalars::access::AccessCheck;
+use crate::tree::{Binding, Input, Item, Loop, LoopKind, Node, Op, Variable};
 use crate::types::Type;
 
 /// Bounds the recursion of comparing, printing and dropping what an expression builds.
@@ -186,7 +185,7 @@ impl<'a> Evaluation<'a> {
             };
             failure(format_args!(
                 "{problem}: {}",
-                library::to_text(&key).unwrap_or_default()
+                to_text(&key).unwrap_or_default()
             ))
         })
     }
@@ -258,7 +257,7 @@ impl<'a> Evaluation<'a> {
     }
 
     fn list(&mut self, items: &'a [Item]) -> Outcome<'a> {
-        self.charge_literal(cost::LIST_LITERAL, items.iter())?;
+        self.charge_literal(price::LIST_LITERAL, items.iter())?;
         let mut values = Vec::with_capacity(items.len());
         for item in items {
             values.extend(self.item(item)?);
@@ -267,7 +266,7 @@ impl<'a> Evaluation<'a> {
     }
 
     fn map(&mut self, entries: &'a [(Node, Item)], ty: &'a Type) -> Outcome<'a> {
-        self.charge_literal(cost::MAP_LITERAL, entries.iter().map(|(_, item)| item))?;
+        self.charge_literal(price::MAP_LITERAL, entries.iter().map(|(_, item)| item))?;
         let mut values = Vec::with_capacity(entries.len());
         for (key, item) in entries {
             let key = self.eval(key)?;
@@ -386,18 +385,6 @@ impl<'a> Evaluation<'a> {
                 _ => Err(failure("insert failed: a key already exists")),
             },
         }
-    }
-}
-
-pub(crate) fn constant(literal: &Literal) -> Val<'_> {
-    match literal {
-        Literal::Null => Val::Null,
-        Literal::Bool(flag) => Val::Bool(*flag),
-        Literal::Int(number) => Val::Int(*number),
-        Literal::Uint(number) => Val::Uint(*number),
-        Literal::Double(number) => Val::Double(*number),
-        Literal::String(text) => Val::borrowed(text),
-        Literal::Bytes(bytes) => Val::Bytes(bytes.as_slice().into()),
     }
 }
 

@@ -1,6 +1,6 @@
 //! Checks that an `Object{...}` is one that kube-apiserver can apply, so that a policy tried here works there.
 
-use super::{EvalError, List, Map, Val, failure};
+use crate::runtime::{EvalError, List, Map, Val, failure};
 use crate::types::JSON_PATCH;
 
 fn record_name<'a>(value: &Val<'a>) -> Option<&'a str> {

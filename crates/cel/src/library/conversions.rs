@@ -1,10 +1,10 @@
 //! Conversions between the language's own types.
 
 use super::operators::in_range;
-use super::{Function, function, time};
-use crate::cost::Price;
-use crate::eval::Val::{self, Bool, Bytes, Double, Duration, Int, Str, Timestamp, Uint};
-use crate::eval::{EvalError, failure};
+use super::{Function, function};
+use crate::price::Price;
+use crate::runtime::Val::{self, Bool, Bytes, Double, Duration, Int, Str, Timestamp, Uint};
+use crate::runtime::{EvalError, failure, to_text};
 
 pub(super) static FUNCTIONS: &[Function] = &[
     function("dyn", "(A) dyn", on!(_ => [value] => value.clone())).costs(Price::Identity),
@@ -100,44 +100,4 @@ fn unconvertible(to: &str) -> EvalError {
     failure(format_args!(
         "type conversion error from 'string' to '{to}'"
     ))
-}
-
-/// What `string(value)` gives.
-pub(crate) fn to_text(value: &Val<'_>) -> Result<String, EvalError> {
-    Ok(match value {
-        Str(text) => text.to_string(),
-        Bool(flag) => flag.to_string(),
-        Int(number) => number.to_string(),
-        Uint(number) => number.to_string(),
-        Double(number) => double_text(*number),
-        Bytes(bytes) => str::from_utf8(bytes)
-            .map_err(|_| failure("invalid UTF-8 in bytes, cannot convert to string"))?
-            .into(),
-        Duration(nanos) => format!("{}s", *nanos as f64 / 1e9),
-        Timestamp(instant, offset) => time::timestamp_text(*instant, *offset),
-        Val::Type(name) => (*name).into(),
-        _ => return Err(EvalError::NoOverload),
-    })
-}
-
-/// The shortest text that reads back as the number, laid out as by Go's `%g`.
-fn double_text(number: f64) -> String {
-    if number.is_infinite() {
-        return if number > 0.0 { "+Inf" } else { "-Inf" }.into();
-    }
-    if number == 0.0 || number.is_nan() || (1e-4..1e6).contains(&number.abs()) {
-        return number.to_string();
-    }
-    with_signed_exponent(&format!("{number:e}"))
-}
-
-/// Rewrites Rust's `1e5` as Go's `1e+05`.
-pub(super) fn with_signed_exponent(scientific: &str) -> String {
-    match scientific
-        .split_once('e')
-        .and_then(|(mantissa, exponent)| Some((mantissa, exponent.parse::<i32>().ok()?)))
-    {
-        Some((mantissa, exponent)) => format!("{mantissa}e{exponent:+03}"),
-        None => scientific.into(),
-    }
 }

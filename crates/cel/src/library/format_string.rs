@@ -2,12 +2,11 @@
 
 use std::fmt::Write;
 
-use super::conversions::{to_text, with_signed_exponent};
 use super::strings::quote;
 use super::{Function, function};
-use crate::cost::Price;
-use crate::eval::Val::{self, Bool, Bytes, Double, Int, List, Str, Uint};
-use crate::eval::{self, Context, EvalError, Outcome, failure};
+use crate::price::Price;
+use crate::runtime::Val::{self, Bool, Bytes, Double, Int, List, Str, Uint};
+use crate::runtime::{self, EvalError, Meter, Outcome, failure, to_text, with_signed_exponent};
 use crate::types::Type;
 
 const DEFAULT_PRECISION: usize = 6;
@@ -102,7 +101,7 @@ pub(crate) fn check<'t>(
     })
 }
 
-fn format<'a>(template: &str, values: &eval::List<'a>, context: &Context<'a>) -> Outcome<'a> {
+fn format<'a>(template: &str, values: &runtime::List<'a>, context: &Meter<'a>) -> Outcome<'a> {
     let (mut out, mut values) = (String::new(), values.iter());
     for piece in parse(template).map_err(failure)? {
         match piece {
@@ -123,7 +122,7 @@ fn clause(
     verb: char,
     precision: usize,
     value: &Val<'_>,
-    context: &Context<'_>,
+    context: &Meter<'_>,
 ) -> Result<String, EvalError> {
     let unfit = || {
         failure(format_args!(
@@ -186,7 +185,7 @@ fn grouped(number: &str) -> String {
 }
 
 /// A value as it appears within a list or map: much as an expression would write it.
-fn nested(value: &Val<'_>, context: &Context<'_>) -> Result<String, EvalError> {
+fn nested(value: &Val<'_>, context: &Meter<'_>) -> Result<String, EvalError> {
     context.charge(1 + value.size() / 10)?;
     Ok(match value {
         Val::Null => "null".into(),

@@ -4,9 +4,9 @@ use std::cmp::Ordering;
 
 use super::operators::{in_range, order};
 use super::{Function, function};
-use crate::cost::Price;
-use crate::eval::Val::{self, Bool, Double, Duration, Int, List, Uint};
-use crate::eval::{self, Context, EvalError, Outcome, failure};
+use crate::price::Price;
+use crate::runtime::Val::{self, Bool, Double, Duration, Int, List, Uint};
+use crate::runtime::{self, EvalError, Meter, Outcome, failure};
 
 const EXTREME: &str = "list<T>.() T | int uint double bool duration timestamp string bytes";
 const IS_SORTED: &str = "list<T>.() bool | int uint double bool duration timestamp string bytes";
@@ -177,7 +177,7 @@ pub(super) static FUNCTIONS: &[Function] = &[
     .since(34),
 ];
 
-fn is_sorted(list: &eval::List<'_>) -> Result<bool, EvalError> {
+fn is_sorted(list: &runtime::List<'_>) -> Result<bool, EvalError> {
     for (before, after) in list.iter().zip(list.iter().skip(1)) {
         if order(&before?, &after?)?.is_gt() {
             return Ok(false);
@@ -186,7 +186,7 @@ fn is_sorted(list: &eval::List<'_>) -> Result<bool, EvalError> {
     Ok(true)
 }
 
-fn extreme<'a>(list: &eval::List<'a>, better: Ordering) -> Outcome<'a> {
+fn extreme<'a>(list: &runtime::List<'a>, better: Ordering) -> Outcome<'a> {
     let first = list
         .get(0)
         .ok_or_else(|| failure("an empty list has no minimum or maximum"))??;
@@ -201,7 +201,7 @@ fn extreme<'a>(list: &eval::List<'a>, better: Ordering) -> Outcome<'a> {
     })
 }
 
-fn sum<'a>(list: &eval::List<'a>, zero: Val<'a>) -> Outcome<'a> {
+fn sum<'a>(list: &runtime::List<'a>, zero: Val<'a>) -> Outcome<'a> {
     list.iter().try_fold(zero, |total, item| {
         Ok(match (total, item?) {
             (Int(a), Int(b)) => Int(in_range(a.checked_add(b))?),
@@ -214,10 +214,10 @@ fn sum<'a>(list: &eval::List<'a>, zero: Val<'a>) -> Outcome<'a> {
 }
 
 fn position<'a>(
-    list: &eval::List<'a>,
+    list: &runtime::List<'a>,
     wanted: &Val<'a>,
     indices: impl Iterator<Item = usize>,
-    context: &Context<'a>,
+    context: &Meter<'a>,
 ) -> Outcome<'a> {
     for (index, item) in indices.filter_map(|index| Some((index, list.get(index)?))) {
         if item?.equals(wanted, context)? {
@@ -229,10 +229,10 @@ fn position<'a>(
 
 /// Whether `list` has an item that is in `other`, or one that is not.
 fn has_one<'a>(
-    list: &eval::List<'a>,
-    other: &eval::List<'a>,
+    list: &runtime::List<'a>,
+    other: &runtime::List<'a>,
     inside: bool,
-    context: &Context<'a>,
+    context: &Meter<'a>,
 ) -> Result<bool, EvalError> {
     for item in list.iter() {
         if other.contains(&item?, context)? == inside {
@@ -242,7 +242,7 @@ fn has_one<'a>(
     Ok(false)
 }
 
-fn slice<'a>(list: &eval::List<'a>, start: i64, end: i64) -> Outcome<'a> {
+fn slice<'a>(list: &runtime::List<'a>, start: i64, end: i64) -> Outcome<'a> {
     let items = list.to_vec()?;
     let part = usize::try_from(start)
         .ok()
@@ -257,7 +257,7 @@ fn slice<'a>(list: &eval::List<'a>, start: i64, end: i64) -> Outcome<'a> {
         })
 }
 
-fn distinct<'a>(list: &eval::List<'a>, context: &Context<'a>) -> Outcome<'a> {
+fn distinct<'a>(list: &runtime::List<'a>, context: &Meter<'a>) -> Outcome<'a> {
     context.charge((list.len() as u64).saturating_pow(2))?;
     let mut kept = Vec::new();
     for (index, item) in list.iter().enumerate() {
@@ -270,9 +270,9 @@ fn distinct<'a>(list: &eval::List<'a>, context: &Context<'a>) -> Outcome<'a> {
 }
 
 fn flatten<'a>(
-    list: &eval::List<'a>,
+    list: &runtime::List<'a>,
     depth: i64,
-    context: &Context<'a>,
+    context: &Meter<'a>,
 ) -> Result<Vec<Val<'a>>, EvalError> {
     context.charge(list.len() as u64)?;
     let mut flat = Vec::new();

@@ -5,35 +5,33 @@ macro_rules! on {
     ($context:pat => $($arguments:pat $(if $guard:expr)? => $result:expr),+ $(,)?) => {
         |args, $context| match args {
             $($arguments $(if $guard)? => Ok($result),)+
-            _ => Err($crate::eval::EvalError::NoOverload),
+            _ => Err($crate::runtime::EvalError::NoOverload),
         }
     };
 }
 
-pub(crate) mod authorizer;
+mod authorizer;
 mod conversions;
 pub(crate) mod format_string;
 pub(crate) mod lists;
-pub(crate) mod named_formats;
+mod named_formats;
 mod network;
 mod operators;
 mod optionals;
-pub(crate) mod quantity;
-pub(crate) mod semver;
+mod quantity;
+mod semver;
 mod strings;
-pub(crate) mod time;
-pub(crate) mod url;
+mod time;
+mod url;
 
 use std::collections::HashMap;
 use std::sync::LazyLock;
 
-pub(crate) use conversions::to_text;
-
-use crate::cost::Price;
-use crate::eval::{Context, Outcome, Val};
+use crate::price::Price;
+use crate::runtime::{Meter, Outcome, Val};
 use crate::types::Type;
 
-type Implementation = for<'a> fn(&[Val<'a>], &Context<'a>) -> Outcome<'a>;
+type Implementation = for<'a> fn(&[Val<'a>], &Meter<'a>) -> Outcome<'a>;
 
 #[derive(Debug)]
 pub(crate) struct Function {

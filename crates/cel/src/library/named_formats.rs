@@ -1,17 +1,13 @@
 //! `format.dns1123Label().validate(text)` and its relatives.
 
-use pintle_value::names::{self, Verdict};
+use pintle_value::names;
 
-use super::url::Url;
 use super::{Function, function};
-use crate::cost::Price;
-use crate::eval::Val::{self, Format, Str};
 use crate::formats;
-
-pub(crate) struct NamedFormat {
-    pub name: &'static str,
-    check: fn(&str) -> Verdict,
-}
+use crate::price::Price;
+use crate::runtime::Val::{self, Format, Str};
+use crate::scalars::NamedFormat;
+use crate::scalars::url::Url;
 
 /// Declares the formats, a function that returns each, and the functions over all of them.
 macro_rules! named_formats {

@@ -5,9 +5,9 @@ use std::net::IpAddr;
 use pintle_value::ip::{self, IpNet};
 
 use super::{Function, function};
-use crate::cost::Price;
-use crate::eval::Val::{self, Bool, Cidr, Int, Ip, Str};
-use crate::eval::{EvalError, failure};
+use crate::price::Price;
+use crate::runtime::Val::{self, Bool, Cidr, Int, Ip, Str};
+use crate::runtime::{EvalError, failure};
 
 pub(super) static FUNCTIONS: &[Function] = &[
     function(

@@ -3,9 +3,9 @@
 use std::cmp::Ordering;
 
 use super::{Function, function};
-use crate::cost::Price;
-use crate::eval::Val::{self, Bool, Bytes, Double, Duration, Int, List, Map, Str, Uint};
-use crate::eval::{EvalError, failure};
+use crate::price::Price;
+use crate::runtime::Val::{self, Bool, Bytes, Double, Duration, Int, List, Map, Str, Uint};
+use crate::runtime::{EvalError, failure};
 
 const ORDERED: &str = "(T, T) bool | bool string bytes duration timestamp; \
     (int, T) bool | int uint double; \

@@ -1,8 +1,8 @@
 //! Making and opening optional values.
 
 use super::{Function, function};
-use crate::eval::Val::{self, Bool, List, Optional};
-use crate::eval::{self, EvalError, Outcome, failure};
+use crate::runtime::Val::{self, Bool, List, Optional};
+use crate::runtime::{self, EvalError, Outcome, failure};
 
 pub(super) static FUNCTIONS: &[Function] = &[
     function(
@@ -65,7 +65,7 @@ fn is_zero(value: &Val<'_>) -> bool {
     }
 }
 
-fn present<'a>(list: &eval::List<'a>) -> Outcome<'a> {
+fn present<'a>(list: &runtime::List<'a>) -> Outcome<'a> {
     let mut values = Vec::new();
     for item in list.iter() {
         let Optional(held) = item? else {

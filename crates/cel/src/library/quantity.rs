@@ -3,9 +3,10 @@
 use pintle_value::quantity::{self, Format};
 
 use super::{Function, function};
-use crate::cost::Price;
-use crate::eval::Val::{self, Bool, Double, Int, Quantity, Str};
-use crate::eval::{EvalError, Outcome, failure};
+use crate::price::Price;
+use crate::runtime::Val::{self, Bool, Double, Int, Quantity, Str};
+use crate::runtime::{EvalError, Outcome, failure};
+use crate::scalars::amount::Amount;
 
 const ARITHMETIC: &str = "quantity.(T) quantity | quantity int";
 
@@ -13,7 +14,7 @@ pub(super) static FUNCTIONS: &[Function] = &[
     function(
         "quantity",
         "(string) quantity",
-        on!(_ => [Str(text)] => Quantity(Amount::parse(text)?.into())),
+        on!(_ => [Str(text)] => Quantity(Amount::parse(text).map_err(failure)?.into())),
     )
     .costs(Price::Reads(0)),
     function(
@@ -64,44 +65,6 @@ pub(super) static FUNCTIONS: &[Function] = &[
     function("add", ARITHMETIC, |args, _| combine(args, |a, b| a + b)),
     function("sub", ARITHMETIC, |args, _| combine(args, |a, b| a - b)),
 ];
-
-#[derive(Clone, Copy)]
-pub(crate) struct Amount {
-    pub value: quantity::Quantity,
-    /// Kubernetes takes a quantity for an integer only if it is written in whole units: `1.5k` is one, `1000m` is not.
-    in_whole_units: bool,
-}
-
-impl Amount {
-    pub fn parse(text: &str) -> Result<Self, EvalError> {
-        let value = quantity::Quantity::parse(text).map_err(failure)?;
-        let (number, suffix) = text.split_at(
-            text.find(|c: char| c.is_ascii_alphabetic())
-                .unwrap_or(text.len()),
-        );
-        let decimals = number
-            .split_once('.')
-            .map_or(0, |(_, fraction)| fraction.len());
-        // What a one in the last written place stands for.
-        let unit = quantity::Quantity::parse(&match decimals {
-            0 => format!("1{suffix}"),
-            _ => format!("0.{}1{suffix}", "0".repeat(decimals - 1)),
-        });
-        let in_whole_units = if suffix.ends_with('i') {
-            decimals == 0
-        } else {
-            unit.is_ok_and(|unit| unit.is_integer())
-        };
-        Ok(Self {
-            value,
-            in_whole_units,
-        })
-    }
-
-    fn integer(&self) -> Option<i64> {
-        self.value.as_i64().filter(|_| self.in_whole_units)
-    }
-}
 
 fn combine<'a>(
     args: &[Val<'a>],

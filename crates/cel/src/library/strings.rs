@@ -3,9 +3,9 @@
 use pintle_value::go_regex::Regex;
 
 use super::{Function, function};
-use crate::cost::{Price, reading};
-use crate::eval::Val::{self, Bool, Int, List, Pattern, Str};
-use crate::eval::{self, Context, EvalError, Outcome, failure};
+use crate::price::{Price, reading};
+use crate::runtime::Val::{self, Bool, Int, List, Pattern, Str};
+use crate::runtime::{self, EvalError, Meter, Outcome, failure};
 
 const PARTS: &str = "string.(string) list<string>; string.(string, int) list<string>";
 const REPLACE: &str = "string.(string, string) string; string.(string, string, int) string";
@@ -173,7 +173,7 @@ pub(super) static FUNCTIONS: &[Function] = &[
     .costs(Price::Rewrites(2)),
 ];
 
-fn matches<'a>(args: &[Val<'a>], context: &Context<'a>) -> Outcome<'a> {
+fn matches<'a>(args: &[Val<'a>], context: &Meter<'a>) -> Outcome<'a> {
     let [Str(text), pattern] = args else {
         return Err(EvalError::NoOverload);
     };
@@ -192,7 +192,7 @@ fn limit(most: i64) -> usize {
 
 fn with_pattern<'a>(
     pattern: &Val<'a>,
-    context: &Context<'a>,
+    context: &Meter<'a>,
     apply: impl FnOnce(&Regex) -> Val<'a>,
 ) -> Outcome<'a> {
     match pattern {
@@ -202,13 +202,13 @@ fn with_pattern<'a>(
     }
 }
 
-fn find<'a>(text: &str, pattern: &Val<'a>, context: &Context<'a>) -> Outcome<'a> {
+fn find<'a>(text: &str, pattern: &Val<'a>, context: &Meter<'a>) -> Outcome<'a> {
     with_pattern(pattern, context, |regex| {
         Val::text(regex.matches(text).next().unwrap_or(""))
     })
 }
 
-fn find_all<'a>(text: &str, pattern: &Val<'a>, most: i64, context: &Context<'a>) -> Outcome<'a> {
+fn find_all<'a>(text: &str, pattern: &Val<'a>, most: i64, context: &Meter<'a>) -> Outcome<'a> {
     // Each match can take a pass over the rest of the text.
     let in_time = |_: &_| context.work(reading(text.len() as u64)).is_ok();
     let found = with_pattern(pattern, context, |regex| {
@@ -237,7 +237,7 @@ fn position<'a>(text: &str, byte: Option<usize>) -> Val<'a> {
         .map_or(Int(-1), |before| Val::count(before.chars().count()))
 }
 
-fn replace<'a>(text: &str, old: &str, new: &str, most: i64, context: &Context<'a>) -> Outcome<'a> {
+fn replace<'a>(text: &str, old: &str, new: &str, most: i64, context: &Meter<'a>) -> Outcome<'a> {
     // The price covers a result twice as long as the text. More is paid for before it is allocated.
     let added = text
         .matches(old)
@@ -266,7 +266,7 @@ fn split<'a>(text: &str, separator: &str, most: i64) -> Val<'a> {
     )
 }
 
-fn join<'a>(parts: &eval::List<'a>, separator: &str, context: &Context<'a>) -> Outcome<'a> {
+fn join<'a>(parts: &runtime::List<'a>, separator: &str, context: &Meter<'a>) -> Outcome<'a> {
     let mut joined = String::new();
     for (index, part) in parts.iter().enumerate() {
         let Str(part) = part? else {

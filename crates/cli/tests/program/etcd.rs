@@ -31,7 +31,7 @@ fn free_ports(count: usize) -> Vec<u16> {
         .collect()
 }
 
-struct Cluster {
+pub struct Cluster {
     members: Vec<Process>,
     urls: String,
     folder: TempDir,
@@ -39,7 +39,7 @@ struct Cluster {
 
 impl Cluster {
     /// One self-signed certificate is everyone's identity and everyone's authority.
-    fn start(size: usize) -> Cluster {
+    pub fn start(size: usize) -> Cluster {
         let folder = tempfile::tempdir().unwrap();
         let pair = rcgen::generate_simple_self_signed(["127.0.0.1".into()]).unwrap();
         for (name, text) in [
@@ -86,7 +86,7 @@ impl Cluster {
             .map(Process)
     }
 
-    async fn serve(&self, program: impl AsRef<OsStr>, more_flags: &str) -> Server {
+    pub async fn serve(&self, program: impl AsRef<OsStr>, more_flags: &str) -> Server {
         let port = free_ports(1)[0];
         let flags = format!(
             "--etcd-servers={} --etcd-cafile=tls.crt --etcd-certfile=tls.crt \
@@ -113,10 +113,10 @@ impl Cluster {
     }
 }
 
-struct Server {
+pub struct Server {
     process: Process,
-    client: Client,
-    endpoint: Endpoint,
+    pub client: Client,
+    pub endpoint: Endpoint,
 }
 
 impl Server {

@@ -7,6 +7,7 @@ mod data_directory;
 mod etcd;
 mod manual;
 mod questions;
+mod referee;
 mod run;
 mod serving;
 mod support;

@@ -9,7 +9,7 @@ use pintle_api::{Type, View};
 use pintle_kinds::service::family_of;
 use pintle_pipeline::Writer;
 use pintle_registry::{Revision, Table};
-use pintle_schema::protobuf::{self, Source};
+use pintle_schema::protobuf::{self, WrittenBy};
 use pintle_store::{Collection, Error};
 use pintle_value::{Status, Str, Value, ip, value};
 
@@ -108,7 +108,11 @@ impl Ledger {
             Ledger::Bitmap { ranges, key, span } => {
                 let stored = ranges.get(key);
                 let record = stored.as_ref().map(|stored| {
-                    protobuf::decode_object(RangeAllocation::SCHEMA, &stored.data(), Source::Store)
+                    protobuf::decode_object(
+                        RangeAllocation::SCHEMA,
+                        &stored.data(),
+                        WrittenBy::Store,
+                    )
                 });
                 let record = record
                     .transpose()

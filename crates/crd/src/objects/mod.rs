@@ -17,12 +17,12 @@ pub(crate) use self::table::{column, name_column};
 use crate::structural::{Node, Place};
 
 /// Reads the whole CRD again, in v1, from wherever it is kept.
-pub type Source = Box<dyn Fn() -> Value + Send + Sync>;
+pub type Reread = Box<dyn Fn() -> Value + Send + Sync>;
 
 /// A CRD, kept small: it holds no schema until one of its versions is used.
 pub struct Definition {
     outline: Value,
-    source: Source,
+    source: Reread,
     features: Features,
     /// In the order of `spec.versions`.
     compiled: Box<[OnceLock<Compiled>]>,
@@ -35,7 +35,7 @@ struct Compiled {
 
 impl Definition {
     /// Takes a stored CRD in v1.
-    pub fn new(crd: &Value, source: Source, features: Features) -> Arc<Self> {
+    pub fn new(crd: &Value, source: Reread, features: Features) -> Arc<Self> {
         let mut outline = crd.clone();
         let versions = outline.at("spec").at("versions").items_mut();
         versions

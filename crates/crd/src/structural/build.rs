@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
 
-use pintle_cel::{Identity, Shape};
+use pintle_cel::{InputShape, ItemIdentity};
 use pintle_release::Features;
 use pintle_value::{Str, Value};
 
@@ -58,7 +58,7 @@ impl Builder {
         schema: &Value,
         is_root: bool,
         in_rule_scope: bool,
-    ) -> (Node, Option<Arc<Shape>>) {
+    ) -> (Node, Option<Arc<InputShape>>) {
         let rules = schema["x-kubernetes-validations"].items();
         let in_rule_scope = in_rule_scope || !rules.is_empty();
         let mut node = Node {
@@ -102,7 +102,7 @@ impl Builder {
             let (items, shape) = child(items);
             element = shape;
             let identity = identity_of(schema);
-            holds.unique_lists |= !matches!(identity, Identity::Position);
+            holds.unique_lists |= !matches!(identity, ItemIdentity::Position);
             node.items = Some(
                 Items {
                     node: items,
@@ -206,16 +206,16 @@ fn type_of(schema: &Value) -> Type {
     }
 }
 
-fn identity_of(schema: &Value) -> Identity {
+fn identity_of(schema: &Value) -> ItemIdentity {
     match schema["x-kubernetes-list-type"].text() {
-        "set" => Identity::Value,
-        "map" => Identity::Keys(
+        "set" => ItemIdentity::Value,
+        "map" => ItemIdentity::Keys(
             schema["x-kubernetes-list-map-keys"]
                 .texts()
                 .map(Str::from)
                 .collect(),
         ),
-        _ => Identity::Position,
+        _ => ItemIdentity::Position,
     }
 }
 
@@ -237,28 +237,30 @@ fn default_of(schema: &Value, node: &Node) -> Option<Box<Value>> {
 fn shape_of(
     schema: &Value,
     node: &Node,
-    mut fields: Vec<(Str, Arc<Shape>)>,
-    element: Option<Arc<Shape>>,
-) -> Option<Arc<Shape>> {
+    mut fields: Vec<(Str, Arc<InputShape>)>,
+    element: Option<Arc<InputShape>>,
+) -> Option<Arc<InputShape>> {
     // A length counts characters, each of up to four bytes.
     let max_bytes = count(schema, "maxLength").map(|length| length.saturating_mul(4));
     Some(match (node.ty, schema["format"].text()) {
         (Type::Any, _) => return None,
-        (Type::Boolean, _) => Shape::bool(),
-        (Type::Integer, _) => Shape::int(),
-        (Type::Number, _) => Shape::double(),
-        (Type::IntOrString, _) => Shape::int_or_string(max_bytes),
-        (Type::String, "byte") => Shape::bytes(count(schema, "maxLength")),
-        (Type::String, "duration") => Shape::duration(),
-        (Type::String, "date") => Shape::date(),
-        (Type::String, "date-time") => Shape::date_time(),
+        (Type::Boolean, _) => InputShape::bool(),
+        (Type::Integer, _) => InputShape::int(),
+        (Type::Number, _) => InputShape::double(),
+        (Type::IntOrString, _) => InputShape::int_or_string(max_bytes),
+        (Type::String, "byte") => InputShape::bytes(count(schema, "maxLength")),
+        (Type::String, "duration") => InputShape::duration(),
+        (Type::String, "date") => InputShape::date(),
+        (Type::String, "date-time") => InputShape::date_time(),
         (Type::String, _) => {
             let choices = node.checks.iter().flat_map(|checks| &checks.enumeration);
-            Shape::string(max_bytes.or(choices.map(|choice| choice.text().len() as u64).max()))
+            InputShape::string(max_bytes.or(choices.map(|choice| choice.text().len() as u64).max()))
         }
-        (Type::Array, _) => Shape::list(element?, identity_of(schema), count(schema, "maxItems")),
+        (Type::Array, _) => {
+            InputShape::list(element?, identity_of(schema), count(schema, "maxItems"))
+        }
         (Type::Object, _) if node.values().is_some() => {
-            Shape::map(element?, count(schema, "maxProperties"))
+            InputShape::map(element?, count(schema, "maxProperties"))
         }
         (Type::Object, _) => {
             if node.is_resource {
@@ -268,7 +270,7 @@ fn shape_of(
                 node.property(name)
                     .is_some_and(|property| property.default.is_none())
             };
-            Shape::object(fields, |name| {
+            InputShape::object(fields, |name| {
                 schema["required"].texts().any(|required| required == name) && has_no_default(name)
             })
         }
@@ -276,7 +278,7 @@ fn shape_of(
 }
 
 /// Rules can always read a resource's type and name. A schema that declares all of those keeps its own bounds.
-fn add_resource_fields(fields: &mut Vec<(Str, Arc<Shape>)>) {
+fn add_resource_fields(fields: &mut Vec<(Str, Arc<InputShape>)>) {
     let find = |name: &str| {
         fields
             .iter()
@@ -292,11 +294,11 @@ fn add_resource_fields(fields: &mut Vec<(Str, Arc<Shape>)>) {
     if has_names && find("apiVersion").and(find("kind")).is_some() {
         return;
     }
-    let strings = |names: [&str; 2]| names.map(|name| (Str::from(name), Shape::string(None)));
+    let strings = |names: [&str; 2]| names.map(|name| (Str::from(name), InputShape::string(None)));
     fields.retain(|(name, _)| !super::is_resource_field(name));
     fields.extend(strings(["apiVersion", "kind"]));
     fields.push((
         "metadata".into(),
-        Shape::object(strings(["name", "generateName"]), |_| false),
+        InputShape::object(strings(["name", "generateName"]), |_| false),
     ));
 }

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use pintle_cel::Identity;
+use pintle_cel::ItemIdentity;
 use pintle_value::{FieldErrors, Map, Str, Value, json};
 
 use super::{Items, Node, Place};
@@ -37,7 +37,7 @@ impl Items {
     /// Only the items of a keyed list can be paired with their earlier selves.
     pub(super) fn by_key<'a>(&'a self, old: Option<&'a Value>) -> Keyed<'a> {
         match (&self.identity, old) {
-            (Identity::Keys(keys), Some(old)) => Keyed {
+            (ItemIdentity::Keys(keys), Some(old)) => Keyed {
                 keys,
                 items: old
                     .items()
@@ -58,8 +58,8 @@ impl Items {
         let mut appearances = HashMap::new();
         for (index, item) in list.iter().enumerate() {
             let identity = match &self.identity {
-                Identity::Keys(keys) if item.as_object().is_some() => fingerprint(item, keys),
-                Identity::Value => json::to_vec(item),
+                ItemIdentity::Keys(keys) if item.as_object().is_some() => fingerprint(item, keys),
+                ItemIdentity::Value => json::to_vec(item),
                 _ => return,
             };
             if *appearances
@@ -71,7 +71,7 @@ impl Items {
                 errors.duplicate(
                     at.index(index),
                     match &self.identity {
-                        Identity::Keys(keys) => Value::Object(
+                        ItemIdentity::Keys(keys) => Value::Object(
                             keys.iter()
                                 .filter_map(|key| Some((key.clone(), item.get(key)?.clone())))
                                 .collect::<Map>(),

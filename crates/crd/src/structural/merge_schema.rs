@@ -2,7 +2,7 @@
 
 use pintle_api::Type as _;
 use pintle_api::meta_v1::ObjectMeta;
-use pintle_cel::Identity;
+use pintle_cel::ItemIdentity;
 use pintle_schema::{Dict, Field, Link, List, ListType, Schema, Shape, Struct};
 use pintle_value::{Str, format_str};
 
@@ -27,9 +27,9 @@ impl Node {
             (Type::IntOrString, ..) => return Link::Static(&INT_OR_STRING),
             (Type::Array, Some(items), _) => {
                 let list_type = match &items.identity {
-                    Identity::Position => ListType::Atomic,
-                    Identity::Value => ListType::Set,
-                    Identity::Keys(keys) => ListType::Map(keys.to_vec().into()),
+                    ItemIdentity::Position => ListType::Atomic,
+                    ItemIdentity::Value => ListType::Set,
+                    ItemIdentity::Keys(keys) => ListType::Map(keys.to_vec().into()),
                 };
                 Shape::List(List {
                     items: items.node.merge_schema(keeps_unknown),

@@ -11,7 +11,7 @@ mod validate;
 
 use std::sync::{Arc, OnceLock};
 
-use pintle_cel::Identity;
+use pintle_cel::ItemIdentity;
 use pintle_value::go_regex::{self, Regex, RegexError};
 use pintle_value::{Str, Value};
 
@@ -87,7 +87,7 @@ pub(crate) enum Additional {
 
 pub(crate) struct Items {
     pub node: Node,
-    pub identity: Identity,
+    pub identity: ItemIdentity,
 }
 
 /// The keywords that only validate.

@@ -4,7 +4,7 @@ use std::ops::ControlFlow;
 use std::sync::{Arc, OnceLock};
 
 use pintle_cel::{
-    CompileError, Env, EvalError, Evaluation, Expect, Program, RUNTIME_BUDGET, Shape,
+    CompileError, Env, EvalError, Evaluation, Expect, InputShape, Program, RUNTIME_BUDGET,
 };
 use pintle_release::Gate;
 use pintle_value::{ErrorKind, FieldErrors, Value};
@@ -16,7 +16,7 @@ const LONGEST_MESSAGE: usize = 5 * 1024;
 /// The rules of one node.
 pub(crate) struct RuleSet {
     /// `None` if the node has no type that CEL can express.
-    pub shape: Option<Arc<Shape>>,
+    pub shape: Option<Arc<InputShape>>,
     pub rules: Box<[Rule]>,
 }
 
@@ -30,7 +30,7 @@ pub(crate) struct Rule {
 }
 
 impl RuleSet {
-    pub(super) fn new(sources: &[Value], shape: Option<Arc<Shape>>, node: &Node) -> Self {
+    pub(super) fn new(sources: &[Value], shape: Option<Arc<InputShape>>, node: &Node) -> Self {
         let rule = |source: &Value| Rule {
             field_suffix: node
                 .resolve(source["fieldPath"].text())
@@ -56,7 +56,7 @@ impl Rule {
     pub fn compile(
         &self,
         field: &str,
-        shape: &Arc<Shape>,
+        shape: &Arc<InputShape>,
         newest: Option<u8>,
     ) -> Result<Program, CompileError> {
         let declare_old = if self.has_optional_old_self() {
@@ -186,7 +186,7 @@ impl<'a> Run<'a, '_> {
     fn run(
         &mut self,
         rule: &'a Rule,
-        (ty, shape): (Type, &Arc<Shape>),
+        (ty, shape): (Type, &Arc<InputShape>),
         value: &Value,
         has_old: bool,
         unchanged: bool,
@@ -243,7 +243,13 @@ impl<'a> Run<'a, '_> {
         ControlFlow::Continue(())
     }
 
-    fn refuse(&mut self, rule: &'a Rule, shape: &Arc<Shape>, shown: Option<Value>, at: Place<'_>) {
+    fn refuse(
+        &mut self,
+        rule: &'a Rule,
+        shape: &Arc<InputShape>,
+        shown: Option<Value>,
+        at: Place<'_>,
+    ) {
         let program = rule
             .message
             .get_or_init(|| rule.compile("messageExpression", shape, None).ok());

@@ -1,6 +1,6 @@
 //! One certificate.
 
-use super::extensions::{AlternativeNames, Extensions};
+use super::extensions::{AlternativeNames, CertificateExtensions};
 use super::host_names;
 use super::name::Name;
 use super::signed::Signed;
@@ -25,7 +25,7 @@ pub struct Certificate {
     pub(super) signed: Signed,
     /// `false` for versions 1 and 2, which have no extensions.
     pub(super) is_version_3: bool,
-    pub(super) extensions: Extensions,
+    pub(super) extensions: CertificateExtensions,
 }
 
 impl PartialEq for Certificate {
@@ -78,8 +78,8 @@ impl Certificate {
         fields.optional(IMPLICIT + 1)?;
         fields.optional(IMPLICIT + 2)?;
         let extensions = match fields.optional(CONSTRUCTED + 3)? {
-            Some(extensions) if version == 2 => Extensions::read(extensions)?,
-            _ => Extensions::default(),
+            Some(extensions) if version == 2 => CertificateExtensions::read(extensions)?,
+            _ => CertificateExtensions::default(),
         };
         Some(Self {
             subject,

@@ -2,13 +2,16 @@
 
 use std::net::IpAddr;
 
-use super::extensions::{AlternativeNames, Extensions};
+use super::extensions::{AlternativeNames, CertificateExtensions};
 
 /// Bounds the work that a stranger's chain can cause.
 const MAX_COMPARISONS: usize = 250_000;
 
 /// Checks the names of a certificate against the constraints of an authority above it.
-pub(super) fn check(authority: &Extensions, names: &AlternativeNames) -> Result<(), String> {
+pub(super) fn check(
+    authority: &CertificateExtensions,
+    names: &AlternativeNames,
+) -> Result<(), String> {
     let (permitted, excluded) = (&authority.permitted, &authority.excluded);
     if permitted.is_empty() && excluded.is_empty() {
         return Ok(());

@@ -71,7 +71,7 @@ impl<Address> AlternativeNames<Address> {
 }
 
 #[derive(Clone, Debug, Default)]
-pub(super) struct Extensions {
+pub(super) struct CertificateExtensions {
     /// `None` without basic constraints.
     pub is_authority: Option<bool>,
     pub max_intermediates: Option<usize>,
@@ -91,7 +91,7 @@ pub(super) struct Extensions {
     pub has_unhandled: bool,
 }
 
-impl Extensions {
+impl CertificateExtensions {
     pub fn read(der: &[u8]) -> Option<Self> {
         let (mut extensions, mut seen) = (Self::default(), HashSet::new());
         Elements::inside(SEQUENCE, der)?.each(|list| {

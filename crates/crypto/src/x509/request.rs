@@ -1,6 +1,6 @@
 //! Certificate signing requests.
 
-use super::extensions::{AlternativeNames, Extensions};
+use super::extensions::{AlternativeNames, CertificateExtensions};
 use super::name::Name;
 use super::signed::Signed;
 use crate::asn1::{CONSTRUCTED, Elements, INTEGER, OID, SEQUENCE, SET};
@@ -53,7 +53,7 @@ impl SigningRequest {
         Elements(fields.take(CONSTRUCTED)?).each(|attributes| {
             let mut attribute = attributes.sequence()?;
             if attribute.take(OID)? == EXTENSION_REQUEST {
-                requested.push(Extensions::read(attribute.take(SET)?)?);
+                requested.push(CertificateExtensions::read(attribute.take(SET)?)?);
             }
             Some(())
         })?;

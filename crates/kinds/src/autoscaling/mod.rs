@@ -22,13 +22,16 @@ const SOURCES: [(&str, &str); 5] = [
 ];
 
 pub(crate) fn rows() -> Vec<Row> {
-    let older = autoscalers().served_as::<autoscaling_v1::HorizontalPodAutoscaler>(v1::default);
-    vec![autoscalers().row(), older.row()]
+    let kind = || Kind::<HorizontalPodAutoscaler>::namespaced("horizontalpodautoscalers");
+    let older = autoscalers(kind().prepare(v1::drop_zero_targets))
+        .served_as::<autoscaling_v1::HorizontalPodAutoscaler>(v1::default);
+    vec![autoscalers(kind()).row(), older.row()]
 }
 
-fn autoscalers() -> Kind<HorizontalPodAutoscaler<'static>> {
-    Kind::<HorizontalPodAutoscaler>::namespaced("horizontalpodautoscalers")
-        .short_names(&["hpa"])
+fn autoscalers(
+    kind: Kind<HorizontalPodAutoscaler<'static>>,
+) -> Kind<HorizontalPodAutoscaler<'static>> {
+    kind.short_names(&["hpa"])
         .categories(&["all"])
         .converts(v1::convert)
         .defaults(default)

@@ -94,6 +94,23 @@ pub(super) fn default(mut autoscaler: autoscaling_v1::HorizontalPodAutoscalerMut
     }
 }
 
+/// v1 has a target value for every object metric, even one that goes by its average.
+pub(super) fn drop_zero_targets(
+    mut autoscaler: HorizontalPodAutoscalerMut<'_>,
+    _: Option<HorizontalPodAutoscaler<'_>>,
+    circumstances: &Circumstances<'_>,
+) {
+    for mut metric in autoscaler.spec().metrics().each() {
+        let target = metric.view().object().target();
+        if circumstances.has(Gate::ZeroTargetUnset)
+            && target.average_value().is_set()
+            && target.value().get().is_zero()
+        {
+            metric.object().target().value().clear();
+        }
+    }
+}
+
 pub(super) fn drop_annotations(autoscaler: &mut Value) {
     if let Some(annotations) = autoscaler.metadata_mut().get_mut("annotations") {
         [METRICS, CURRENT_METRICS, CONDITIONS, BEHAVIOR]

@@ -72,8 +72,15 @@ pub(super) fn validate_progress(
     if old.completion_time().is_set() && new.completion_time().is_set() {
         errors.immutable(new.completion_time(), old.completion_time());
     }
+    // The controller starts the clock again when a Job is resumed.
+    let is_resuming = has_condition(old, "Suspended")
+        && new
+            .conditions()
+            .iter()
+            .any(|condition| condition.r#type() == "Suspended" && condition.status() == "False");
     if old.start_time().is_set()
         && new.start_time() != old.start_time()
+        && !is_resuming
         && !job.spec().suspend().get()
     {
         const WHY: &str = "cannot be changed or removed unless the job is suspended";

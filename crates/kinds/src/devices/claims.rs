@@ -1,6 +1,6 @@
 //! ResourceClaims and their templates.
 
-use pintle_api::Slot;
+use pintle_api::{Slot, resource_v1beta1};
 use pintle_resource::meta::validate_embedded_meta;
 
 use pintle_api::resource_v1::*;
@@ -9,9 +9,9 @@ use super::allocations;
 use super::shared::*;
 use crate::prelude::*;
 
-pub(super) fn claims() -> Row {
+pub(super) fn claims() -> Kind<ResourceClaim<'static>> {
     device_kind(Kind::<ResourceClaim>::namespaced("resourceclaims"))
-        .defaults(|mut claim| default_spec(claim.spec()))
+        .defaults(|mut claim| default_spec(claim.spec(), false))
         .defaults(default_allocation)
         .validate_new_or_changed(|claim, old, features, errors| {
             // The spec cannot change, and later releases say no more than that.
@@ -46,24 +46,34 @@ pub(super) fn claims() -> Row {
             )
         })
         .age()
-        .row()
 }
 
-pub(super) fn templates() -> Row {
+pub(super) fn templates() -> Kind<ResourceClaimTemplate<'static>> {
     device_kind(Kind::<ResourceClaimTemplate>::namespaced(
         "resourceclaimtemplates",
     ))
-    .defaults(|mut template| default_spec(template.spec().spec()))
+    .defaults(|mut template| default_spec(template.spec().spec(), false))
     .validate_with(|template, settings, errors| {
         validate_embedded_meta(template.spec().metadata(), errors);
         validate_devices(template.spec().spec().devices(), settings.features, errors);
     })
     .validate_update(|new, old, errors| errors.immutable(new.spec(), old.spec()))
     .age()
-    .row()
 }
 
-fn default_spec(mut spec: ResourceClaimSpecMut<'_>) {
+pub(super) fn default_in_v1beta1(mut claim: resource_v1beta1::ResourceClaimMut<'_>) {
+    default_spec(claim.spec().cast(), true);
+    default_allocation(claim.cast());
+}
+
+pub(super) fn default_template_in_v1beta1(
+    mut template: resource_v1beta1::ResourceClaimTemplateMut<'_>,
+) {
+    default_spec(template.spec().spec().cast(), true);
+}
+
+/// In v1beta1 a request is flat, and is an exact one if it names a class.
+fn default_spec(mut spec: ResourceClaimSpecMut<'_>, is_flat: bool) {
     fn default_count(mut request: Slot<'_, DeviceSubRequest<'static>>) {
         request.allocation_mode().default_if_zero("ExactCount");
         if request.view().allocation_mode() == "ExactCount" {
@@ -75,6 +85,15 @@ fn default_spec(mut spec: ResourceClaimSpecMut<'_>) {
             .for_each(|mut toleration| toleration.operator().default_if_zero("Equal"));
     }
     for mut request in spec.devices().requests().each() {
+        if is_flat
+            && request
+                .view()
+                .cast::<DeviceSubRequest<'_>>()
+                .device_class_name()
+                != ""
+        {
+            default_count(request.cast());
+        }
         request
             .exactly()
             .cast()

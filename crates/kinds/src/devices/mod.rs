@@ -18,6 +18,10 @@ use crate::resources::is_extended;
 
 pub(crate) fn rows() -> Vec<Row> {
     let classes = device_kind(Kind::<DeviceClass>::cluster("deviceclasses"))
+        .restates(|errors, features| {
+            shared::restate(errors, features);
+            crate::checks::forgive_prefix(errors, features);
+        })
         .generation()
         .validate(|class, errors| {
             let name = class.spec().extended_resource_name();
@@ -33,8 +37,12 @@ pub(crate) fn rows() -> Vec<Row> {
         .age();
     vec![
         classes.row(),
-        claims::claims(),
-        claims::templates(),
+        claims::claims().row(),
+        claims::claims().served_as(claims::default_in_v1beta1).row(),
+        claims::templates().row(),
+        claims::templates()
+            .served_as(claims::default_template_in_v1beta1)
+            .row(),
         slices::row(),
         taints::rules(),
     ]

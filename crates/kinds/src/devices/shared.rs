@@ -23,7 +23,7 @@ pub(super) fn device_kind<T: Type + 'static>(kind: Kind<T>) -> Kind<T> {
 }
 
 /// Earlier releases call a list too long, and blame a repeated item's key rather than the item.
-fn restate(errors: &mut FieldErrors, features: Features) {
+pub(super) fn restate(errors: &mut FieldErrors, features: Features) {
     if errors.is_empty() || !features.has(Gate::DeclaredDeviceFaults) {
         return;
     }
@@ -56,6 +56,19 @@ fn restate(errors: &mut FieldErrors, features: Features) {
         }
         errors.push(fault);
     }
+    // The items of a list that has too many are not looked at.
+    let overfull = errors
+        .iter()
+        .filter(|fault| fault.kind == ErrorKind::TooMany);
+    let overfull: Vec<String> = overfull
+        .filter(|fault| !fault.path.as_str().ends_with(".conditions"))
+        .map(|fault| format!("{}[", fault.path))
+        .collect();
+    errors.retain(|fault| {
+        !overfull
+            .iter()
+            .any(|list| fault.path.as_str().starts_with(list))
+    });
 }
 
 /// The conditions that bind a device, and those that mean that binding has failed.

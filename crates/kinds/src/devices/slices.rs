@@ -27,6 +27,12 @@ pub(super) fn row() -> Row {
             errors.immutable(new.spec().node_name(), old.spec().node_name());
             errors.immutable(new.spec().pool().name(), old.spec().pool().name());
         })
+        .warn_with(|slice, _, features, warnings| {
+            let driver = slice.spec().driver();
+            if features.has(Gate::DriverCaseWarning) && driver.contains(char::is_uppercase) {
+                warnings.push(format!("spec.driver: driver names should be lowercase; {driver:?} contains uppercase characters"));
+            }
+        })
         .refuses_namespace_selector()
         .selectable("spec.nodeName", |slice| {
             slice.spec().node_name().get().into()

@@ -35,3 +35,20 @@ fn classes_and_slices() {
         ("spec: {devices: [{name: a, attributes: {v: {version: 1.02.3}, w: {version: 1.2.3-rc.1+b}}}]}", "spec.devices[0].attributes[v].version: Invalid value"),
     ]);
 }
+
+#[test]
+fn later_releases_warn_of_capitals_and_skip_the_items_of_an_overfull_list() {
+    let base =
+        "spec: {driver: GPU.example.com, allNodes: true, pool: {name: p, resourceSliceCount: 1}}";
+    let slices = crate::testing::subject_in(
+        crate::Release::NEWEST,
+        "resource.k8s.io/v1/resourceslices",
+        base,
+    );
+    assert_eq!(slices.create("{}").warnings.len(), 1);
+    let devices = ["{name: Same}"; 129].join(",");
+    let faults = slices
+        .create(&format!("spec: {{devices: [{devices}]}}"))
+        .faults;
+    assert_eq!(faults, "spec.devices: Too many");
+}

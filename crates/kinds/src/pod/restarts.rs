@@ -10,7 +10,7 @@ const RESTART_ALL: &str = "RestartAllContainers";
 pub(super) fn validate_policies(spec: PodSpec<'_>, features: Features, errors: &mut FieldErrors) {
     let restarts_all = features.has(Gate::RestartAllContainersOnContainerExits);
     for container in spec.containers() {
-        validate_policy(container, restarts_all, errors);
+        validate_policy(container, features, errors);
     }
     for container in spec.init_containers() {
         if is_sidecar(container) && !restarts_all {
@@ -19,7 +19,7 @@ pub(super) fn validate_policies(spec: PodSpec<'_>, features: Features, errors: &
                 "may not be set for init containers with restart policy Always",
             );
         } else {
-            validate_policy(container, restarts_all, errors);
+            validate_policy(container, features, errors);
         }
         if !is_sidecar(container) && features.has(Gate::InitContainersKeepRunning) {
             for policy in container
@@ -37,7 +37,8 @@ pub(super) fn validate_policies(spec: PodSpec<'_>, features: Features, errors: &
     }
 }
 
-fn validate_policy(container: Container<'_>, restarts_all: bool, errors: &mut FieldErrors) {
+fn validate_policy(container: Container<'_>, features: Features, errors: &mut FieldErrors) {
+    let restarts_all = features.has(Gate::RestartAllContainersOnContainerExits);
     let rules = container.restart_policy_rules();
     errors.optional_one_of(
         container.restart_policy(),
@@ -46,7 +47,7 @@ fn validate_policy(container: Container<'_>, restarts_all: bool, errors: &mut Fi
     if rules.is_set() && errors.require_set(container.restart_policy()).is_none() {
         return;
     }
-    errors.max_items(rules, 20);
+    validate_length(rules, 20, features, errors);
     for rule in rules {
         errors.one_of(
             rule.action(),
@@ -58,8 +59,26 @@ fn validate_policy(container: Container<'_>, restarts_all: bool, errors: &mut Fi
         );
         if let Some(codes) = errors.require_set(rule.exit_codes()) {
             errors.one_of(codes.operator(), &["In", "NotIn"]);
-            errors.max_items(codes.values(), 255);
+            validate_length(codes.values(), 255, features, errors);
         }
+    }
+}
+
+fn validate_length<'a, T: View<'a>>(
+    list: List<'a, T>,
+    limit: usize,
+    features: Features,
+    errors: &mut FieldErrors,
+) {
+    if features.has(Gate::RestartRulesTooMany) {
+        errors.max_items(list, limit);
+    } else if list.len() > limit {
+        errors.add(
+            pintle_value::ErrorKind::TooLong,
+            list,
+            None,
+            format_args!("may have at most {limit} items"),
+        );
     }
 }
 

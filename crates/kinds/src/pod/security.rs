@@ -67,7 +67,11 @@ pub(super) fn validate_pod_security(
         &["Always", "OnRootMismatch"],
     );
     errors.optional_one_of(context.supplemental_groups_policy(), &["Merge", "Strict"]);
-    errors.optional_one_of(context.se_linux_change_policy(), &["Recursive"]);
+    let relabelings: &[&str] = match settings.features.has(Gate::SELinuxMount) {
+        true => &["MountOption", "Recursive"],
+        false => &["Recursive"],
+    };
+    errors.optional_one_of(context.se_linux_change_policy(), relabelings);
     validate_sysctls(spec, errors);
     if spec.share_process_namespace().get() && spec.host_pid().get() {
         errors.invalid(

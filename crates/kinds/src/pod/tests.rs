@@ -343,3 +343,21 @@ fn disks_are_defaulted_checked_and_warned_of() {
         ),
     ]);
 }
+
+#[test]
+fn long_restart_rules_are_refused_in_each_releases_way() {
+    let rules = ["{action: Restart, exitCodes: {operator: In}}"; 21].join(",");
+    let patch = format!(
+        "spec: {{containers: [{{name: c, image: i, restartPolicy: Never, restartPolicyRules: [{rules}]}}]}}"
+    );
+    for (minor, fault) in [(35, "Too long"), (36, "Too many")] {
+        let release = crate::Release::from_minor(minor).unwrap();
+        let faults = crate::testing::subject_in(release, "pods", "{}")
+            .create(&patch)
+            .faults;
+        assert_eq!(
+            faults,
+            format!("spec.containers[0].restartPolicyRules: {fault}")
+        );
+    }
+}

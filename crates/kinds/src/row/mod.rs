@@ -8,7 +8,7 @@ mod run;
 use std::sync::{Arc, OnceLock};
 
 pub(crate) use kind::Kind;
-use pintle_release::{Api, Features, Gate};
+use pintle_release::{ApiLifecycle, Features, Gate};
 use pintle_request::{Notes, User};
 use pintle_resource::checks::Rule;
 use pintle_resource::{Dependents, Encoding, Resource, Storage, Subresource, Withheld};
@@ -170,7 +170,7 @@ fn split(api_version: &str) -> (&str, &str) {
 
 impl Row {
     /// Whether its rules are for this resource, in whichever version.
-    pub(crate) fn is_for(&self, api: &Api) -> bool {
+    pub(crate) fn is_for(&self, api: &ApiLifecycle) -> bool {
         self.listing.plural == api.plural && split(self.api_version()).0 == api.within.group
     }
 
@@ -179,7 +179,7 @@ impl Row {
     }
 
     /// The resource as this API serves it. A version without a row of its own has the rules of this one.
-    pub(crate) fn serve(mut self, api: &Api, settings: Settings) -> Option<Resource> {
+    pub(crate) fn serve(mut self, api: &ApiLifecycle, settings: Settings) -> Option<Resource> {
         let (kind, features) = (self.behaviour.kind, settings.features);
         let api_version = api.within.api_version;
         let schema = pintle_api::schema_of(api_version, kind)?;

@@ -25,11 +25,7 @@ pub(super) fn replication_controllers() -> Row {
     let controllers = with_template(Kind::<ReplicationController>::namespaced(
         "replicationcontrollers",
     ))
-    .restates(|errors, features| {
-        if features.has(Gate::ControllerPrefixesUnchecked) {
-            errors.retain(|fault| fault.path.as_str() != "metadata.generateName");
-        }
-    })
+    .restates(crate::checks::forgive_prefix)
     .short_names(&["rc"])
     .stored_under("controllers")
     .dependents(Dependents::Orphaned)

@@ -169,7 +169,7 @@ impl FieldManager<'_> {
 
     /// Fits each manager's fields to its version's schema. Only a custom one can have changed since they were recorded.
     pub(super) async fn reconcile(&self, entries: &mut Entries) -> Result<(), Status> {
-        for entry in entries.0.iter_mut().filter(|_| self.is_custom()) {
+        for entry in entries.0.iter_mut().filter(|_| self.has_ad_hoc_schema()) {
             let api_version = entry.api_version.clone();
             let schema = if api_version == self.api_version {
                 Some(self.schema)
@@ -186,7 +186,8 @@ impl FieldManager<'_> {
         Ok(())
     }
 
-    pub(super) fn is_custom(&self) -> bool {
+    /// Whether the schema was made at run time, so that it can change and has no normal form.
+    pub(super) fn has_ad_hoc_schema(&self) -> bool {
         self.schema
             .as_struct()
             .is_none_or(|declared| declared.name.is_empty())

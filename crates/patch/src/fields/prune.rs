@@ -84,7 +84,7 @@ impl FieldManager<'_> {
             return Ok(Some(part));
         }
         // A conversion webhook needs an object with a name.
-        let is_nameless = self.is_custom() && part.name().is_empty();
+        let is_nameless = self.has_ad_hoc_schema() && part.name().is_empty();
         let own =
             is_nameless.then(|| std::mem::replace(part.at("metadata"), whole.metadata().clone()));
         let Some((mut part, schema)) = self.versions.convert(part, whole.api_version()).await?
@@ -94,7 +94,7 @@ impl FieldManager<'_> {
         match own {
             Some(Value::Null) => drop(part.remove("metadata")),
             Some(metadata) => part.set("metadata", metadata),
-            None if self.is_custom() => {}
+            None if self.has_ad_hoc_schema() => {}
             None => drop(pintle_schema::normalize(schema, &mut part)),
         }
         Ok(Some(part))

@@ -1,5 +1,6 @@
 //! The server as its users meet it, through the `kube` crate.
 
+mod admission;
 mod bad_input;
 mod callouts;
 mod extensions;
@@ -8,6 +9,8 @@ mod housekeeping;
 mod identity;
 mod library;
 mod objects;
+mod protocols;
+mod releases;
 mod simulation;
 mod streams;
 mod subresources;

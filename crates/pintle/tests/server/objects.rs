@@ -207,7 +207,7 @@ async fn a_long_list_is_the_same_in_every_format() {
         pintle_schema::protobuf::decode_object(
             schema,
             &as_protobuf,
-            pintle_schema::protobuf::Source::Client
+            pintle_schema::protobuf::WrittenBy::Client
         )
         .unwrap()
             == as_json

@@ -108,6 +108,17 @@ pub async fn get(client: &Client, path: &str) -> Reply {
     call(client, "GET", path, Value::Null).await
 }
 
+/// For what no watch can show.
+pub async fn eventually(mut holds: impl AsyncFnMut() -> bool) {
+    let polling = async {
+        let mut ticks = tokio::time::interval(Duration::from_millis(20));
+        while !holds().await {
+            ticks.tick().await;
+        }
+    };
+    tokio::time::timeout(PATIENCE, polling).await.unwrap();
+}
+
 /// Watches one object, or its absence, until `holds`.
 pub async fn until<K>(api: &Api<K>, name: &str, holds: impl Fn(Option<&K>) -> bool)
 where

@@ -7,7 +7,7 @@ use pintle_release::{Features, Gate};
 use pintle_resource::{Resource, Write};
 use pintle_value::{FieldErrors, GroupResource, Status, Value, value};
 
-use crate::change::Change;
+use crate::change::Alteration;
 use crate::submission::Submission;
 
 impl Submission<'_> {
@@ -46,7 +46,10 @@ impl Submission<'_> {
             on_pod.check_precondition("ResourceVersion", stated, actual, name)?;
             assign(pod, &binding, &self.pipeline.features)
         };
-        on_pod.update(name, &Change::Step(&assign)).await.map(drop)
+        on_pod
+            .update(name, &Alteration::Step(&assign))
+            .await
+            .map(drop)
     }
 }
 

@@ -12,7 +12,7 @@ use pintle_value::selector::LabelSelector;
 use pintle_value::time::Time;
 use pintle_value::{FieldErrors, GroupResource, Status, Value, value};
 
-use crate::change::Change;
+use crate::change::Alteration;
 use crate::delete::check_preconditions;
 use crate::options::{WriteOptions, check_delete_options};
 use crate::submission::Submission;
@@ -106,7 +106,7 @@ async fn remove(submission: Submission<'_>, name: &str, mut options: Value) -> R
             check_preconditions(submission.resource(), pod, &options["preconditions"])
                 .map(|()| pod.at("status").set_condition(condition.clone()))
         };
-        let marked = submission.update(name, &Change::Step(&mark)).await?;
+        let marked = submission.update(name, &Alteration::Step(&mark)).await?;
         let marked = submission.served.read_item(&marked.item).await?;
         if let Some(version) = options.at("preconditions").get_mut("resourceVersion") {
             *version = marked.resource_version().into();

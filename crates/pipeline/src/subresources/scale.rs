@@ -7,7 +7,7 @@ use pintle_resource::Resource;
 use pintle_value::selector::LabelSelector;
 use pintle_value::{FieldErrors, Status, Value, value};
 
-use crate::change::Change;
+use crate::change::Alteration;
 use crate::submission::Submission;
 use crate::update::Projection;
 
@@ -25,7 +25,7 @@ impl Submission<'_> {
         &self,
         scale: &Scale<'_>,
         name: &str,
-        change: &Change<'_>,
+        change: &Alteration<'_>,
     ) -> Result<Value, Status> {
         let written = self.update_through(Some(scale), name, change).await?;
         self.served.read_item(&written.item).await

@@ -21,7 +21,7 @@ const KIND: &str = "APIGroupDiscoveryList";
 
 /// The documents that have been asked for since the listing last changed.
 #[derive(Default)]
-pub(super) struct Aggregated(Mutex<HashMap<(bool, &'static str), Document>>);
+pub(super) struct Aggregated(Mutex<HashMap<(bool, &'static str, &'static str), Document>>);
 
 #[derive(Clone)]
 struct Document {
@@ -37,24 +37,26 @@ impl Aggregated {
         call: &Call,
         listing: &Listing,
         is_core: bool,
-        version: &str,
+        versions: &[&'static str],
     ) -> Option<Response> {
+        let version_of = |range: &MediaRange<'_>| {
+            let is_asked = |version: &&str| range.conversion() == [GROUP, *version, KIND];
+            versions.iter().copied().find(is_asked)
+        };
         let is_known = |range: &&MediaRange<'_>| {
             range.media().is_some()
-                && [[GROUP, version, KIND], [""; 3]].contains(&range.conversion())
+                && (range.conversion() == [""; 3] || version_of(range).is_some())
         };
-        let range = *MediaRange::accepted(&call.head)
-            .iter()
-            .find(is_known)
-            .filter(|range| range.conversion()[0] == GROUP)?;
+        let range = *MediaRange::accepted(&call.head).iter().find(is_known)?;
+        let version = version_of(&range)?;
         let media = range.media()?;
 
         let mut documents = self.0.lock();
-        let document = match documents.get(&(is_core, media.content_type())) {
+        let document = match documents.get(&(is_core, version, media.content_type())) {
             Some(known) if known.generation == listing.generation => known.clone(),
             _ => build(listing, is_core, version, media)?,
         };
-        documents.insert((is_core, media.content_type()), document.clone());
+        documents.insert((is_core, version, media.content_type()), document.clone());
         drop(documents);
 
         let is_fresh = call.header(IF_NONE_MATCH) == document.tag;

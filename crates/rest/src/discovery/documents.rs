@@ -88,12 +88,13 @@ impl Documents {
     }
 
     fn groups(&self, call: &Call, listing: &Listing, is_core: bool) -> Result<Response, Status> {
-        let is_stable = self
-            .catalog
-            .features()
-            .has(Gate::AggregatedDiscoveryRemoveBetaType);
-        let version = if is_stable { "v2" } else { "v2beta1" };
-        match self.aggregated.serve(call, listing, is_core, version) {
+        let features = self.catalog.features();
+        let versions: &[&str] = match features.has(Gate::AggregatedDiscoveryRemoveBetaType) {
+            true => &["v2"],
+            false if features.meets("30..") => &["v2", "v2beta1"],
+            false => &["v2beta1"],
+        };
+        match self.aggregated.serve(call, listing, is_core, versions) {
             Some(response) => Ok(response),
             None if is_core => {
                 document::<meta_v1::APIVersions<'_>>(call, legacy::core_versions(self.advertised))

@@ -9,7 +9,7 @@ use http::header::{ACCEPT, CACHE_CONTROL, CONTENT_ENCODING, ETAG, IF_NONE_MATCH,
 use http::{HeaderName, HeaderValue};
 use pintle_directory::{Listing, Remote, Served, ServedVersion};
 use pintle_kinds::Catalog;
-use pintle_openapi::{Document, Format, Part, assemble};
+use pintle_openapi::{Document, DocumentFormat, Part, assemble};
 use pintle_tasks::{Tasks, offload, regardless};
 use pintle_value::{Status, Value, json, value};
 
@@ -23,9 +23,9 @@ const V2_PROTOBUF: &str = "application/com.github.proto-openapi.spec.v2.v1.0+pro
 #[derive(Default)]
 struct Built {
     /// By format and group-version: the hash, and the gzip.
-    documents: HashMap<(Format, String), (String, Bytes)>,
+    documents: HashMap<(DocumentFormat, String), (String, Bytes)>,
     /// What the last v2 document of each format was made of.
-    parts: HashMap<Format, Parts>,
+    parts: HashMap<DocumentFormat, Parts>,
 }
 
 struct Parts {
@@ -95,7 +95,7 @@ impl Contents {
     fn build(
         &self,
         catalog: &Catalog,
-        format: Format,
+        format: DocumentFormat,
         fetched: Vec<(String, Value)>,
         earlier: Option<Parts>,
     ) -> std::io::Result<(Bytes, Parts)> {
@@ -108,7 +108,8 @@ impl Contents {
         let own = self.0.iter().filter(|version| version.remote.is_none());
         let rows = own.flat_map(|version| version.resources.values());
         // A v3 document is small, and is all one part.
-        let is_apart = |served: &&Arc<Served>| served.definition.is_some() && format != Format::V3;
+        let is_apart =
+            |served: &&Arc<Served>| served.definition.is_some() && format != DocumentFormat::V3;
         let (base, mut kept) = match earlier {
             Some(Parts { base, custom }) => (base, custom),
             None => {
@@ -151,9 +152,9 @@ impl OpenApi {
     pub async fn v2(&self, call: &Call, listing: &Listing) -> Result<Response, Status> {
         let is_protobuf = prefers_protobuf(call, Some(V2_PROTOBUF))?;
         let format = if is_protobuf {
-            Format::V2Protobuf
+            DocumentFormat::V2Protobuf
         } else {
-            Format::V2
+            DocumentFormat::V2
         };
         let everything = Contents(listing.all().cloned().collect());
         self.serve(call, listing, (format, String::new()), everything)
@@ -195,7 +196,7 @@ impl OpenApi {
             ));
         }
         prefers_protobuf(call, None)?;
-        let key = (Format::V3, path.into());
+        let key = (DocumentFormat::V3, path.into());
         match call.info.query.text("hash") {
             "" => self.serve(call, listing, key, contents).await,
             hash if hash == contents.hash(&self.catalog) => {
@@ -218,11 +219,11 @@ impl OpenApi {
         &self,
         call: &Call,
         listing: &Listing,
-        key: (Format, String),
+        key: (DocumentFormat, String),
         contents: Contents,
     ) -> Result<Response, Status> {
         let hash = contents.hash(&self.catalog);
-        let content_type = if key.0 == Format::V2Protobuf {
+        let content_type = if key.0 == DocumentFormat::V2Protobuf {
             V2_PROTOBUF
         } else {
             JSON
@@ -251,7 +252,7 @@ impl OpenApi {
     async fn zipped(
         &self,
         listing: &Listing,
-        key: (Format, String),
+        key: (DocumentFormat, String),
         hash: String,
         contents: Contents,
     ) -> Result<Bytes, Status> {
@@ -278,11 +279,12 @@ impl OpenApi {
             let (zipped, parts) = contents
                 .build(&catalog, key.0, fetched, built.parts.remove(&key.0))
                 .map_err(Status::internal)?;
-            if key.0 != Format::V3 {
+            if key.0 != DocumentFormat::V3 {
                 built.parts.insert(key.0, parts);
             }
             let documents = &mut built.documents;
-            documents.retain(|(format, path), _| *format != Format::V3 || served.contains(path));
+            documents
+                .retain(|(format, path), _| *format != DocumentFormat::V3 || served.contains(path));
             documents.insert(key, (hash, zipped.clone()));
             Ok(zipped)
         });

@@ -1,7 +1,7 @@
 //! What a request asks of a resource.
 
 use http::header::{SEC_WEBSOCKET_KEY, SEC_WEBSOCKET_PROTOCOL, UPGRADE};
-use pintle_pipeline::{Change, WriteOptions, decode};
+use pintle_pipeline::{Alteration, WriteOptions, decode};
 use pintle_release::{Features, Gate};
 use pintle_request::Verb;
 use pintle_resource::{Media, Resource};
@@ -52,15 +52,15 @@ pub(crate) async fn action(
                     object.name()
                 )));
             }
-            Action::Update(Change::Replace(object), options)
+            Action::Update(Alteration::Replace(object), options)
         }
         Verb::Patch => {
             let patch_type = patch_type_of(call, parent.dialect.patch_types)?;
             let options = write_options(call, "PatchOptions", Some(patch_type))?;
             let body = call.body().await?;
             let is_costly = is_costly(&body, !matches!(body.first(), Some(b'{' | b'[')));
-            let change = offload_if(is_costly, || Change::patch(patch_type, &body)).await??;
-            if let Change::Patch(_, patch, _) = &change {
+            let change = offload_if(is_costly, || Alteration::patch(patch_type, &body)).await??;
+            if let Alteration::Patch(_, patch, _) = &change {
                 call.notes.received(patch);
             }
             Action::Update(change, options)

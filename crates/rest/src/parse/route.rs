@@ -1,7 +1,7 @@
 //! Which of the routes a resource has.
 
 use http::Method;
-use pintle_request::{RequestInfo, Shape, Verb};
+use pintle_request::{RequestInfo, RouteShape, Verb};
 use pintle_resource::{Resource, Routing};
 use pintle_value::Status;
 
@@ -20,14 +20,17 @@ pub(crate) fn resolve(
         resource.is_namespaced && (!info.is_under_namespace || info.namespace.is_empty());
     let has_path = match info.shape {
         _ if info.is_under_namespace && !resource.is_namespaced => false,
-        Shape::Unserved => false,
+        RouteShape::Unserved => false,
         _ if spans_namespaces => {
             !info.names_object
                 && resource.verbs.contains(&"list")
                 && (!by_verb || info.is_read_only())
         }
-        Shape::Below => is_proxy,
-        Shape::Collection | Shape::Object | Shape::Subresource | Shape::Watched => true,
+        RouteShape::Below => is_proxy,
+        RouteShape::Collection
+        | RouteShape::Object
+        | RouteShape::Subresource
+        | RouteShape::Watched => true,
     };
     if !has_path {
         return Err(no_such_resource());

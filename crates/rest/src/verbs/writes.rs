@@ -1,7 +1,7 @@
 //! The verbs that write: each hands its request to the pipeline, and renders what comes of it.
 
 use pintle_directory::{Item, Reuse};
-use pintle_pipeline::{Change, Pipeline, WriteOptions};
+use pintle_pipeline::{Alteration, Pipeline, WriteOptions};
 use pintle_value::{Status, Value};
 
 use super::list::select;
@@ -33,7 +33,7 @@ pub(crate) async fn create(
 
 pub(crate) async fn update(
     target: Target<'_>,
-    change: Change<'_>,
+    change: Alteration<'_>,
     options: WriteOptions,
     pipeline: &Pipeline,
 ) -> Result<Response, Status> {

@@ -12,7 +12,7 @@ use crate::{DecodeError, Field, Schema, Shape, Struct};
 
 /// Where bytes come from, which decides how much of them is checked.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Source {
+pub enum WrittenBy {
     /// A client: embedded JSON is checked, and quantities are made canonical.
     Client,
     /// The store, where a server has done that already.
@@ -20,7 +20,7 @@ pub enum Source {
 }
 
 /// Reads a message of this type. It has no `apiVersion` or `kind`: those are in the envelope.
-pub fn decode(schema: &Schema, message: &[u8], source: Source) -> Result<Value, DecodeError> {
+pub fn decode(schema: &Schema, message: &[u8], source: WrittenBy) -> Result<Value, DecodeError> {
     Decoder { source, depth: 0 }.value(schema, 0, message)
 }
 
@@ -42,14 +42,14 @@ pub fn decode_field(schema: &Schema, message: &[u8], path: &[&str]) -> Result<Va
         (schema, number, bytes) = (&field.schema, field.number, span);
     }
     Decoder {
-        source: Source::Store,
+        source: WrittenBy::Store,
         depth: 0,
     }
     .value(schema, number, bytes)
 }
 
 pub(super) struct Decoder {
-    pub source: Source,
+    pub source: WrittenBy,
     pub depth: usize,
 }
 
@@ -81,15 +81,15 @@ impl Decoder {
             }
             Shape::Quantity => match (Reader(bytes).first_fields()?, self.source) {
                 ([b""], _) => schema.zero(),
-                ([spelling], Source::Store) => text(spelling).into(),
-                ([spelling], Source::Client) => normalize::canonical_quantity(&text(spelling))?,
+                ([spelling], WrittenBy::Store) => text(spelling).into(),
+                ([spelling], WrittenBy::Client) => normalize::canonical_quantity(&text(spelling))?,
             },
             Shape::Raw(_) | Shape::Any => match (Reader(bytes).first_fields()?, self.source) {
                 ([b"" | b"null"], _) => Value::Null,
-                ([json], Source::Store) => {
+                ([json], WrittenBy::Store) => {
                     Value::Raw(std::str::from_utf8(json).map_err(DecodeError::new)?.into())
                 }
-                ([json], Source::Client) => {
+                ([json], WrittenBy::Client) => {
                     crate::json::parse(schema, json)
                         .map_err(DecodeError::new)?
                         .value
@@ -178,7 +178,8 @@ impl Decoder {
             }
         }
         let mut map = Map::from_sorted(entries);
-        if let (Some((api_version, kind)), Source::Store) = (declared.implied_type, self.source) {
+        if let (Some((api_version, kind)), WrittenBy::Store) = (declared.implied_type, self.source)
+        {
             map.insert("apiVersion", api_version);
             map.insert("kind", kind);
         }

@@ -3,7 +3,7 @@
 use pintle_value::Value;
 
 use super::wire::{Malformed, Reader, field_size, put_bytes, put_header, put_message};
-use super::{Source, decode, encode};
+use super::{WrittenBy, decode, encode};
 use crate::{DecodeError, Schema};
 
 /// The first bytes of every object in protobuf.
@@ -78,7 +78,11 @@ pub fn encode_object(schema: &Schema, object: &Value) -> Vec<u8> {
 }
 
 /// Reads an object in its envelope, with the `apiVersion` and `kind` found there.
-pub fn decode_object(schema: &Schema, bytes: &[u8], source: Source) -> Result<Value, DecodeError> {
+pub fn decode_object(
+    schema: &Schema,
+    bytes: &[u8],
+    source: WrittenBy,
+) -> Result<Value, DecodeError> {
     let envelope = Envelope::open(bytes)?;
     let mut object = decode(schema, envelope.message, source)?;
     object.set_or_remove("apiVersion", envelope.api_version);

@@ -11,7 +11,7 @@ mod scan;
 mod transcode;
 pub mod wire;
 
-pub use decode::{Source, decode, decode_field};
+pub use decode::{WrittenBy, decode, decode_field};
 pub use encode::encode;
 pub use envelope::{
     ENVELOPE_END, ENVELOPE_MESSAGE, Envelope, MAGIC, WithVersion, begin_envelope, decode_object,

@@ -4,7 +4,7 @@ use base64::Engine;
 use pintle_value::json;
 use pintle_value::time::Time;
 
-use super::decode::{Decoder, Source};
+use super::decode::{Decoder, WrittenBy};
 use super::repeats::Repeats;
 use super::scan::{self, Spans, with_room_for};
 use super::wire::{Reader, varint_value};
@@ -234,7 +234,7 @@ impl<'a> Transcoder<'a> {
             }
             _ => {
                 let mut decoder = Decoder {
-                    source: Source::Store,
+                    source: WrittenBy::Store,
                     depth: 0,
                 };
                 self.style

@@ -7,7 +7,7 @@ use pintle_api::{Type, meta_v1};
 use pintle_audit::{Auditor, Level, Stage, Trail};
 use pintle_rest::Call;
 use pintle_rest::reply::Response;
-use pintle_schema::protobuf::{self, Envelope, Source};
+use pintle_schema::protobuf::{self, Envelope, WrittenBy};
 use pintle_value::{Status, Value, json, yaml};
 
 /// A request that is being recorded. Its last event is written when this is dropped, so a client
@@ -111,7 +111,7 @@ fn object_in(response: &Response) -> Option<Value> {
             } else {
                 pintle_api::schema_of(api_version, kind)?
             };
-            protobuf::decode_object(schema, bytes, Source::Store).ok()
+            protobuf::decode_object(schema, bytes, WrittenBy::Store).ok()
         }
     }
 }

@@ -1,6 +1,8 @@
 //! One policy's expressions, and what they say about one request.
 
-use pintle_cel::{AccessCheck, AdmissionInputs, Decision, Env, Evaluation, Expect, RUNTIME_BUDGET};
+use pintle_cel::{
+    AccessAnswer, AccessCheck, AdmissionInputs, Env, Evaluation, Expect, RUNTIME_BUDGET,
+};
 use pintle_value::{Str, Value};
 
 use crate::conditions::{Conditions, Expression, Question};
@@ -34,7 +36,7 @@ pub(crate) struct Inputs<'a> {
 
 impl<'a> Inputs<'a> {
     /// An evaluation with all of them bound, and a budget of its own.
-    pub fn evaluation(&self, decisions: &'a [(AccessCheck, Decision)]) -> Evaluation<'a> {
+    pub fn evaluation(&self, decisions: &'a [(AccessCheck, AccessAnswer)]) -> Evaluation<'a> {
         self.subject
             .evaluation(RUNTIME_BUDGET)
             .with("params", self.params)
@@ -129,7 +131,7 @@ impl Policy {
     pub fn applies<'a>(
         &'a self,
         inputs: &Inputs<'a>,
-        decisions: &'a [(AccessCheck, Decision)],
+        decisions: &'a [(AccessCheck, AccessAnswer)],
     ) -> Result<Result<bool, String>, Question> {
         let evaluation = inputs
             .subject
@@ -145,7 +147,7 @@ impl Policy {
     pub fn evaluate<'a>(
         &'a self,
         inputs: &Inputs<'a>,
-        decisions: &'a [(AccessCheck, Decision)],
+        decisions: &'a [(AccessCheck, AccessAnswer)],
     ) -> Result<Verdict, Question> {
         let error = |problem| (!self.fails_open()).then(|| Failure::error(problem));
         let mut verdict = Verdict::default();

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use pintle_cel::{Identity, Program, Shape};
+use pintle_cel::{InputShape, ItemIdentity, Program};
 use pintle_value::{FieldErrors, Path, Value};
 
 use crate::structural::{Checks, Node, Place, Range, Rule};
@@ -136,7 +136,8 @@ impl Walk<'_> {
             );
         }
         if let Some(items) = &node.items {
-            let has_old_self = scope.has_old_self && matches!(items.identity, Identity::Keys(_));
+            let has_old_self =
+                scope.has_old_self && matches!(items.identity, ItemIdentity::Keys(_));
             self.node(
                 &items.node,
                 Scope {
@@ -180,7 +181,7 @@ impl Walk<'_> {
         }
     }
 
-    fn expressions(&mut self, rule: &Rule, shape: &Arc<Shape>, scope: Scope, at: Place<'_>) {
+    fn expressions(&mut self, rule: &Rule, shape: &Arc<InputShape>, scope: Scope, at: Place<'_>) {
         let occurrences = scope
             .occurrences
             .unwrap_or_else(|| shape.most_in_a_request());
@@ -213,7 +214,7 @@ impl Walk<'_> {
         &mut self,
         rule: &Rule,
         field: &str,
-        shape: &Arc<Shape>,
+        shape: &Arc<InputShape>,
         occurrences: u64,
         at: Place<'_>,
     ) -> Option<Program> {

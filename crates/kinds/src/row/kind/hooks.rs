@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use pintle_api::{Family, Slot, Type, View};
+use pintle_api::{Slot, Type, View, ViewFamily};
 use pintle_release::Features;
 use pintle_resource::checks::same_tree;
 use pintle_schema::Schema;
@@ -12,15 +12,15 @@ use super::Kind;
 use crate::row::{Circumstances, Inspect, Settings};
 
 type WarnWith<T> = for<'a> fn(
-    <T as Family>::View<'a>,
-    Option<<T as Family>::View<'a>>,
+    <T as ViewFamily>::View<'a>,
+    Option<<T as ViewFamily>::View<'a>>,
     Features,
     &mut Vec<String>,
 );
 
 type ValidateWith<T> = for<'a> fn(
-    <T as Family>::View<'a>,
-    Option<<T as Family>::View<'a>>,
+    <T as ViewFamily>::View<'a>,
+    Option<<T as ViewFamily>::View<'a>>,
     Features,
     &mut FieldErrors,
 );

@@ -8,9 +8,13 @@ use std::time::{Duration, Instant};
 use pintle_value::effort;
 use pintle_value::go_regex::{self, Regex};
 
-use super::{EvalError, failure};
-use crate::library::authorizer::{AccessCheck, Decision};
+use super::error::{EvalError, failure};
+use crate::scalars::access::{AccessAnswer, AccessCheck};
 
+/// What all the rules of one custom object, or of one policy binding, may cost together.
+pub const RUNTIME_BUDGET: u64 = 10_000_000;
+/// What all the match conditions of one webhook or policy may cost together.
+pub const MATCH_CONDITIONS_BUDGET: u64 = 2_500_000;
 const EXPRESSION_LIMIT: u64 = 1_000_000;
 /// Kubernetes' prices leave some work unpaid, such as comparing deep objects. The clock bounds that.
 const TIME_LIMIT: Duration = Duration::from_secs(5);
@@ -18,17 +22,17 @@ const STEPS_BETWEEN_CLOCK_READS: u64 = 2048;
 const PATTERN_COMPILATION: u64 = 500;
 const PATTERNS_KEPT: usize = 64;
 
-pub(crate) struct Context<'a> {
+pub(crate) struct Meter<'a> {
     budget: Cell<u64>,
     /// The cost of the present expression so far.
     spent: Cell<u64>,
     steps: Cell<u64>,
     started: OnceCell<Instant>,
     patterns: RefCell<HashMap<Box<str>, Rc<Regex>>>,
-    pub decisions: &'a [(AccessCheck, Decision)],
+    pub decisions: &'a [(AccessCheck, AccessAnswer)],
 }
 
-impl Context<'_> {
+impl Meter<'_> {
     pub fn new(budget: u64) -> Self {
         Self {
             budget: budget.into(),

@@ -6,28 +6,29 @@ use std::rc::Rc;
 
 use pintle_value::Value;
 
-use super::value::element_shape;
-use super::{Context, EvalError, Outcome, Val, failure};
-use crate::shape::{Identity, Kind, Shape, unescape};
+use super::{Outcome, Val, element_shape};
+use crate::runtime::error::{EvalError, failure};
+use crate::runtime::meter::Meter;
+use crate::shape::{InputShape, ItemIdentity, Kind, unescape};
 
 #[derive(Clone)]
 pub(crate) enum List<'a> {
-    Json(&'a [Value], &'a Shape),
+    Json(&'a [Value], &'a InputShape),
     Built(Rc<BuiltList<'a>>),
 }
 
 pub(crate) struct BuiltList<'a> {
     items: Vec<Val<'a>>,
-    identity: &'a Identity,
-    pub(super) depth: usize,
+    identity: &'a ItemIdentity,
+    pub depth: usize,
 }
 
 impl<'a> List<'a> {
     pub fn built(items: Vec<Val<'a>>) -> Self {
-        Self::with_identity(items, &Identity::Position)
+        Self::with_identity(items, &ItemIdentity::Position)
     }
 
-    fn with_identity(items: Vec<Val<'a>>, identity: &'a Identity) -> Self {
+    fn with_identity(items: Vec<Val<'a>>, identity: &'a ItemIdentity) -> Self {
         let depth = 1 + items.iter().map(Val::depth).max().unwrap_or(0);
         Self::Built(
             BuiltList {
@@ -39,16 +40,16 @@ impl<'a> List<'a> {
         )
     }
 
-    fn identity(&self) -> &'a Identity {
+    fn identity(&self) -> &'a ItemIdentity {
         match self {
             Self::Json(
                 _,
-                Shape {
+                InputShape {
                     kind: Kind::List(_, identity),
                     ..
                 },
             ) => identity,
-            Self::Json(..) => &Identity::Position,
+            Self::Json(..) => &ItemIdentity::Position,
             Self::Built(list) => list.identity,
         }
     }
@@ -77,7 +78,7 @@ impl<'a> List<'a> {
         self.iter().collect()
     }
 
-    pub fn contains(&self, wanted: &Val<'a>, context: &Context<'_>) -> Result<bool, EvalError> {
+    pub fn contains(&self, wanted: &Val<'a>, context: &Meter<'_>) -> Result<bool, EvalError> {
         for item in self.iter() {
             if wanted.equals(&item?, context)? {
                 return Ok(true);
@@ -87,11 +88,11 @@ impl<'a> List<'a> {
     }
 
     /// The left side decides whether order counts.
-    pub(super) fn equals(&self, other: &Self, context: &Context<'_>) -> Result<bool, EvalError> {
+    pub fn equals(&self, other: &Self, context: &Meter<'_>) -> Result<bool, EvalError> {
         if self.len() != other.len() {
             return Ok(false);
         }
-        let ordered = matches!(self.identity(), Identity::Position);
+        let ordered = matches!(self.identity(), ItemIdentity::Position);
         for (own, theirs) in self.iter().zip(other.iter()) {
             let theirs = theirs?;
             if !own?.equals(&theirs, context)? && (ordered || !self.contains(&theirs, context)?) {
@@ -102,14 +103,14 @@ impl<'a> List<'a> {
     }
 
     /// Appends to an ordinary list, unites with a set, and merges into a keyed list.
-    pub fn concat(&self, other: &Self, context: &Context<'_>) -> Result<Self, EvalError> {
+    pub fn concat(&self, other: &Self, context: &Meter<'_>) -> Result<Self, EvalError> {
         // Kubernetes charges 1, since it does not copy. Short lists stay at that price.
         context.charge((self.len() + other.len()) as u64 / 32)?;
         let (mut items, identity) = (self.to_vec()?, self.identity());
         for item in other.iter() {
             let item = item?;
             let mut place = None;
-            if !matches!(identity, Identity::Position) {
+            if !matches!(identity, ItemIdentity::Position) {
                 for (index, present) in items.iter().enumerate() {
                     if is_same_item(present, &item, identity, context)? {
                         place = Some(index);
@@ -129,10 +130,10 @@ impl<'a> List<'a> {
 fn is_same_item<'a>(
     a: &Val<'a>,
     b: &Val<'a>,
-    identity: &Identity,
-    context: &Context<'_>,
+    identity: &ItemIdentity,
+    context: &Meter<'_>,
 ) -> Result<bool, EvalError> {
-    let (Identity::Keys(keys), Val::Map(a), Val::Map(b)) = (identity, a, b) else {
+    let (ItemIdentity::Keys(keys), Val::Map(a), Val::Map(b)) = (identity, a, b) else {
         return a.equals(b, context);
     };
     for key in keys {
@@ -147,7 +148,7 @@ fn is_same_item<'a>(
 /// A map, or an object with declared fields.
 #[derive(Clone)]
 pub(crate) enum Map<'a> {
-    Json(&'a pintle_value::Map, &'a Shape),
+    Json(&'a pintle_value::Map, &'a InputShape),
     Built(Rc<BuiltMap<'a>>),
 }
 
@@ -155,8 +156,8 @@ pub(crate) struct BuiltMap<'a> {
     /// In the order of `key_order`.
     entries: Vec<(Val<'a>, Val<'a>)>,
     /// The type's name, if it was written as a record.
-    pub(super) record: Option<&'a str>,
-    pub(super) depth: usize,
+    pub record: Option<&'a str>,
+    pub depth: usize,
 }
 
 fn is_key(key: &Val<'_>) -> bool {
@@ -229,7 +230,7 @@ impl<'a> Map<'a> {
             self,
             Self::Json(
                 _,
-                Shape {
+                InputShape {
                     kind: Kind::Object(_),
                     ..
                 }
@@ -277,7 +278,7 @@ impl<'a> Map<'a> {
     }
 
     /// Both kinds of map keep their keys in the same order.
-    pub(super) fn equals(&self, other: &Self, context: &Context<'_>) -> Result<bool, EvalError> {
+    pub fn equals(&self, other: &Self, context: &Meter<'_>) -> Result<bool, EvalError> {
         if matches!((self, other), (Self::Json(a, _), Self::Json(b, _)) if a.is_same(b)) {
             return Ok(true);
         }
@@ -301,7 +302,7 @@ impl<'a> BuiltMap<'a> {
     }
 }
 
-fn read<'a>(key: &str, value: &'a Value, holder: &'a Shape) -> Outcome<'a> {
+fn read<'a>(key: &str, value: &'a Value, holder: &'a InputShape) -> Outcome<'a> {
     Val::from_json(
         value,
         holder

@@ -1,5 +1,8 @@
 //! Values at run time. Those that come from an input borrow it.
 
+mod collections;
+mod text;
+
 use std::cmp::Ordering;
 use std::net::IpAddr;
 use std::ops::Deref;
@@ -12,15 +15,20 @@ use pintle_value::go_regex::Regex;
 use pintle_value::ip::IpNet;
 use pintle_value::time::Time;
 
-use super::{Context, EvalError, List, Map, Outcome, failure};
+pub(crate) use collections::{List, Map};
+pub(crate) use text::{to_text, with_signed_exponent};
+
+use super::error::{EvalError, failure};
+use super::meter::Meter;
 use crate::formats;
-use crate::library::authorizer::{AccessCheck, Decision};
-use crate::library::named_formats::NamedFormat;
-use crate::library::quantity::Amount;
-use crate::library::semver::Semver;
-use crate::library::time::written_offset;
-use crate::library::url::Url;
-use crate::shape::{ANY, Kind, Shape};
+use crate::scalars::NamedFormat;
+use crate::scalars::access::{AccessAnswer, AccessCheck};
+use crate::scalars::amount::Amount;
+use crate::scalars::semver::Semver;
+use crate::scalars::url::Url;
+use crate::scalars::zones::written_offset;
+use crate::shape::{ANY, InputShape, Kind};
+use crate::syntax::Literal;
 
 #[derive(Clone)]
 pub(crate) enum Val<'a> {
@@ -49,7 +57,7 @@ pub(crate) enum Val<'a> {
     Format(&'static NamedFormat),
     /// A question for the authorizer, at any stage of being put together.
     Check(Rc<AccessCheck>),
-    Decision(&'a Decision),
+    Decision(&'a AccessAnswer),
 }
 
 #[derive(Clone)]
@@ -91,7 +99,7 @@ impl<'a> Val<'a> {
     }
 
     /// Reads JSON as its shape directs.
-    pub fn from_json(json: &'a Value, shape: &'a Shape) -> Outcome<'a> {
+    pub fn from_json(json: &'a Value, shape: &'a InputShape) -> Outcome<'a> {
         let malformed = |what| {
             failure(format_args!(
                 "invalid data, expected {what} but got {}",
@@ -125,7 +133,7 @@ impl<'a> Val<'a> {
                 written_offset(text),
             ),
             (Value::String(text), Kind::Plain("quantity")) => {
-                Self::Quantity(Amount::parse(text)?.into())
+                Self::Quantity(Amount::parse(text).map_err(failure)?.into())
             }
             (Value::Array(items), Kind::Any | Kind::List(..)) => {
                 Self::List(List::Json(items, shape))
@@ -159,12 +167,12 @@ impl<'a> Val<'a> {
         })
     }
 
-    pub fn to_json(&self, context: &Context<'_>) -> Result<Value, EvalError> {
+    pub fn to_json(&self, context: &Meter<'_>) -> Result<Value, EvalError> {
         self.json_within(context, false)
     }
 
     /// In a record, the types that an object has as strings become such.
-    fn json_within(&self, context: &Context<'_>, in_record: bool) -> Result<Value, EvalError> {
+    fn json_within(&self, context: &Meter<'_>, in_record: bool) -> Result<Value, EvalError> {
         let in_record =
             in_record || matches!(self, Self::Map(Map::Built(map)) if map.record.is_some());
         context.charge(1 + self.size() / 10)?;
@@ -180,7 +188,7 @@ impl<'a> Val<'a> {
             Self::Str(text) => Value::from(&**text),
             Self::Bytes(bytes) if in_record => BASE64_STANDARD.encode(bytes).into(),
             Self::Duration(_) | Self::Timestamp(..) if in_record => {
-                Value::from(&*crate::library::to_text(self).unwrap_or_default())
+                Value::from(&*to_text(self).unwrap_or_default())
             }
             Self::List(list) => list
                 .iter()
@@ -274,7 +282,7 @@ impl<'a> Val<'a> {
     }
 
     /// Values of unrelated types are unequal, not an error.
-    pub fn equals(&self, other: &Self, context: &Context<'_>) -> Result<bool, EvalError> {
+    pub fn equals(&self, other: &Self, context: &Meter<'_>) -> Result<bool, EvalError> {
         context.work(self.size() / 64)?;
         Ok(match (self, other) {
             (Self::Null, Self::Null) | (Self::Optional(None), Self::Optional(None)) => true,
@@ -296,6 +304,20 @@ impl<'a> Val<'a> {
 }
 
 /// The shape of what a JSON list or map holds.
-pub(super) fn element_shape(shape: &Shape) -> &Shape {
+fn element_shape(shape: &InputShape) -> &InputShape {
     shape.element().map_or(&ANY, AsRef::as_ref)
+}
+
+pub(crate) type Outcome<'a> = Result<Val<'a>, EvalError>;
+
+pub(crate) fn constant(literal: &Literal) -> Val<'_> {
+    match literal {
+        Literal::Null => Val::Null,
+        Literal::Bool(flag) => Val::Bool(*flag),
+        Literal::Int(number) => Val::Int(*number),
+        Literal::Uint(number) => Val::Uint(*number),
+        Literal::Double(number) => Val::Double(*number),
+        Literal::String(text) => Val::borrowed(text),
+        Literal::Bytes(bytes) => Val::Bytes(bytes.as_slice().into()),
+    }
 }
