@@ -91,7 +91,7 @@ impl From<Malformed> for DecodeError {
 
 /// One field as it is on the wire.
 #[derive(Clone, Copy, Debug)]
-pub struct Record<'a> {
+pub struct WireField<'a> {
     /// The field's number.
     pub number: u32,
     /// Whether it is a string, bytes or a message.
@@ -149,7 +149,7 @@ impl<'a> Reader<'a> {
 
     /// The next field, or `None` at the end.
     #[inline(always)]
-    pub fn record(&mut self) -> Result<Option<Record<'a>>, Malformed> {
+    pub fn record(&mut self) -> Result<Option<WireField<'a>>, Malformed> {
         if self.0.is_empty() {
             return Ok(None);
         }
@@ -167,7 +167,7 @@ impl<'a> Reader<'a> {
             .ok()
             .filter(|number| *number > 0)
             .ok_or(Malformed)?;
-        Ok(Some(Record {
+        Ok(Some(WireField {
             number,
             is_delimited: tag & 7 == DELIMITED,
             bytes,
@@ -176,7 +176,7 @@ impl<'a> Reader<'a> {
 
     /// The next field with this number.
     #[inline]
-    pub fn find(&mut self, number: u32) -> Result<Option<Record<'a>>, Malformed> {
+    pub fn find(&mut self, number: u32) -> Result<Option<WireField<'a>>, Malformed> {
         while let Some(record) = self.record()? {
             if record.number == number {
                 return Ok(Some(record));
