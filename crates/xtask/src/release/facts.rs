@@ -173,7 +173,8 @@ impl File<'_> {
 }
 
 fn update_required(words: &mut Vec<String>, is_required: bool, minor: u8) {
-    match words.iter().position(|word| word.starts_with("required")) {
+    // The flags follow the number, the name and the type, and a name may start like this one.
+    match (3..words.len()).find(|position| words[*position].starts_with("required")) {
         None if is_required => words.insert(
             3 + usize::from(words.get(3).is_some_and(|word| word == "omitempty")),
             format!("required@{minor}.."),
