@@ -9,8 +9,10 @@ use crate::arguments::Arguments;
 use crate::settings::Settings;
 
 /// The defaults that kubelets and extension servers need, and a test's server does not.
-const FOR_MACHINES: [&str; 4] = [
+const FOR_MACHINES: [&str; 5] = [
     "--enable-bootstrap-token-auth",
+    // A joining machine's host name need not resolve here.
+    "--kubelet-preferred-address-types=InternalIP,ExternalIP,Hostname",
     "--requestheader-username-headers=X-Remote-User",
     "--requestheader-group-headers=X-Remote-Group",
     "--requestheader-extra-headers-prefix=X-Remote-Extra-",

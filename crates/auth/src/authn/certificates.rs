@@ -1,10 +1,11 @@
 //! Client certificates, checked after the handshake.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use pintle_crypto::x509::{Certificate, Usage};
-use pintle_net::{ConfigError, Reloaded, Roots};
+use pintle_net::{ConfigError, Fingerprint, Reloaded, Roots, Verdicts};
 use pintle_release::{Features, Gate};
 use pintle_request::User;
 use pintle_value::time::Time;
@@ -23,8 +24,15 @@ const RECHECK_SECONDS: i64 = 10;
 pub struct ClientChain {
     chain: Vec<Certificate>,
     is_unreadable: bool,
-    /// With the second until which it holds.
-    judged: Mutex<Option<(i64, Certified)>>,
+    judged: Mutex<Option<Arc<Judgement>>>,
+}
+
+struct Judgement {
+    certified: Certified,
+    /// The second from which it no longer holds.
+    until: i64,
+    /// The authorities as they were.
+    roots: Vec<Arc<Roots>>,
 }
 
 impl ClientChain {
@@ -62,6 +70,8 @@ pub(super) struct Authorities {
     clients: Vec<Reloaded<Roots>>,
     proxies: Option<Reloaded<Roots>>,
     features: Features,
+    /// Chains that were accepted, for their clients' next connections. Each proves its key again.
+    accepted: Verdicts<Arc<Judgement>>,
 }
 
 impl Authorities {
@@ -103,6 +113,7 @@ impl Authorities {
                 .collect(),
             proxies: proxies.or(own.proxy_authority.clone().map(Reloaded::fixed)),
             features,
+            accepted: Verdicts::default(),
         })
     }
 
@@ -133,8 +144,18 @@ impl Authorities {
             };
         };
         let (now, mut judged) = (Time::now().unix(), peer.judged.lock());
-        if let Some((_, certified)) = judged.as_ref().filter(|(until, _)| now < *until) {
-            return certified.clone();
+        let holds = |judgement: &Arc<Judgement>| now < judgement.until;
+        if let Some(judgement) = judged.as_ref().filter(|judgement| holds(judgement)) {
+            return judgement.certified.clone();
+        }
+        let roots = Vec::from_iter(self.clients.iter().chain(&self.proxies).map(Reloaded::get));
+        let is_current = |judgement: &Arc<Judgement>| {
+            let then = judgement.roots.iter().map(Arc::as_ptr);
+            holds(judgement) && then.eq(roots.iter().map(Arc::as_ptr))
+        };
+        let key = Fingerprint::of(peer.chain.iter().map(Certificate::der));
+        if let Some(judgement) = self.accepted.get(key).filter(is_current) {
+            return judged.insert(judgement).certified.clone();
         }
         let verify = |roots: &Reloaded<Roots>| roots.get().verify(&peer.chain, Usage::Client);
         let as_client = self.clients.iter().map(verify).reduce(Result::or);
@@ -155,10 +176,15 @@ impl Authorities {
             .iter()
             .map(|link| link.not_after)
             .filter(|end| *end >= now);
-        *judged = Some((
-            expiries.fold(now + RECHECK_SECONDS, i64::min),
-            certified.clone(),
-        ));
+        let judgement = judged.insert(Arc::new(Judgement {
+            certified: certified.clone(),
+            until: expiries.fold(now + RECHECK_SECONDS, i64::min),
+            roots,
+        }));
+        if certified.user.is_some() || is_proxy {
+            let memory = Duration::from_secs(RECHECK_SECONDS.unsigned_abs());
+            self.accepted.put(key, judgement.clone(), memory);
+        }
         certified
     }
 

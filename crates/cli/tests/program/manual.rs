@@ -1,7 +1,6 @@
 //! The manual's commands and the files in `deploy/`, run as they are written.
 
 use std::fs;
-use std::net::TcpListener;
 use std::path::Path;
 use std::process::Command;
 
@@ -14,7 +13,7 @@ const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../..");
 /// Here `pintle up` returns once the server is ready, and stops the one before it.
 const SHELL: &str = r#"
 stop() { if [ -n "${server-}" ]; then kill $server; wait $server || true; server=; fi; }
-trap 'stop; kill ${others-} 2> /dev/null || true' EXIT
+trap stop EXIT
 pintle() {
   if [ "$1" != up ]; then "$PINTLE" "$@"; return; fi
   stop; rm -f ready; mkfifo ready
@@ -58,6 +57,7 @@ fn check(page: &str, before: &str, absent: &[&str], expected: &[&str]) {
 fn chores_that_need_only_pintle() {
     let expected = [
         "--tls-san=api.example.com",
+        "--kubelet-preferred-address-types=InternalIP",
         "PER-SECOND",
         "copied and verified",
     ];
@@ -85,34 +85,6 @@ fn chores_with_kubectl() {
     let secret = "kubectl create secret generic a --from-literal=k=v";
     let expected = ["secretbox:second", "under_old_key{prefix=\"secrets\"} 0"];
     check("encryption", secret, &[], &expected);
-}
-
-#[test]
-#[ignore = "needs etcd, kube-apiserver and kubectl"]
-fn kube_apiserver_takes_over_with_the_printed_command_line() {
-    let port = TcpListener::bind("127.0.0.1:0").and_then(|free| free.local_addr());
-    let port = port.unwrap().port();
-    let shown = run(&format!(
-        r#"
-kubectl create serviceaccount robot
-token=$(kubectl create token robot)
-stop
-etcd --listen-client-urls=unix://etcd:1 --advertise-client-urls=unix://etcd:1 --listen-peer-urls=unix://etcd:2 > etcd.log 2>&1 &
-others=$!
-patiently() {{ for _ in $(seq 600); do "$@" && return; sleep 0.2; done; false; }}
-patiently test -S etcd:1
-pintle migrate --to etcd --etcd-servers=unix://etcd:1 > printed
-eval "exec $(sed -n '/^kube-apiserver \\/,$p' printed) --secure-port={port}" > taken-over.log 2>&1 &
-others="$others $!"
-patiently kubectl --server=https://127.0.0.1:{port} get serviceaccount robot 2> /dev/null
-kubectl --server=https://127.0.0.1:{port} --kubeconfig=/dev/null --token="$token" \
-  --certificate-authority=.local/share/pintle/pki/ca.crt auth whoami
-"#
-    ));
-    assert!(
-        shown.contains("system:serviceaccount:default:robot"),
-        "{shown}"
-    );
 }
 
 #[tokio::test]

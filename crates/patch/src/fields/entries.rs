@@ -44,9 +44,7 @@ impl Entry {
             return None;
         }
         let spelling = entry.get("fieldsV1").filter(|fields| !fields.is_null());
-        let mut fields = spelling.map_or(Some(FieldSet::default()), |fields| {
-            FieldSet::read(&fields.expanded())
-        })?;
+        let mut fields = spelling.map_or(Some(FieldSet::default()), FieldSet::read)?;
         fields.is_member = false;
         let identity = Entry::new(
             entry["manager"].text(),

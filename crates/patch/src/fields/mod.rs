@@ -11,6 +11,7 @@ mod overlay;
 mod prune;
 mod scale;
 mod set;
+mod text;
 
 pub use entries::{has_valid_managers, keep_times_if_unchanged};
 pub use manager::{Converted, FieldManager, OneVersion, Versions};

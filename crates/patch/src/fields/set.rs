@@ -3,7 +3,8 @@
 use std::cmp::Ordering;
 use std::fmt::Write;
 
-use pintle_value::{Str, Value, json};
+use super::text::{is_one_plain_key, skip_value, take_string, unquoted};
+use pintle_value::{Str, Value, format_str, json};
 
 /// A trie of paths. A step is spelt as in `FieldsV1`: `f:name`, `k:{"name":"a"}`, `v:"a"` or `i:0`.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -174,33 +175,56 @@ impl FieldSet {
 
     /// Reads `FieldsV1`; `None` if it is malformed.
     pub fn read(fields: &Value) -> Option<FieldSet> {
+        let whole = |mut text: &str| FieldSet::take(&mut text, 2 * json::MAX_DEPTH);
+        match fields {
+            Value::Raw(text) if let Some(set) = whole(text) => Some(set),
+            // What another server stored need not be compact.
+            _ => whole(&fields.expanded().to_string()),
+        }
+    }
+
+    /// Reads the object that `text`, which is compact JSON, starts with. Every update does this for
+    /// each manager, so no tree is made on the way.
+    fn take(text: &mut &str, levels: usize) -> Option<FieldSet> {
         let mut set = FieldSet::default();
-        for (key, inner) in fields.as_object()?.iter() {
+        *text = text.strip_prefix('{')?;
+        while !text.starts_with('}') {
+            let quoted = take_string(text)?;
+            *text = text.strip_prefix(':')?;
+            let key = unquoted(quoted)?;
             let step = match key.split_at_checked(2) {
+                Some(("f:" | "i:", _)) => Some(key),
+                Some(("k:", keys)) if is_one_plain_key(keys) => Some(key),
+                // Another writer may spell the same JSON differently.
+                Some((prefix @ ("k:" | "v:"), text)) => Some(format_str!(
+                    "{prefix}{}",
+                    json::parse(text.as_bytes()).ok()?
+                )),
+                Some((prefix, _)) if prefix.ends_with(':') => None,
                 _ if key == "." => {
                     set.is_member = true;
-                    continue;
+                    None
                 }
-                // Another writer may spell the same JSON differently.
-                Some((prefix @ ("k:" | "v:"), text)) => {
-                    pintle_value::format_str!("{prefix}{}", json::parse(text.as_bytes()).ok()?)
-                }
-                Some(("f:" | "i:", _)) => key.into(),
-                Some((prefix, _)) if prefix.ends_with(':') => continue,
                 _ => return None,
             };
-            let child = FieldSet::read(inner)?;
-            set.children.push((
-                step,
-                if child.is_empty() {
-                    FieldSet::leaf()
-                } else {
-                    child
-                },
-            ));
+            match step {
+                Some(step) => {
+                    let mut child = FieldSet::take(text, levels.checked_sub(1)?)?;
+                    child.is_member |= !child.has_children();
+                    set.children.push((step, child));
+                }
+                None => skip_value(text)?,
+            }
+            *text = text.strip_prefix(',').unwrap_or(text);
         }
-        set.sort();
-        set.children.dedup_by(|later, earlier| later.0 == earlier.0);
+        *text = &text[1..];
+        let is_before = |left: &(Str, _), right: &(Str, _)| order(&left.0, &right.0).is_lt();
+        if !set.children.is_sorted_by(is_before) {
+            // Of a step's repeats the last stands.
+            set.children.reverse();
+            set.sort();
+            set.children.dedup_by(|later, earlier| later.0 == earlier.0);
+        }
         Some(set)
     }
 
@@ -260,5 +284,45 @@ pub(crate) fn spell(step: &str) -> String {
             format!("[{}]", text.trim_start_matches(','))
         }
         (_, position) => format!("[{position}]"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn any_spelling_is_read_and_written_in_the_usual_one() {
+        for (text, expected) in [
+            (
+                r#"{"f:b":{},"f:a":{".":{},"i:1":{}}}"#,
+                Some(r#"{"f:a":{".":{},"i:1":{}},"f:b":{}}"#),
+            ),
+            (r#"{"f:a":{"f:b":{}},"f:a":{}}"#, Some(r#"{"f:a":{}}"#)),
+            (r#"{"f:\u00e9\\\"":{}}"#, Some(r#"{"f:é\\\"":{}}"#)),
+            (
+                r#"{"k:{\"b\":1, \"a\":\"x\"}":{}}"#,
+                Some(r#"{"k:{\"a\":\"x\",\"b\":1}":{}}"#),
+            ),
+            (
+                r#"{"k:{\"b\":\"y\",\"a\":\"x\"}":{}}"#,
+                Some(r#"{"k:{\"a\":\"x\",\"b\":\"y\"}":{}}"#),
+            ),
+            (
+                r#"{"z:new":[{"}":"é"},1],"v:\"a\"":{}}"#,
+                Some(r#"{"v:\"a\"":{}}"#),
+            ),
+            (r#"{"f:a": { }}"#, Some(r#"{"f:a":{}}"#)),
+            (r#"{"f:a":null}"#, None),
+            (r#"{"k:{":{}}"#, None),
+            (r#"{"a":{}}"#, None),
+            ("[]", None),
+        ] {
+            let tree = json::parse(text.as_bytes()).unwrap();
+            for fields in [Value::Raw(text.into()), tree] {
+                let written = FieldSet::read(&fields).map(|set| set.to_value().to_string());
+                assert_eq!(written.as_deref(), expected, "{text}");
+            }
+        }
     }
 }
