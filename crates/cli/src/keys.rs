@@ -7,7 +7,7 @@ use pintle_crypto::pem;
 use pintle_local::ClusterKeys;
 use pintle_local::pki::{self, Authority, Pair};
 use pintle_server::Options;
-use pintle_store::transfer::Source;
+use pintle_store::transfer::RecordSource;
 
 use crate::Outcome;
 use crate::files::{read_if_present, write_private};
@@ -181,7 +181,7 @@ pub(crate) fn public_halves(signing_key: &str) -> Outcome<Vec<String>> {
 async fn has_published_authority(options: &Options) -> Outcome<bool> {
     let mut storage = options.storage.clone();
     storage.etcd_servers_overrides.clear();
-    let mut source = Source::store(&storage).await?;
+    let mut source = RecordSource::store(&storage).await?;
     while let batch @ [_, ..] = &source.next_batch().await?[..] {
         if batch.iter().any(|record| record.key == PUBLISHED_AUTHORITY) {
             return Ok(true);

@@ -2,7 +2,7 @@
 
 use pintle_flags::{flag_groups, flags};
 use pintle_schema::protobuf::{self, Envelope, MAGIC};
-use pintle_store::transfer::{self, Decrypter, Source};
+use pintle_store::transfer::{self, Decrypter, RecordSource};
 use pintle_store::{StorageOptions, key_name};
 use pintle_value::{Value, json, yaml};
 
@@ -28,7 +28,7 @@ pub(crate) async fn run(words: &[String]) -> Outcome {
     let file = target.typed.get("from").filter(|file| !file.is_empty());
     let source = async || match file {
         Some(file) => target.file(file),
-        None => Ok(Source::store(&target.storage).await?),
+        None => Ok(RecordSource::store(&target.storage).await?),
     };
     let operands: Vec<_> = target.operands.iter().map(String::as_str).collect();
     match (&operands[..], &target.storage.data_dir) {
@@ -68,7 +68,7 @@ fn require_matched(unmatched: &[&str]) -> Outcome {
     }
 }
 
-async fn list(mut source: Source, prefixes: &[&str]) -> Outcome {
+async fn list(mut source: RecordSource, prefixes: &[&str]) -> Outcome {
     while let batch @ [_, ..] = &source.next_batch().await?[..] {
         let chosen = batch.iter().filter(|record| {
             prefixes.is_empty() || prefixes.iter().any(|prefix| record.key.starts_with(prefix))
@@ -87,7 +87,7 @@ async fn list(mut source: Source, prefixes: &[&str]) -> Outcome {
     Ok(())
 }
 
-async fn get(mut source: Source, patterns: &[&str], decrypter: &Decrypter) -> Outcome {
+async fn get(mut source: RecordSource, patterns: &[&str], decrypter: &Decrypter) -> Outcome {
     let mut unmatched = patterns.to_vec();
     while let batch @ [_, ..] = &source.next_batch().await?[..] {
         for record in batch

@@ -7,7 +7,7 @@ use std::time::Duration;
 use pintle_flags::flags;
 use pintle_metrics::Metrics;
 use pintle_store::StorageOptions;
-use pintle_store::transfer::{self, Source};
+use pintle_store::transfer::{self, RecordSource};
 use pintle_value::time::Time;
 use tokio::runtime::Handle;
 use tokio::sync::oneshot;
@@ -142,7 +142,7 @@ impl Schedule {
         for (_, unfinished) in self.files(".backup.partial") {
             let _ = fs::remove_file(unfinished);
         }
-        let mut source = Source::store(&self.storage).await?;
+        let mut source = RecordSource::store(&self.storage).await?;
         source.origin.attachments = self
             .folder
             .as_ref()

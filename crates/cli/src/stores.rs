@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use pintle_flags::Flags;
 use pintle_store::StorageOptions;
-use pintle_store::transfer::{Phase, Source};
+use pintle_store::transfer::{Phase, RecordSource};
 
 use crate::Outcome;
 use crate::arguments::Arguments;
@@ -68,13 +68,13 @@ impl Target {
     }
 
     /// A backup or a snapshot of etcd. `-` is standard input.
-    pub fn file(&self, name: &str) -> Outcome<Source> {
+    pub fn file(&self, name: &str) -> Outcome<RecordSource> {
         if name != "-" {
-            Ok(Source::file(Path::new(name), &self.storage)?)
+            Ok(RecordSource::file(Path::new(name), &self.storage)?)
         } else if stdin().is_terminal() {
             Err("- stands for standard input, which is a terminal".into())
         } else {
-            Ok(Source::stream(
+            Ok(RecordSource::stream(
                 Box::new(stdin()),
                 Path::new("standard input"),
             )?)

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use pintle_flags::{flag_groups, flags};
 use pintle_store::StorageOptions;
-use pintle_store::transfer::{self, Attachment, Origin, Source};
+use pintle_store::transfer::{self, Attachment, Provenance, RecordSource};
 use pintle_value::time::Time;
 
 use crate::files::write_private;
@@ -44,7 +44,7 @@ pub(crate) async fn backup(words: &[String]) -> Outcome {
     if file == "-" && stdout().is_terminal() {
         return Err("- stands for standard output, which is a terminal".into());
     }
-    let mut source = Source::store(&target.storage).await?;
+    let mut source = RecordSource::store(&target.storage).await?;
     source.origin.attachments = target
         .folder
         .as_ref()
@@ -114,7 +114,7 @@ pub(crate) async fn verify(words: &[String]) -> Outcome {
     print(&format!("{about}Objects:  {count}, all sound\n"))
 }
 
-fn describe(origin: &Origin) -> String {
+fn describe(origin: &Provenance) -> String {
     let mut text = format!(
         "From:     {}, at revision {}\n",
         origin.store.escape_debug(),

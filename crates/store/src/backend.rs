@@ -9,7 +9,7 @@ use std::time::Duration;
 use futures_util::future::BoxFuture;
 use pintle_metrics::Metrics;
 
-use crate::{Error, Proposal, Record, Revision, Verdict};
+use crate::{Error, Proposal, Record, Revision, WriteResult};
 
 pub(crate) trait Backend: Send + Sync {
     /// Whether other servers write here too. Such a backend also expires objects itself.
@@ -19,7 +19,7 @@ pub(crate) trait Backend: Send + Sync {
 
     /// Commits each write whose condition holds. When the future ends, the index shows them, and
     /// shows what made the others fail. Dropping it may or may not stop them.
-    fn commit(&self, proposals: Vec<Proposal>) -> BoxFuture<'_, Vec<Verdict>>;
+    fn commit(&self, proposals: Vec<Proposal>) -> BoxFuture<'_, Vec<WriteResult>>;
 
     /// Ends once the index shows every write that was acknowledged, to anyone, before the call.
     fn sync(&self) -> BoxFuture<'_, Result<(), Error>> {

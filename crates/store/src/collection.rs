@@ -13,7 +13,7 @@ use crate::rewind::Rewinder;
 use crate::shelf::Shelf;
 use crate::{
     Change, Error, KeyMark, Layout, Object, Proposal, Revision, Selectable, Selection, Snapshot,
-    Verdict, Watch, lookup_upkeep,
+    Watch, WriteResult, lookup_upkeep,
 };
 
 /// How long a read waits for a revision that the store has not reached.
@@ -257,7 +257,7 @@ impl Collection {
     /// Commits one of this collection's writes. It is durable and visible when this returns; after
     /// a conflict, reads show the write that won. Dropping the future leaves the outcome unknown,
     /// and the store sound.
-    pub async fn commit(&self, proposal: Proposal) -> Verdict {
+    pub async fn commit(&self, proposal: Proposal) -> WriteResult {
         self.backend
             .commit(vec![proposal])
             .await

@@ -37,14 +37,14 @@ mod watch;
 mod watchers;
 
 pub use collection::{Census, Collection, CollectionSpec};
-pub use encryption::{ENCRYPTED, key_name};
+pub use encryption::key_name;
 pub use error::{Error, OpenError};
 pub use event::{Event, EventKind};
 pub use notes::Note;
 pub use object::{Change, KeyMark, Object, key};
 pub use options::StorageOptions;
-pub use proposal::{Proposal, Verdict};
-pub use record::{Record, Revision};
+pub use proposal::{Proposal, WriteResult};
+pub use record::{ENCRYPTED, Record, Revision};
 pub use selectable::Selectable;
 pub use selection::{ComputedField, FieldSet, Indexer, Layout, Predicate, Selection};
 pub use snapshot::Snapshot;

@@ -11,7 +11,7 @@ use pintle_net::{
 };
 
 use crate::OpenError;
-use crate::embedded::Directory;
+use crate::embedded::DataDir;
 use crate::encryption::{Encryption, Keyring};
 use crate::error::refuse;
 use crate::etcd::{Cluster, EtcdSettings};
@@ -57,7 +57,7 @@ flags! {
 /// The one backend that the flags name.
 pub(crate) enum Place {
     Memory,
-    Directory(Directory),
+    Directory(DataDir),
     Etcd(Arc<Cluster>),
 }
 
@@ -77,7 +77,7 @@ impl StorageOptions {
             return refuse("--etcd-servers-overrides needs --etcd-servers");
         }
         match (&self.data_dir, self.in_memory, &self.etcd_servers[..]) {
-            (Some(directory), false, []) => Ok(Place::Directory(Directory(directory.clone()))),
+            (Some(directory), false, []) => Ok(Place::Directory(DataDir(directory.clone()))),
             (None, true, []) => Ok(Place::Memory),
             (None, false, []) => {
                 refuse("say where to keep objects: --data-dir, --in-memory or --etcd-servers")

@@ -8,7 +8,7 @@ use crate::shelf::Shelf;
 use crate::{Error, Object, Revision, Selectable};
 
 /// The result of one write: the object as stored, or as its deletion shows it.
-pub type Verdict = Result<Arc<Object>, Error>;
+pub type WriteResult = Result<Arc<Object>, Error>;
 
 /// A conditional write, made by a [`Collection`](crate::Collection) and committed by it or by
 /// [`Store::commit_all`](crate::Store::commit_all).

@@ -8,6 +8,8 @@ use bytes::Bytes;
 /// The position of a write in a backend's order of writes. Clients see it as a resourceVersion.
 pub type Revision = u64;
 
+/// What every encrypted value starts with.
+pub const ENCRYPTED: &[u8] = b"k8s:enc:";
 /// What the keys of Secrets start with. The database's schema spells it too.
 pub(crate) const SECRETS: &str = "secrets/";
 

@@ -23,7 +23,7 @@ use crate::rewind::Rewinder;
 use crate::unclaimed::{Kept, Unclaimed};
 use crate::{
     Collection, CollectionSpec, ENCRYPTED, Error, Layout, Note, Object, OpenError, Proposal,
-    Record, Revision, StorageOptions, Verdict, metrics,
+    Record, Revision, StorageOptions, WriteResult, metrics,
 };
 
 const CHECK_TIMEOUT: Duration = Duration::from_secs(2);
@@ -322,7 +322,7 @@ impl Store {
             };
             match notes.commit(proposal).await {
                 Err(Error::Exists | Error::NotFound | Error::Conflict) => {}
-                verdict => return verdict.map(drop),
+                result => return result.map(drop),
             }
         }
     }
@@ -348,16 +348,16 @@ impl Store {
     }
 
     /// Commits writes of any collections, each on its own condition, with a single sync on the
-    /// embedded store. The verdicts are in the order of the writes.
-    pub async fn commit_all(&self, proposals: Vec<Proposal>) -> Vec<Verdict> {
-        let mut verdicts = Vec::with_capacity(proposals.len());
+    /// embedded store. The results are in the order of the writes.
+    pub async fn commit_all(&self, proposals: Vec<Proposal>) -> Vec<WriteResult> {
+        let mut results = Vec::with_capacity(proposals.len());
         let mut proposals = proposals.into_iter().peekable();
         while let Some(number) = proposals.peek().map(|proposal| proposal.backend) {
             let run = std::iter::from_fn(|| proposals.next_if(|next| next.backend == number));
             let run = run.collect();
-            verdicts.extend(self.0.backends[number].backend.commit(run).await);
+            results.extend(self.0.backends[number].backend.commit(run).await);
         }
-        verdicts
+        results
     }
 
     /// Whether every backend can be expected to serve, within `--etcd-healthcheck-timeout`.

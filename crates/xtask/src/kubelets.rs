@@ -6,7 +6,7 @@ use std::time::Duration;
 use http_body_util::BodyExt;
 use pintle_value::Value;
 use tokio::runtime::{Builder, Runtime};
-use tokio::sync::{Mutex, mpsc};
+use tokio::sync::{Mutex, Semaphore, mpsc};
 use tokio::time::{Instant, interval_at};
 
 use crate::Outcome;
@@ -15,6 +15,9 @@ use crate::load::Latencies;
 use crate::server::Server;
 
 pub(crate) const LEASE_INTERVAL: Duration = Duration::from_secs(10);
+
+/// How many connect at once. On a busy machine, more would outlast the time for a handshake.
+static CONNECTING: Semaphore = Semaphore::const_new(16);
 
 /// They stop when this is dropped.
 pub(crate) struct Kubelets {
@@ -96,7 +99,9 @@ impl Kubelet {
         let mut ticks = interval_at(start, LEASE_INTERVAL);
         ticks.tick().await;
         let path = pods_of(self.node) + "&watch=1";
+        let turn = CONNECTING.acquire().await?;
         let mut events = self.api.open("GET", &path, PROTOBUF, &Value::Null).await?;
+        drop(turn);
         self.reports
             .send(Ok(()))
             .await

@@ -203,18 +203,20 @@ pub fn keep_times_if_unchanged(old: &Value, new: &mut Value) {
             .filter(|(name, _)| *name != key)
             .eq(right.fields().iter().filter(|(name, _)| *name != key))
     }
+    fn by_manager(object: &Value) -> Vec<&Value> {
+        let mut entries = Vec::from_iter(object.metadata()["managedFields"].items());
+        entries.sort_by_cached_key(|&entry| {
+            ["manager", "operation", "apiVersion", "subresource"].map(|key| entry[key].text())
+        });
+        entries
+    }
     if !same_but("metadata", old, new) || !same_but("managedFields", old.metadata(), new.metadata())
     {
         return;
     }
-    let (before, after) = (
-        old.metadata()["managedFields"].items(),
-        new.metadata()["managedFields"].items(),
-    );
+    let (before, after) = (by_manager(old), by_manager(new));
     if before.len() == after.len()
-        && before
-            .iter()
-            .all(|entry| after.iter().any(|other| same_but("time", entry, other)))
+        && std::iter::zip(before, after).all(|(entry, other)| same_but("time", entry, other))
     {
         new.metadata_mut()
             .copy_field("managedFields", old.metadata());

@@ -120,6 +120,8 @@ impl FieldSet {
         for entry in &other.children {
             match self.position(&entry.0) {
                 Ok(at) => self.children[at].1.add(&entry.1),
+                // Each of many managers may add one field, which is not worth a sort.
+                Err(at) if other.children.len() == 1 => self.children.insert(at, entry.clone()),
                 Err(_) => missing.push(entry.clone()),
             }
         }

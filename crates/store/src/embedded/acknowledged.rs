@@ -8,7 +8,7 @@ use std::fs::{self, File};
 use std::io::{Seek, Write};
 use std::path::PathBuf;
 
-use super::directory::{Directory, create_private};
+use super::directory::{DataDir, create_private};
 use crate::Revision;
 
 pub(super) struct Acknowledged {
@@ -17,7 +17,7 @@ pub(super) struct Acknowledged {
 }
 
 impl Acknowledged {
-    pub fn new(directory: &Directory) -> Self {
+    pub fn new(directory: &DataDir) -> Self {
         Self {
             path: directory.acknowledged(),
             file: None,
@@ -25,7 +25,7 @@ impl Acknowledged {
     }
 
     /// Zero if there is no note, or none that can be trusted.
-    pub fn read(directory: &Directory) -> Revision {
+    pub fn read(directory: &DataDir) -> Revision {
         let bytes = fs::read(directory.acknowledged()).unwrap_or_default();
         let revision = bytes.first_chunk().copied().map(Revision::from_le_bytes);
         revision

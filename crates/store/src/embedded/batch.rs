@@ -10,7 +10,7 @@ use crate::index::Index;
 use crate::proposal::Action;
 use crate::record::{SECRETS, steady_ms, wall_ms};
 use crate::shelf::{OBJECT_OVERHEAD, Shelf, Update};
-use crate::{Error, Object, Proposal, Record, Revision, Verdict};
+use crate::{Error, Object, Proposal, Record, Revision, WriteResult};
 
 /// Writes that have been decided but are not yet visible. Only one may exist for an index at a time.
 pub(super) struct Batch<'a> {
@@ -49,7 +49,7 @@ impl<'a> Batch<'a> {
         }
     }
 
-    pub fn decide(&mut self, proposal: Proposal) -> Verdict {
+    pub fn decide(&mut self, proposal: Proposal) -> WriteResult {
         let slot = (Arc::as_ptr(&proposal.shelf), proposal.key.clone());
         let earlier = self.latest.get(&slot).copied();
         let previous = match earlier.map(|position| &self.updates[position]) {

@@ -7,8 +7,8 @@ use rusqlite::{Connection, ErrorCode};
 
 use super::acknowledged::Acknowledged;
 use super::batch::Batch;
-use super::directory::{Directory, create_private};
-use super::file::{self, Access, FIRST_REVISION, NewFile, Reader, number};
+use super::directory::{DataDir, create_private};
+use super::file::{self, FIRST_REVISION, FileAccess, NewFile, RowReader, number};
 use crate::record::SECRETS;
 use crate::{Error, OpenError, Record, Revision};
 
@@ -26,7 +26,7 @@ const RECOVERY_JUMP: Revision = 1_000_000;
 /// The database of a data directory, which it holds locked.
 pub(crate) struct Database {
     connection: Connection,
-    directory: Directory,
+    directory: DataDir,
     acknowledged: Acknowledged,
     /// Whether SQLite is set to overwrite what it frees.
     is_wiping: bool,
@@ -41,7 +41,7 @@ pub(crate) struct Database {
 impl Database {
     /// Opens or creates the database, and hands every record to `take`.
     pub fn open(
-        directory: Directory,
+        directory: DataDir,
         mut take: impl FnMut(Record),
     ) -> Result<(Self, Revision), OpenError> {
         let lock = directory.lock()?;
@@ -68,7 +68,7 @@ impl Database {
         Ok((database, revision))
     }
 
-    fn writing(reader: Reader, directory: Directory, lock: File) -> Result<Self, OpenError> {
+    fn writing(reader: RowReader, directory: DataDir, lock: File) -> Result<Self, OpenError> {
         Ok(Self {
             connection: reader.into_writer()?,
             acknowledged: Acknowledged::new(&directory),
@@ -84,11 +84,11 @@ impl Database {
 
     /// Lets a database that has lost writes be used again. Its revision moves past theirs, so that
     /// clients which saw them list again. Returns how many were lost.
-    pub fn accept_loss(directory: Directory) -> Result<u64, OpenError> {
+    pub fn accept_loss(directory: DataDir) -> Result<u64, OpenError> {
         let path = directory.database();
         fs::metadata(&path).map_err(|error| OpenError::io(&path, error))?;
         let lock = directory.lock()?;
-        let mut reader = Reader::open(&path, Access::Shared)?;
+        let mut reader = RowReader::open(&path, FileAccess::Shared)?;
         let acknowledged = Acknowledged::read(&directory);
         let lost = acknowledged.saturating_sub(reader.revision);
         while !reader.next_batch()?.is_empty() {}
@@ -102,7 +102,7 @@ impl Database {
 
     /// Deletes the records that `is_doomed` picks from a stopped store, and returns their keys.
     pub fn remove_where(
-        directory: Directory,
+        directory: DataDir,
         is_doomed: impl Fn(&str) -> bool,
     ) -> Result<Vec<String>, OpenError> {
         let path = directory.database();
@@ -135,7 +135,7 @@ impl Database {
             .map_err(|error| file::open_error(&self.directory.database(), error))
     }
 
-    pub fn directory(&self) -> &Directory {
+    pub fn directory(&self) -> &DataDir {
         &self.directory
     }
 
@@ -319,23 +319,24 @@ fn allocate(mut file: &File, _: u64, length: u64) -> bool {
 }
 
 /// On a full disk there is no room for the file through which processes share a database.
-fn open_reader(directory: &Directory) -> Result<Reader, OpenError> {
-    match Reader::open_whole(directory, Access::Shared) {
-        Err(OpenError::Io { reason, .. }) => Reader::open_whole(directory, Access::Exclusive)
-            .inspect(|_| {
+fn open_reader(directory: &DataDir) -> Result<RowReader, OpenError> {
+    match RowReader::open_whole(directory, FileAccess::Shared) {
+        Err(OpenError::Io { reason, .. }) => {
+            RowReader::open_whole(directory, FileAccess::Exclusive).inspect(|_| {
                 tracing::warn!(
                     reason,
                     "no backup can be taken until the server is restarted"
                 )
-            }),
+            })
+        }
         opened => opened,
     }
 }
 
 /// Writes a new file with all that `source` has, or with nothing.
 fn write_aside(
-    directory: &Directory,
-    source: Option<&mut Reader>,
+    directory: &DataDir,
+    source: Option<&mut RowReader>,
 ) -> Result<std::path::PathBuf, OpenError> {
     let staging = directory.database().with_added_extension("partial");
     let write = || {
@@ -358,7 +359,7 @@ fn write_aside(
 
 /// Replaces a file of release 0.1, whose free space may hold old Secrets, by one with only its
 /// records. Where that cannot be done now, the old one serves until the next start.
-fn rewrite(mut reader: Reader, directory: &Directory) -> Result<Reader, OpenError> {
+fn rewrite(mut reader: RowReader, directory: &DataDir) -> Result<RowReader, OpenError> {
     let staging = match write_aside(directory, Some(&mut reader)) {
         Ok(staging) => staging,
         Err(error) => {

@@ -7,9 +7,9 @@ use std::path::{Path, PathBuf};
 use crate::OpenError;
 
 #[derive(Clone)]
-pub(crate) struct Directory(pub PathBuf);
+pub(crate) struct DataDir(pub PathBuf);
 
-impl Directory {
+impl DataDir {
     pub fn database(&self) -> PathBuf {
         self.0.join("pintle.db")
     }

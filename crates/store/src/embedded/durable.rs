@@ -15,7 +15,7 @@ use super::database::Database;
 use super::limits::Limits;
 use crate::backend::Backend;
 use crate::index::Index;
-use crate::{Error, OpenError, Proposal, Verdict};
+use crate::{Error, OpenError, Proposal, WriteResult};
 
 /// More callers than this are refused until the disk catches up.
 const MAX_WAITING: usize = 10_000;
@@ -34,7 +34,7 @@ pub(crate) struct Durable {
 
 struct Job {
     proposals: Vec<Proposal>,
-    reply: oneshot::Sender<Vec<Verdict>>,
+    reply: oneshot::Sender<Vec<WriteResult>>,
 }
 
 struct Queue {
@@ -101,9 +101,9 @@ impl Durable {
 }
 
 impl Backend for Durable {
-    fn commit(&self, proposals: Vec<Proposal>) -> BoxFuture<'_, Vec<Verdict>> {
+    fn commit(&self, proposals: Vec<Proposal>) -> BoxFuture<'_, Vec<WriteResult>> {
         let count = proposals.len();
-        let (reply, verdicts) = oneshot::channel();
+        let (reply, results) = oneshot::channel();
         let queued = self.queue.push(Job { proposals, reply });
         Box::pin(async move {
             match queued {
@@ -112,7 +112,7 @@ impl Backend for Durable {
                 Ok(_release) => tokio::task::yield_now().await,
                 Err(error) => return vec![Err(error); count],
             }
-            verdicts
+            results
                 .await
                 .unwrap_or_else(|_| vec![Err(Error::Closed); count])
         })
@@ -229,10 +229,10 @@ impl Writer {
     fn commit(&mut self, jobs: Vec<Job>) {
         let mut batch = Batch::new(&self.index, &self.limits);
         let decide = |job: Job| {
-            let verdicts = job.proposals.into_iter().map(|each| batch.decide(each));
-            (job.reply, verdicts.collect())
+            let results = job.proposals.into_iter().map(|each| batch.decide(each));
+            (job.reply, results.collect())
         };
-        let decided: Vec<(_, Vec<Verdict>)> = jobs.into_iter().map(decide).collect();
+        let decided: Vec<(_, Vec<WriteResult>)> = jobs.into_iter().map(decide).collect();
         let mut stored = Ok(());
         if !batch.updates.is_empty() {
             let began = Instant::now();
@@ -258,13 +258,13 @@ impl Writer {
             Err(Error::Full(_)) => self.index.spill.clear(),
             Err(_) => {}
         }
-        for (reply, mut verdicts) in decided {
+        for (reply, mut results) in decided {
             if let Err(failure) = &stored {
                 // Refusals fail too: they may rest on a write of this batch that did not happen.
-                verdicts.fill(Err(failure.clone()));
+                results.fill(Err(failure.clone()));
             }
             // A caller that has left needs no answer.
-            let _ = reply.send(verdicts);
+            let _ = reply.send(results);
         }
     }
 }

@@ -13,7 +13,7 @@ use rusqlite::config::DbConfig;
 use rusqlite::{Connection, ErrorCode, OpenFlags, Row, params};
 
 use super::acknowledged::Acknowledged;
-use super::directory::{Directory, create_private, sync_parent};
+use super::directory::{DataDir, create_private, sync_parent};
 use crate::{OpenError, Record, Revision};
 
 /// The revision of an empty store. Clients take zero to mean "any".
@@ -130,7 +130,7 @@ fn checksum(record: &Record) -> u32 {
 
 /// How a file is opened.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Access {
+pub enum FileAccess {
     /// Beside other processes.
     Shared,
     /// Alone, which needs no room on the disk.
@@ -140,16 +140,16 @@ pub enum Access {
 }
 
 /// One moment of a database, even while another process writes. It changes nothing on disk.
-pub struct Reader {
+pub struct RowReader {
     connection: Connection,
     path: PathBuf,
     pub revision: Revision,
     position: i64,
 }
 
-impl Reader {
+impl RowReader {
     /// Opens an existing file, if it is pintle's and in a format that this build knows.
-    pub fn open(path: &Path, access: Access) -> Result<Self, OpenError> {
+    pub fn open(path: &Path, access: FileAccess) -> Result<Self, OpenError> {
         fs::metadata(path).map_err(|error| OpenError::io(path, error))?;
         let failed = |error| open_error(path, error);
         let connection = connect(path, access).map_err(failed)?;
@@ -178,7 +178,7 @@ impl Reader {
     }
 
     /// Opens the database of a directory, if it has every write that was acknowledged.
-    pub fn open_whole(directory: &Directory, access: Access) -> Result<Self, OpenError> {
+    pub fn open_whole(directory: &DataDir, access: FileAccess) -> Result<Self, OpenError> {
         // The note is read first, since a server may be moving both on.
         let acknowledged = Acknowledged::read(directory);
         let reader = Self::open(&directory.database(), access)?;
@@ -250,8 +250,8 @@ impl Reader {
 }
 
 /// A connection in a read transaction.
-fn connect(path: &Path, access: Access) -> rusqlite::Result<Connection> {
-    let connection = if access == Access::Immutable {
+fn connect(path: &Path, access: FileAccess) -> rusqlite::Result<Connection> {
+    let connection = if access == FileAccess::Immutable {
         let name = percent_encode(path.as_os_str().as_encoded_bytes(), NON_ALPHANUMERIC);
         let flags = OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_URI;
         Connection::open_with_flags(format!("file:{name}?immutable=1"), flags)?
@@ -263,7 +263,7 @@ fn connect(path: &Path, access: Access) -> rusqlite::Result<Connection> {
     let has_log = path.with_extension("db-wal").exists();
     connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, has_log)?;
     connection.busy_timeout(PATIENCE)?;
-    if access == Access::Exclusive {
+    if access == FileAccess::Exclusive {
         connection.execute_batch("PRAGMA locking_mode = EXCLUSIVE")?;
     }
     connection.execute_batch("PRAGMA cache_size = -1024; BEGIN")?;

@@ -12,7 +12,7 @@ mod memory_limit;
 mod volatile;
 
 pub(crate) use database::Database;
-pub(crate) use directory::{Directory, create_private, sync_parent};
+pub(crate) use directory::{DataDir, create_private, sync_parent};
 pub(crate) use durable::Durable;
 pub(crate) use expiry::sweep;
 pub(crate) use limits::Limits;

@@ -10,7 +10,7 @@ use super::batch::Batch;
 use super::limits::Limits;
 use crate::backend::Backend;
 use crate::index::Index;
-use crate::{Proposal, Verdict};
+use crate::{Proposal, WriteResult};
 
 /// Writes commit on their caller's thread, one batch at a time.
 pub(crate) struct Volatile {
@@ -26,12 +26,12 @@ impl Volatile {
 }
 
 impl Backend for Volatile {
-    fn commit(&self, proposals: Vec<Proposal>) -> BoxFuture<'_, Vec<Verdict>> {
+    fn commit(&self, proposals: Vec<Proposal>) -> BoxFuture<'_, Vec<WriteResult>> {
         let index = self.index.lock();
         let mut batch = Batch::new(&index, &self.limits);
         let decide = |proposal| batch.decide(proposal);
-        let verdicts = proposals.into_iter().map(decide).collect();
+        let results = proposals.into_iter().map(decide).collect();
         batch.publish();
-        Box::pin(ready(verdicts))
+        Box::pin(ready(results))
     }
 }

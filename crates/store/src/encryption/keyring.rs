@@ -6,8 +6,8 @@ use arc_swap::ArcSwap;
 use bytes::Bytes;
 
 use super::config::Encryption;
-use super::provider::{ENCRYPTED, Sealed};
-use crate::{Error, KeyMark, Record};
+use super::provider::Sealed;
+use crate::{ENCRYPTED, Error, KeyMark, Record};
 
 /// Goes before plain bytes that no provider takes, so that no decoder does either.
 const REJECTED: &[u8] = b"k8s:enc:\0";

@@ -12,5 +12,5 @@ mod tests;
 
 pub(crate) use config::Encryption;
 pub(crate) use keyring::{Cipher, Keyring};
-pub use provider::{ENCRYPTED, key_name};
+pub use provider::key_name;
 pub(crate) use provider::{Sealed, is_bound_to_its_key};

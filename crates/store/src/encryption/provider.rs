@@ -7,10 +7,7 @@ use bytes::Bytes;
 use super::envelope::Envelope;
 use super::keys::Key;
 use super::kms::Plugin;
-use crate::{Error, KeyMark};
-
-/// What every encrypted value starts with.
-pub const ENCRYPTED: &[u8] = b"k8s:enc:";
+use crate::{ENCRYPTED, Error, KeyMark};
 
 #[derive(Clone)]
 pub(super) enum Provider {

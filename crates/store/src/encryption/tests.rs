@@ -2,7 +2,8 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use bytes::Bytes;
 
-use super::{Cipher, ENCRYPTED, Encryption, Keyring, key_name};
+use super::{Cipher, Encryption, Keyring, key_name};
+use crate::ENCRYPTED;
 
 fn parse(resources: &str, providers: &[&str]) -> Result<Encryption, String> {
     let spell = |provider: &&str| match provider.split_once(' ') {

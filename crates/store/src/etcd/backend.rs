@@ -21,7 +21,7 @@ use crate::encryption::Keyring;
 use crate::index::Index;
 use crate::payload::Payload;
 use crate::proposal::Action;
-use crate::{Change, Error, Object, Proposal, Record, Revision, Verdict};
+use crate::{Change, Error, Object, Proposal, Record, Revision, WriteResult};
 
 /// Each write is a transaction of its own, since each needs a revision of its own.
 const CONCURRENT_WRITES: usize = 64;
@@ -85,7 +85,7 @@ impl Etcd {
         }
     }
 
-    async fn write(&self, proposal: Proposal) -> Verdict {
+    async fn write(&self, proposal: Proposal) -> WriteResult {
         let (shelf, before) = (&proposal.shelf, self.index.revision());
         let key = [&*self.cluster.prefix, &shelf.prefix, &proposal.key].concat();
         let _expectation;
@@ -326,7 +326,7 @@ impl Backend for Etcd {
         true
     }
 
-    fn commit(&self, mut proposals: Vec<Proposal>) -> BoxFuture<'_, Vec<Verdict>> {
+    fn commit(&self, mut proposals: Vec<Proposal>) -> BoxFuture<'_, Vec<WriteResult>> {
         Box::pin(async move {
             if proposals.len() == 1 {
                 return vec![self.write(proposals.remove(0)).await];

@@ -29,7 +29,7 @@ impl Bases {
         }
         let likeness = Likeness::of(bytes);
         if let Some(base) = self.most_like(&likeness, bytes.len())
-            && let Some(edits) = edits::between(&base.bytes, bytes, bytes.len() / 2)
+            && let Some(edits) = edits::between(&base.bytes, bytes, bytes.len() / 3)
             && !deserves_own_base(&edits, bytes.len())
         {
             let (edits, size) = (edits.into(), bytes.len() as u32);
@@ -70,11 +70,11 @@ impl Bases {
 }
 
 /// Objects that are like each other must not all settle for a stranger's base. One becomes a base
-/// by lot, with a chance of the cube of the share that its edits take: 1 in 8 at a half, and 1 in
-/// 1,000 at a tenth.
+/// by lot, with a chance that grows with the share that its edits take: 1 in 120 at a tenth, 1 in 8
+/// at a fifth, and always at a third.
 fn deserves_own_base(edits: &[u8], size: usize) -> bool {
     let share = edits.len() as f64 / size as f64;
-    f64::from(crc32fast::hash(edits)) < share.powi(3) * f64::from(u32::MAX)
+    f64::from(crc32fast::hash(edits)) < (3.0 * share).powi(4) * f64::from(u32::MAX)
 }
 
 #[cfg(test)]

@@ -176,7 +176,7 @@ async fn a_damaged_log_is_refused_until_its_loss_is_accepted() {
     let (place, crashed) = (Place::disk(), TempDir::new().unwrap());
     let things = place.open().await.open(spec("things"));
     // A reader keeps the log from being folded in.
-    let _reader = transfer::Source::store(&place.options).await.unwrap();
+    let _reader = transfer::RecordSource::store(&place.options).await.unwrap();
     let mut last = 0;
     for n in 0..20 {
         last = set(&things, &format!("a/{n}"), "m").await;

@@ -9,7 +9,7 @@ use prost::Message;
 use super::stand_in::StandIn;
 use super::{Place, contents, eventually, put, set, spec};
 use crate::encryption::kms::{CipherReply, CipherRequest, StatusReply};
-use crate::transfer::Source;
+use crate::transfer::RecordSource;
 use crate::{Collection, ENCRYPTED, Store, key_name};
 
 fn key(name: &str) -> String {
@@ -41,7 +41,7 @@ async fn refusal(place: &Place) -> String {
 
 /// The keys that the stored Secrets are encrypted with.
 async fn stored_keys(place: &Place) -> Vec<Option<String>> {
-    let mut records = Source::store(&place.options)
+    let mut records = RecordSource::store(&place.options)
         .await
         .unwrap()
         .next_batch()

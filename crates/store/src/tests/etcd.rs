@@ -179,7 +179,7 @@ async fn what_was_compacted_unseen_is_loaded_again() {
 #[tokio::test]
 #[ignore = "needs etcd"]
 async fn a_restore_is_noticed_after_etcd_has_passed_its_old_revision() {
-    let mut place = Place::etcd(1);
+    let mut place = Place::etcd(3);
     let (gate, relay) = StandIn::gate(&place.members[0].url).await;
     let things = Store::start(&relay.options())
         .await
@@ -214,14 +214,16 @@ async fn calls_and_the_watch_leave_a_silent_member() {
 #[tokio::test]
 #[ignore = "needs etcd"]
 async fn a_learner_is_passed_over() {
-    let place = Place::etcd(1);
+    let place = Place::etcd(3);
     let learner = StandIn::start(
         |_, _| async { Err((9, "etcdserver: rpc not supported for learner".into())) },
         None,
     )
     .await;
     let mut options = learner.options();
-    options.etcd_servers.push(place.members[0].url.clone());
+    options
+        .etcd_servers
+        .extend(place.options.etcd_servers.clone());
     let things = Store::start(&options).await.unwrap().open(spec("things"));
     set(&things, "a/x", "m").await;
     assert_eq!(contents(&things), ["a/x=m"]);
@@ -277,7 +279,7 @@ async fn a_write_whose_reply_is_lost_takes_effect_once() {
 #[tokio::test]
 #[ignore = "needs etcd"]
 async fn a_full_etcd_is_read_and_deleted_from() {
-    let place = Place::etcd_with(1, &["--quota-backend-bytes=3000000"]);
+    let place = Place::etcd_with(3, &["--quota-backend-bytes=3000000"]);
     let (things, mut count) = (place.open().await.open(spec("things")), 0);
     let refusal = loop {
         match put(&things, &format!("a/{count}"), None, &"m".repeat(900_000)).await {
@@ -294,7 +296,7 @@ async fn a_full_etcd_is_read_and_deleted_from() {
 #[tokio::test]
 #[ignore = "needs etcd"]
 async fn a_load_survives_compactions_and_heavy_pages() {
-    let place = Place::etcd(1);
+    let place = Place::etcd(3);
     let store = place.open().await;
     let things = store.open(spec("things"));
     let size = |n: usize| if n < 100 { 1 } else { 900_000 };

@@ -82,7 +82,7 @@ async fn serve_through_kine(version: &'static str) -> bool {
         "m",
     )
     .await;
-    let source = crate::transfer::Source::store(&kine.options())
+    let source = crate::transfer::RecordSource::store(&kine.options())
         .await
         .unwrap();
     assert_eq!(

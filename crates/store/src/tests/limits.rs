@@ -1,9 +1,9 @@
 //! What a store has no room for.
 
 use super::{Place, put, remove, set, spec};
-use crate::{Collection, Error, Verdict};
+use crate::{Collection, Error, WriteResult};
 
-async fn grow(things: &Collection, key: &str, by: usize, is_essential: bool) -> Verdict {
+async fn grow(things: &Collection, key: &str, by: usize, is_essential: bool) -> WriteResult {
     let old = things.get(key).unwrap();
     let data = "m".repeat(old.size() + by);
     things

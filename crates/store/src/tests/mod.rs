@@ -47,7 +47,7 @@ use tempfile::TempDir;
 use crate::index::Room;
 use crate::{
     Collection, CollectionSpec, Layout, Object, Revision, Selectable, StorageOptions, Store,
-    Verdict,
+    WriteResult,
 };
 use member::Member;
 
@@ -154,7 +154,7 @@ async fn put(
     key: &str,
     expected: Option<Revision>,
     data: &str,
-) -> Verdict {
+) -> WriteResult {
     collection
         .commit(collection.put(key, expected, Bytes::copy_from_slice(data.as_bytes()), None))
         .await

@@ -8,17 +8,17 @@ use futures_util::FutureExt;
 
 use super::{Place, contents, remove, set, spec};
 use crate::embedded::file::NewFile;
-use crate::transfer::{self, Attachment, Phase, Progress, Source, migrate};
+use crate::transfer::{self, Attachment, Phase, Progress, RecordSource, migrate};
 use crate::{Error, OpenError, Record, Revision, Selection, StorageOptions, Store};
 
 const QUIET: Progress<'static> = &|_, _| {};
 
 async fn backup(place: &Place, file: &Path) -> Result<u64, OpenError> {
-    transfer::backup(Source::store(&place.options).await?, file, QUIET).await
+    transfer::backup(RecordSource::store(&place.options).await?, file, QUIET).await
 }
 
 async fn restore(file: &Path, to: &Place) -> Result<u64, OpenError> {
-    let source = Source::file(file, &to.options)?;
+    let source = RecordSource::file(file, &to.options)?;
     transfer::restore(source, &to.options, Some(to.directory.path()), QUIET).await
 }
 
@@ -115,7 +115,7 @@ async fn each_format_of_backup_restores() {
     let second = Path::new(env!("CARGO_MANIFEST_DIR")).join("src/tests/backup-2.gz");
     for file in [first, second] {
         let destination = Place::disk();
-        let source = Source::file(&file, &destination.options).unwrap();
+        let source = RecordSource::file(&file, &destination.options).unwrap();
         assert_eq!(
             fs::read_dir(&folder.directory).unwrap().count(),
             1,
@@ -136,7 +136,10 @@ async fn files_go_with_a_backup_and_replace_no_others() {
     let (place, destination) = (Place::disk(), Place::disk());
     stock(&place).await;
     let with_file = async |name: &str| {
-        let (mut source, mut bytes) = (Source::store(&place.options).await.unwrap(), Vec::new());
+        let (mut source, mut bytes) = (
+            RecordSource::store(&place.options).await.unwrap(),
+            Vec::new(),
+        );
         source.origin.attachments.push(Attachment {
             name: name.into(),
             data: "key".into(),
@@ -144,7 +147,7 @@ async fn files_go_with_a_backup_and_replace_no_others() {
         transfer::backup_to_stream(source, &mut bytes, QUIET)
             .await
             .unwrap();
-        let source = Source::stream(Box::new(std::io::Cursor::new(bytes)), Path::new("-"))?;
+        let source = RecordSource::stream(Box::new(std::io::Cursor::new(bytes)), Path::new("-"))?;
         transfer::restore(
             source,
             &destination.options,
@@ -178,7 +181,7 @@ async fn an_interrupted_restore_is_not_served_and_can_be_run_again(new: fn() -> 
         }
     };
     let copy = transfer::restore(
-        Source::file(&file, &source.options).unwrap(),
+        RecordSource::file(&file, &source.options).unwrap(),
         &destination.options,
         None,
         &die,
@@ -276,7 +279,7 @@ async fn a_snapshot_of_etcd_restores() {
 
     let etcd_prefix = "/other".into();
     assert_says(
-        Source::file(
+        RecordSource::file(
             &file,
             &StorageOptions {
                 etcd_prefix,

@@ -24,7 +24,7 @@ const MAX_FRAME_BYTES: u32 = 1 << 30;
 
 /// When and from what a copy of a store was taken.
 #[derive(Clone, Message)]
-pub struct Origin {
+pub struct Provenance {
     /// Milliseconds since the epoch; zero if that is not known.
     #[prost(uint64, tag = "1")]
     pub taken_ms: u64,
@@ -80,7 +80,7 @@ pub(super) struct ArchiveWriter<W: Write> {
 }
 
 impl<W: Write> ArchiveWriter<W> {
-    pub fn begin(output: W, origin: &Origin) -> io::Result<Self> {
+    pub fn begin(output: W, origin: &Provenance) -> io::Result<Self> {
         let output =
             BufWriter::with_capacity(64 << 10, GzEncoder::new(output, Compression::new(2)));
         let mut writer = Self { output, count: 0 };
@@ -140,8 +140,8 @@ impl ArchiveReader {
         ))
     }
 
-    pub fn origin(&mut self) -> io::Result<Origin> {
-        let origin: Origin = self.frame()?;
+    pub fn origin(&mut self) -> io::Result<Provenance> {
+        let origin: Provenance = self.frame()?;
         let is_plain = |part: &str| !matches!(part, "" | "." | "..") && !part.contains(['\\', ':']);
         match origin
             .attachments

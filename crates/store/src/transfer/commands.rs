@@ -9,10 +9,10 @@ use bytes::Bytes;
 
 use super::archive::ArchiveWriter;
 use super::destination::{Filling, SHORT_JUMP};
-use super::source::Source;
+use super::source::RecordSource;
 use super::tally::{Phase, Progress, Tally};
 use crate::embedded::file::install;
-use crate::embedded::{Database, Directory, create_private};
+use crate::embedded::{DataDir, Database, create_private};
 use crate::encryption::Keyring;
 use crate::error::refuse;
 use crate::options::Place;
@@ -22,7 +22,11 @@ use crate::{ENCRYPTED, OpenError, Record, Revision, StorageOptions};
 const RESTORE_JUMP: Revision = 1_000_000_000;
 
 /// Writes a backup to a new file that only its owner can read. It appears there whole and verified, or not at all.
-pub async fn backup(source: Source, path: &Path, progress: Progress<'_>) -> Result<u64, OpenError> {
+pub async fn backup(
+    source: RecordSource,
+    path: &Path,
+    progress: Progress<'_>,
+) -> Result<u64, OpenError> {
     let refuse_taken = || match path.symlink_metadata() {
         Ok(_) => refuse(format!(
             "{} already has data; a backup needs a new name",
@@ -41,7 +45,7 @@ pub async fn backup(source: Source, path: &Path, progress: Progress<'_>) -> Resu
             .map_err(|error| OpenError::io(path, error))?;
         written.require(
             &read_through(
-                Source::file(&staging, &StorageOptions::default())?,
+                RecordSource::file(&staging, &StorageOptions::default())?,
                 progress,
             )
             .await?,
@@ -54,7 +58,7 @@ pub async fn backup(source: Source, path: &Path, progress: Progress<'_>) -> Resu
 
 /// Writes a backup where it cannot be read back. If this fails, what was written does not restore.
 pub async fn backup_to_stream(
-    source: Source,
+    source: RecordSource,
     output: impl Write,
     progress: Progress<'_>,
 ) -> Result<u64, OpenError> {
@@ -63,7 +67,7 @@ pub async fn backup_to_stream(
 }
 
 async fn write_archive(
-    mut source: Source,
+    mut source: RecordSource,
     output: impl Write,
     name: &Path,
     progress: Progress<'_>,
@@ -88,11 +92,14 @@ async fn write_archive(
 }
 
 /// Reads all of a source, which checks it.
-pub async fn verify(source: Source, progress: Progress<'_>) -> Result<u64, OpenError> {
+pub async fn verify(source: RecordSource, progress: Progress<'_>) -> Result<u64, OpenError> {
     Ok(read_through(source, progress).await?.objects)
 }
 
-async fn read_through(mut source: Source, progress: Progress<'_>) -> Result<Tally, OpenError> {
+async fn read_through(
+    mut source: RecordSource,
+    progress: Progress<'_>,
+) -> Result<Tally, OpenError> {
     let mut found = Tally::default();
     while let batch @ [_, ..] = &source.next_batch().await?[..] {
         found.add(batch);
@@ -103,7 +110,7 @@ async fn read_through(mut source: Source, progress: Progress<'_>) -> Result<Tall
 
 /// Fills an empty store from a backup. The backup's files go into `folder`.
 pub async fn restore(
-    source: Source,
+    source: RecordSource,
     to: &StorageOptions,
     folder: Option<&Path>,
     progress: Progress<'_>,
@@ -126,7 +133,7 @@ pub async fn migrate(
     to: &StorageOptions,
     progress: Progress<'_>,
 ) -> Result<u64, OpenError> {
-    let source = Source::of_place(from.place_to_copy()?, true).await?;
+    let source = RecordSource::of_place(from.place_to_copy()?, true).await?;
     fill(
         Filling {
             source,
@@ -153,12 +160,12 @@ async fn fill(filling: Filling<'_>, to: &StorageOptions, jump: Revision) -> Resu
 
 /// Lets a stopped store whose log was damaged start again, without the writes that it lost. Returns how many those are.
 pub fn recover(data_dir: &Path) -> Result<u64, OpenError> {
-    Database::accept_loss(Directory(data_dir.into()))
+    Database::accept_loss(DataDir(data_dir.into()))
 }
 
 /// Deletes the records with the chosen keys from a stopped store, all or none, and returns those keys.
 pub fn remove(data_dir: &Path, is_chosen: impl Fn(&str) -> bool) -> Result<Vec<String>, OpenError> {
-    Database::remove_where(Directory(data_dir.into()), is_chosen)
+    Database::remove_where(DataDir(data_dir.into()), is_chosen)
 }
 
 /// Reads values with the keys of `--encryption-provider-config`.

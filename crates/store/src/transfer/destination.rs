@@ -6,10 +6,10 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::archive::Attachment;
-use super::source::Source;
+use super::source::RecordSource;
 use super::tally::{Phase, Progress, Tally};
-use crate::embedded::file::{self, Access, NewFile, Reader};
-use crate::embedded::{Directory, create_private, sync_parent};
+use crate::embedded::file::{self, FileAccess, NewFile, RowReader};
+use crate::embedded::{DataDir, create_private, sync_parent};
 use crate::encryption::is_bound_to_its_key;
 use crate::error::refuse;
 use crate::etcd::{Cluster, Import, SCRATCH};
@@ -20,7 +20,7 @@ pub(super) const SHORT_JUMP: Revision = 10_000;
 
 /// A copy on its way, and the folder that its source's files go to.
 pub(super) struct Filling<'a> {
-    pub source: Source,
+    pub source: RecordSource,
     pub folder: Option<&'a Path>,
     pub progress: Progress<'a>,
 }
@@ -28,7 +28,7 @@ pub(super) struct Filling<'a> {
 impl Filling<'_> {
     pub async fn into_directory(
         mut self,
-        directory: &Directory,
+        directory: &DataDir,
         jump: Revision,
     ) -> Result<u64, OpenError> {
         let _lock = directory.lock()?;
@@ -105,7 +105,10 @@ impl Filling<'_> {
             note.into_iter().try_for_each(&mut add)?;
         }
         new.seal(latest)?;
-        let (mut reader, mut found) = (Reader::open(staging, Access::Immutable)?, Tally::default());
+        let (mut reader, mut found) = (
+            RowReader::open(staging, FileAccess::Immutable)?,
+            Tally::default(),
+        );
         while let batch @ [_, ..] = &reader.next_batch()?[..] {
             found.add(batch);
             (self.progress)(Phase::Verifying, found.objects);

@@ -12,9 +12,9 @@ mod etcd_snapshot;
 mod source;
 mod tally;
 
-pub use archive::{Attachment, Origin};
+pub use archive::{Attachment, Provenance};
 pub use commands::{
     Decrypter, backup, backup_to_stream, migrate, recover, remove, restore, verify,
 };
-pub use source::Source;
+pub use source::RecordSource;
 pub use tally::{Phase, Progress};

@@ -4,11 +4,11 @@ use std::fs::File;
 use std::io::{self, Read, Seek};
 use std::path::{Path, PathBuf};
 
-use super::archive::{self, ArchiveReader, Origin};
+use super::archive::{self, ArchiveReader, Provenance};
 use super::bolt;
 use super::etcd_snapshot::EtcdSnapshot;
-use crate::embedded::Directory;
-use crate::embedded::file::{Access, Reader};
+use crate::embedded::DataDir;
+use crate::embedded::file::{FileAccess, RowReader};
 use crate::error::refuse;
 use crate::etcd::{self, Export};
 use crate::options::Place;
@@ -19,9 +19,9 @@ const BATCH_BYTES: usize = 1 << 20;
 const DATABASE_MAGIC: &[u8] = b"SQLite format 3\0";
 
 /// One moment of a store, to be read once.
-pub struct Source {
+pub struct RecordSource {
     /// When and from what it was taken.
-    pub origin: Origin,
+    pub origin: Provenance,
     /// What errors call it.
     name: PathBuf,
     records: Records,
@@ -30,23 +30,23 @@ pub struct Source {
 }
 
 enum Records {
-    Database(Reader),
+    Database(RowReader),
     Etcd(Export),
     Archive(Box<ArchiveReader>),
     Snapshot(Box<EtcdSnapshot>),
 }
 
-impl Source {
+impl RecordSource {
     /// A store as it is now. It may be serving.
     pub async fn store(options: &StorageOptions) -> Result<Self, OpenError> {
         Self::of_place(options.place_to_copy()?, false).await
     }
 
     pub(super) async fn of_place(place: Place, must_be_stopped: bool) -> Result<Self, OpenError> {
-        let mut origin = Origin {
+        let mut origin = Provenance {
             taken_ms: wall_ms(),
             version: env!("CARGO_PKG_VERSION").into(),
-            ..Origin::default()
+            ..Provenance::default()
         };
         let (records, lock) = match place {
             Place::Directory(directory) => {
@@ -58,7 +58,7 @@ impl Source {
                     .display()
                     .to_string();
                 let lock = must_be_stopped.then(|| directory.lock()).transpose()?;
-                let reader = Reader::open_whole(&directory, Access::Shared)?;
+                let reader = RowReader::open_whole(&directory, FileAccess::Shared)?;
                 (origin.revision, origin.is_ordered) = (reader.revision, true);
                 (Records::Database(reader), lock)
             }
@@ -87,21 +87,21 @@ impl Source {
         let io = |error| OpenError::io(path, error);
         let (mut file, mut start) = (File::open(path).map_err(io)?, Vec::new());
         file.by_ref().take(32).read_to_end(&mut start).map_err(io)?;
-        let mut origin = Origin {
+        let mut origin = Provenance {
             is_ordered: true,
-            ..Origin::default()
+            ..Provenance::default()
         };
         let records = if start.starts_with(DATABASE_MAGIC) {
             // A database that was copied along with its log has its latest writes there.
-            let has_log = path.file_name() == Directory(PathBuf::new()).database().file_name()
+            let has_log = path.file_name() == DataDir(PathBuf::new()).database().file_name()
                 && path.with_extension("db-wal").exists();
             drop(file);
-            let reader = Reader::open(
+            let reader = RowReader::open(
                 path,
                 if has_log {
-                    Access::Shared
+                    FileAccess::Shared
                 } else {
-                    Access::Immutable
+                    FileAccess::Immutable
                 },
             )?;
             (origin.store, origin.revision) = ("a database file".into(), reader.revision);
