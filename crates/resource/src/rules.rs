@@ -7,6 +7,7 @@
 //! each hook that edits, and itself keeps the uid, timestamps, resourceVersion, `apiVersion` and `kind`.
 
 use pintle_request::{Notes, User};
+use pintle_schema::protobuf::Excerpt;
 use pintle_schema::{DecodeError, Schema};
 use pintle_value::{FieldErrors, Status, Str, Value};
 
@@ -125,6 +126,11 @@ pub trait Rules: Send + Sync {
 
     /// An object's table row, apart from its `object`: `{"cells": [...]}`, with `conditions` if it has any.
     fn row(&self, object: &Value) -> Value;
+
+    /// The parts of an object that [`Rules::row`] reads. None means that it may read any.
+    fn row_parts(&self) -> &'static [Excerpt] {
+        &[]
+    }
 
     /// Refuses or warns of a delete with these DeleteOptions, before anything else is done.
     fn check_delete(

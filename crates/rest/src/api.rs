@@ -103,7 +103,15 @@ impl Api {
     }
 
     /// Answers an authorized request whose path is a resource's.
-    pub async fn serve(self: &Arc<Self>, call: &Arc<Call>) -> Result<Response, Status> {
+    pub fn serve<'a>(
+        self: &'a Arc<Self>,
+        call: &'a Arc<Call>,
+    ) -> pintle_request::BoxFuture<'a, Result<Response, Status>> {
+        // Boxed, so that the verbs are compiled here, beside the controllers, and not after them.
+        Box::pin(self.route(call))
+    }
+
+    async fn route(self: &Arc<Self>, call: &Arc<Call>) -> Result<Response, Status> {
         let (parts, info) = (&self.parts, &call.info);
         let find = || {
             let listing = parts.directory.listing();

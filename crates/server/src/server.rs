@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use pintle_metrics::Metrics;
 use pintle_net::ServerTls;
+use pintle_request::BoxFuture;
 use tokio::net::TcpListener;
 
 use crate::assembly::{Foundation, Parts};
@@ -30,18 +31,27 @@ pub struct Server {
 }
 
 impl Server {
-    /// Starts a server on the current runtime. It is ready when this returns.
-    pub async fn start(options: Options, credentials: Credentials) -> Result<Server, StartError> {
-        Self::assemble(options, credentials, true).await
+    /// Starts a server on the current runtime. It is ready when this resolves.
+    pub fn start(
+        options: Options,
+        credentials: Credentials,
+    ) -> BoxFuture<'static, Result<Server, StartError>> {
+        // An `async fn` is compiled by each crate that awaits it, and this one holds the whole server.
+        Box::pin(Self::assemble(options, credentials, true))
     }
 
     /// Refuses what [`Server::start`] would in flags and files, without a port or the store.
-    pub async fn check(mut options: Options, credentials: Credentials) -> Result<(), StartError> {
-        options.storage.check().map_err(StartError::new)?;
-        options.check_simulation().map_err(StartError::new)?;
-        options.storage = Default::default();
-        options.storage.in_memory = true;
-        Self::assemble(options, credentials, false).await.map(drop)
+    pub fn check(
+        mut options: Options,
+        credentials: Credentials,
+    ) -> BoxFuture<'static, Result<(), StartError>> {
+        Box::pin(async move {
+            options.storage.check().map_err(StartError::new)?;
+            options.check_simulation().map_err(StartError::new)?;
+            options.storage = Default::default();
+            options.storage.in_memory = true;
+            Self::assemble(options, credentials, false).await.map(drop)
+        })
     }
 
     async fn assemble(

@@ -14,6 +14,7 @@ mod pods;
 mod release;
 mod scale;
 mod server;
+mod simulate;
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
@@ -28,6 +29,7 @@ const USAGE: &str = "usage: cargo xtask COMMAND
   scale [--nodes N] [--pods N]                                          a cluster at Kubernetes' published limits
   scale largest [--nodes N] [--pods N]                                  130,000 nodes and a million pods
   churn [--minutes N]                                                   memory and disk under constant rewriting
+  simulate                                                              the time and memory of a simulated cluster
   micro                                                                 the codecs, apply and CEL
   release DIR                                                           the data of a release, from a checkout of Kubernetes
   dist                                                                  a tarball, the program and a wheel, in target/dist
@@ -86,6 +88,7 @@ async fn dispatch() -> Outcome {
         "scale" => scale::run(&options).await,
         "scale largest" => largest::run(&options).await,
         "churn" => churn::run(&options).await,
+        "simulate" => simulate::run(&options).await,
         "micro" => micro::run(),
         "dist" => dist::pack(options.pintle.as_deref()),
         words => match words.strip_prefix("release ") {

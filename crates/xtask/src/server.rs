@@ -98,6 +98,18 @@ impl Server {
         Ok(began.elapsed())
     }
 
+    /// Starts pintle afresh, in memory, with a simulated cluster.
+    pub async fn simulate(&mut self, nodes: usize) -> Outcome {
+        self.kill();
+        let (program, port) = (self.programs.server.clone(), self.ports[0]);
+        let flags = "up --in-memory --data-dir=scratch --token-auth-file=tokens.csv";
+        self.spawn(
+            &program,
+            &format!("{flags} --secure-port={port} --simulate={nodes}"),
+        )?;
+        self.poll(&self.admin(), "/readyz").await
+    }
+
     /// Starts it on empty data, lets the user in, makes room for so many pods, and returns the time until it was ready.
     pub async fn start_afresh(&mut self, pods: usize) -> Outcome<Duration> {
         let time = self.start().await?;
@@ -149,7 +161,7 @@ impl Server {
         Ok(())
     }
 
-    fn kill(&mut self) {
+    pub fn kill(&mut self) {
         for mut child in self.children.drain(..) {
             let _ = child.kill().and_then(|()| child.wait());
         }

@@ -119,6 +119,18 @@ impl Emptier {
         futures_util::future::try_join_all(tables.iter().map(Table::sync)).await?;
         let (resources, finalizers) = look_through(&tables, &name, queue)?;
         let report = |namespace: &mut Value| {
+            // The server knows its own resources, so it cannot fail to find them.
+            for (name, reason) in [
+                ("NamespaceDeletionDiscoveryFailure", "ResourcesDiscovered"),
+                (
+                    "NamespaceDeletionGroupVersionParsingFailure",
+                    "ParsedGroupVersions",
+                ),
+            ] {
+                namespace
+                    .at("status")
+                    .set_condition(value!({"type": name, "status": "False", "reason": reason}));
+            }
             let reasons = ["SomeResourcesRemain", "ContentRemoved"];
             report_remainder(
                 namespace,

@@ -1,12 +1,59 @@
 //! What `kubectl get pods` shows.
 
 use pintle_api::core_v1::*;
+use pintle_schema::protobuf::Excerpt;
 
 use super::inspect::{has_condition, is_finished, is_sidecar};
 use crate::prelude::*;
 
+const fn all(name: &'static str) -> Excerpt {
+    Excerpt(name, &[])
+}
+
+const CONTAINER_STATUS: &[Excerpt] = &[
+    Excerpt("lastState", &[Excerpt("terminated", &[all("finishedAt")])]),
+    all("name"),
+    all("ready"),
+    all("restartCount"),
+    all("started"),
+    all("state"),
+];
+
+const PARTS: &[Excerpt] = &[
+    Excerpt(
+        "metadata",
+        &[
+            all("creationTimestamp"),
+            all("deletionTimestamp"),
+            all("name"),
+        ],
+    ),
+    Excerpt(
+        "spec",
+        &[
+            Excerpt("containers", &[all("name")]),
+            Excerpt("initContainers", &[all("name"), all("restartPolicy")]),
+            all("nodeName"),
+            all("readinessGates"),
+        ],
+    ),
+    Excerpt(
+        "status",
+        &[
+            Excerpt("conditions", &[all("reason"), all("status"), all("type")]),
+            Excerpt("containerStatuses", CONTAINER_STATUS),
+            Excerpt("initContainerStatuses", CONTAINER_STATUS),
+            all("nominatedNodeName"),
+            all("phase"),
+            all("podIP"),
+            all("reason"),
+        ],
+    ),
+];
+
 pub(super) fn with_columns(pods: Kind<Pod<'static>>) -> Kind<Pod<'static>> {
-    pods.column("Ready", ready)
+    pods.columns_read(PARTS)
+        .column("Ready", ready)
         .column("Status", |pod| state(pod, false).into())
         .shown("..35")
         .column("Status", |pod| state(pod, true).into())
@@ -205,4 +252,57 @@ fn container_state(pod: Pod<'_>, prefers_failures: bool) -> Option<String> {
         }
         .to_owned(),
     )
+}
+
+#[cfg(test)]
+mod tests {
+    use pintle_api::Type;
+    use pintle_schema::protobuf::{decode_parts, encode};
+
+    use super::*;
+    use crate::{Catalog, KindOptions};
+
+    #[test]
+    fn the_parts_give_the_row_that_the_whole_does() {
+        let catalog = Catalog::new(&KindOptions::default()).unwrap();
+        let rules = &catalog.preferred("", "pods").unwrap().rules;
+        let long_ago = "2001-01-01T00:00:00Z";
+        let states = [
+            value!({"running": {}}),
+            value!({"waiting": {"reason": "CrashLoopBackOff"}}),
+            value!({"terminated": {"exitCode": 0, "reason": "Completed"}}),
+            value!({"terminated": {"exitCode": 137, "signal": 9}}),
+        ];
+        for bits in 0..1 << 12 {
+            let is = |bit: u32| bits >> bit & 1 == 1;
+            let status = |state: usize| {
+                let last = value!({"terminated": {"finishedAt": long_ago}});
+                value!([{"name": "a", "state": &states[state & 3], "lastState": last, "ready": is(4), "started": is(4), "restartCount": 2}])
+            };
+            let mut pod = value!({
+                "metadata": {"name": "p", "creationTimestamp": long_ago, "deletionTimestamp": is(5).then_some(long_ago)},
+                "spec": {
+                    "containers": [{"name": "a"}, {"name": "b"}], "initContainers": [{"name": "a", "restartPolicy": is(6).then_some("Always")}],
+                    "nodeName": "n", "readinessGates": [{"conditionType": "Ready"}],
+                },
+                "status": {
+                    "phase": if is(7) { "Running" } else { "Failed" }, "reason": is(8).then_some("NodeLost"),
+                    "podIP": "10.0.0.1", "podIPs": [{"ip": "10.0.0.1"}], "nominatedNodeName": "m",
+                    "containerStatuses": status(bits), "initContainerStatuses": status(bits >> 2),
+                    "conditions": [
+                        {"type": "Ready", "status": if is(9) { "True" } else { "False" }},
+                        {"type": "Initialized", "status": if is(10) { "True" } else { "False" }},
+                        {"type": "PodScheduled", "status": "False", "reason": is(11).then_some("SchedulingGated")},
+                    ],
+                },
+            });
+            rules.coerce(&mut pod).unwrap();
+            let mut message = Vec::new();
+            encode(Pod::SCHEMA, &pod, &mut message);
+            assert_eq!(
+                rules.row(&decode_parts(Pod::SCHEMA, &message, PARTS).unwrap()),
+                rules.row(&pod)
+            );
+        }
+    }
 }

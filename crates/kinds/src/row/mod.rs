@@ -117,6 +117,7 @@ struct Behaviour {
     selects_namespace: bool,
     columns: Vec<Column>,
     row_conditions: Option<Read<Value>>,
+    row_parts: &'static [pintle_schema::protobuf::Excerpt],
     deletion: Deletion,
 }
 

@@ -256,6 +256,10 @@ impl Rules for Behaviour {
         row
     }
 
+    fn row_parts(&self) -> &'static [pintle_schema::protobuf::Excerpt] {
+        self.row_parts
+    }
+
     fn check_delete(&self, object: &Value, options: &Value, notes: &Notes) -> Result<(), Status> {
         (self.deletion.check)(object, options, notes)
     }

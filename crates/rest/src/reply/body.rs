@@ -22,6 +22,9 @@ use super::rope::Rope;
 /// How much of a long reply is made at a time. A shorter one is sent whole, and is not worth compressing.
 pub(super) const PIECE_BYTES: usize = 128 << 10;
 
+/// How many pieces are compressed for each change of thread, which costs a third of what one does.
+const PIECES_PER_STEP: usize = 4;
+
 type Error = Box<dyn std::error::Error + Send + Sync>;
 
 /// Bytes at hand, or a stream of them.
@@ -200,14 +203,25 @@ pub(super) fn gzip(
     let mut encoder = Some(GzEncoder::new(Vec::new(), Compression::fast()));
     std::iter::from_fn(move || {
         let open = encoder.as_mut()?;
-        let compressed = match chunks.next() {
-            Some(Ok(chunk)) => open
-                .write_all(&chunk.into_vec())
-                .map(|()| std::mem::take(open.get_mut())),
-            Some(Err(status)) => return Some(Err(status)),
-            None => encoder.take()?.finish(),
-        };
-        Some(compressed.map(Rope::from).map_err(Status::internal))
+        for _ in 0..PIECES_PER_STEP {
+            let written = match chunks.next() {
+                Some(chunk) => chunk
+                    .and_then(|chunk| open.write_all(&chunk.into_vec()).map_err(Status::internal)),
+                None => {
+                    return Some(
+                        encoder
+                            .take()?
+                            .finish()
+                            .map(Rope::from)
+                            .map_err(Status::internal),
+                    );
+                }
+            };
+            if let Err(status) = written {
+                return Some(Err(status));
+            }
+        }
+        Some(Ok(std::mem::take(open.get_mut()).into()))
     })
 }
 

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
+use bytes::Bytes;
 use pintle_api::Type;
 use pintle_api::meta_v1::{PartialObjectMetadata, TableRow};
 use pintle_directory::{Item, Reuse, Served};
@@ -147,6 +148,7 @@ impl Renderer {
         if self.format.media != Media::Protobuf {
             let data = data_of(item);
             return self.write_json(
+                self.format.form,
                 item,
                 &data,
                 true,
@@ -163,6 +165,39 @@ impl Renderer {
         written
     }
 
+    /// Objects that each stand alone between `before` and `after`, written as cheaply as a list's
+    /// members. `None` unless the format is the JSON of whole objects.
+    pub fn write_each(
+        &self,
+        items: &[Item],
+        before: &str,
+        after: &str,
+    ) -> Option<Result<Vec<Bytes>, Status>> {
+        if self.format.media != Media::Json || self.format.form != Form::Whole {
+            return None;
+        }
+        let data = Vec::from_iter(items.iter().map(data_of));
+        let mut out = Vec::with_capacity(2 * data.iter().map(|data| data.len()).sum::<usize>());
+        let mut transcoder = Transcoder::for_list(self.format.style);
+        let mut ranges = Vec::with_capacity(items.len());
+        for (item, data) in items.iter().zip(&data) {
+            let start = out.len();
+            out.extend_from_slice(before.as_bytes());
+            if let Err(status) =
+                self.write_json(Form::Whole, item, data, true, &mut transcoder, &mut out)
+            {
+                return Some(Err(status));
+            }
+            out.extend_from_slice(after.as_bytes());
+            ranges.push(start..out.len());
+        }
+        let out = Bytes::from(out);
+        Some(Ok(ranges
+            .into_iter()
+            .map(|range| out.slice(range))
+            .collect()))
+    }
+
     /// Appends a member of a list or a row of a table.
     pub(super) fn write_json_item<'a>(
         &self,
@@ -172,38 +207,58 @@ impl Renderer {
         out: &mut Vec<u8>,
     ) -> Result<(), Status> {
         let Form::Table(api_version, embedded) = self.format.form else {
-            return self.write_json(item, data, false, transcoder, out);
+            return self.write_json(self.format.form, item, data, false, transcoder, out);
         };
-        let object = self.served.tree(item)?;
-        let mut row = self.served.resource.rules.row(&object);
-        let text = match embedded {
-            Embedded::Nothing => Vec::new(),
-            Embedded::Metadata => pintle_schema::json::to_vec(
-                PartialObjectMetadata::SCHEMA,
-                &partial(api_version, object.metadata()),
-            ),
-            Embedded::Object => pintle_schema::json::to_vec(self.served.resource.schema(), &object),
+        let (rules, stored) = (
+            &self.served.resource.rules,
+            self.raw(Form::Whole, item, data),
+        );
+        let object = match (stored, rules.row_parts()) {
+            (Some((Raw::Protobuf(schema, message), object, _)), parts @ [_, ..]) => {
+                protobuf::decode_parts(schema, message, parts)
+                    .map_err(|error| self.unreadable(object, error))?
+            }
+            _ => self.served.tree(item)?,
         };
-        if !text.is_empty() {
-            row.set("object", Value::Raw(String::from_utf8_lossy(&text).into()));
+        // The row ends with its object, which is null so far.
+        pintle_schema::json::write(TableRow::SCHEMA, &rules.row(&object), out);
+        let form = match embedded {
+            Embedded::Nothing => return Ok(()),
+            Embedded::Metadata => Form::Metadata(api_version),
+            Embedded::Object => Form::Whole,
+        };
+        out.truncate(out.len() - "null}".len());
+        match stored {
+            Some((Raw::Protobuf(..), ..)) => {
+                self.write_json(form, item, data, true, transcoder, out)?
+            }
+            _ => self.write_json(
+                form,
+                &Item::Tree(object),
+                &[],
+                true,
+                &mut Transcoder::default(),
+                out,
+            )?,
         }
-        pintle_schema::json::write(TableRow::SCHEMA, &row, out);
+        out.push(b'}');
         Ok(())
     }
 
     /// Built-in objects in a list have no type of their own.
     fn write_json<'a>(
         &self,
-        item: &'a Item,
+        form: Form,
+        item: &Item,
         data: &'a [u8],
         stands_alone: bool,
         transcoder: &mut Transcoder<'a>,
         out: &mut Vec<u8>,
     ) -> Result<(), Status> {
         let resource = &self.served.resource;
-        let custom = match (self.raw(item, data), item) {
+        let custom = match (self.raw(form, item, data), item) {
             (Some((Raw::Protobuf(schema, message), object, revision)), _) => {
-                let (api_version, kind) = match self.format.form {
+                let (api_version, kind) = match form {
                     Form::Metadata(version) | Form::MetadataList(version) => {
                         (version, "PartialObjectMetadata")
                     }
@@ -221,7 +276,7 @@ impl Renderer {
                     .map_err(|error| self.unreadable(object, error));
             }
             (Some((Raw::CustomJson(text), _, revision)), _) => Some((text, revision)),
-            (_, Item::Converted(text, revision)) if self.format.form == Form::Whole => {
+            (_, Item::Converted(text, revision)) if form == Form::Whole => {
                 Some((&text[..], *revision))
             }
             _ => None,
@@ -237,8 +292,8 @@ impl Renderer {
             out.extend_from_slice(&text[at..]);
             return Ok(());
         }
-        let (schema, mut object) = self.shown(item)?;
-        if !stands_alone && !resource.dialect.states_own_type && self.format.form == Form::Whole {
+        let (schema, mut object) = self.shown(form, item)?;
+        if !stands_alone && !resource.dialect.states_own_type && form == Form::Whole {
             object.remove("apiVersion");
             object.remove("kind");
         }
@@ -265,7 +320,7 @@ impl Renderer {
     /// Appends an object's protobuf message.
     pub(super) fn write_message(&self, item: &Item, out: &mut Vec<u8>) -> Result<(), Status> {
         if self.spliced(item, |message| message.write(out))?.is_none() {
-            let (schema, object) = self.shown(item)?;
+            let (schema, object) = self.shown(self.format.form, item)?;
             protobuf::encode(schema, &object, out);
         }
         Ok(())
@@ -278,7 +333,9 @@ impl Renderer {
         take: impl FnOnce(WithVersion<'_>) -> T,
     ) -> Result<Option<T>, Status> {
         let data = data_of(item);
-        let Some((Raw::Protobuf(_, message), object, revision)) = self.raw(item, &data) else {
+        let Some((Raw::Protobuf(_, message), object, revision)) =
+            self.raw(self.format.form, item, &data)
+        else {
             return Ok(None);
         };
 
@@ -288,17 +345,22 @@ impl Renderer {
     }
 
     /// The stored bytes that the reply is to show, if it shows any as they are.
-    fn raw<'a>(&self, item: &'a Item, data: &'a [u8]) -> Option<(Raw<'a>, &'a Object, Revision)> {
+    fn raw<'a, 'i>(
+        &self,
+        form: Form,
+        item: &'i Item,
+        data: &'a [u8],
+    ) -> Option<(Raw<'a>, &'i Object, Revision)> {
         let (Item::Stored(object, revision), served) = (item, &self.served) else {
             return None;
         };
-        if matches!(self.format.form, Form::Table(..))
+        if matches!(form, Form::Table(..))
             || !served.resource.is_storage_version()
             || !served.is_current(object)
         {
             return None;
         }
-        let raw = match (served.table.as_ref()?.raw(object, data)?, self.format.form) {
+        let raw = match (served.table.as_ref()?.raw(object, data)?, form) {
             (raw, Form::Whole) => raw,
             // Metadata is the first field of every kind, and the only one of a PartialObjectMetadata.
             (Raw::Protobuf(_, message), _) => {
@@ -313,9 +375,8 @@ impl Renderer {
     }
 
     /// The whole object or its metadata, as the form says, with the schema for that.
-    fn shown(&self, item: &Item) -> Result<(&Schema, Value), Status> {
-        let (Form::Metadata(api_version) | Form::MetadataList(api_version)) = self.format.form
-        else {
+    fn shown(&self, form: Form, item: &Item) -> Result<(&Schema, Value), Status> {
+        let (Form::Metadata(api_version) | Form::MetadataList(api_version)) = form else {
             return Ok((self.served.resource.schema(), self.served.tree(item)?));
         };
         let mut shown = match item {

@@ -210,6 +210,12 @@ impl Stream {
                 .served
                 .convert(&mut items, Reuse::Kept)
                 .await?;
+            if let Some(frames) =
+                self.renderer
+                    .write_each(&items, r#"{"type":"ADDED","object":"#, "}\n")
+            {
+                return frames;
+            }
             return items
                 .iter()
                 .map(|item| self.own_frame("ADDED", item))

@@ -33,6 +33,11 @@ const fn fingerprint(name: &[u8]) -> u32 {
 impl Struct {
     /// A field by name.
     pub fn field(&self, name: &str) -> Option<&Field> {
+        self.position(name).map(|position| &self.fields[position])
+    }
+
+    #[inline]
+    pub(crate) fn position(&self, name: &str) -> Option<usize> {
         let (fields, by_name) = (&*self.fields, &*self.by_name);
         let found = match by_name.len() {
             ..=64 => find_name(fields, by_name, name.as_bytes())?,
@@ -40,7 +45,7 @@ impl Struct {
                 .binary_search_by(|entry| fields[entry.position as usize].name.as_str().cmp(name))
                 .ok()?,
         };
-        Some(&fields[by_name[found].position as usize])
+        Some(by_name[found].position as usize)
     }
 
     /// The fields with their positions, ordered by name as a [`Map`] is.

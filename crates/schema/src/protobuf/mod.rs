@@ -6,6 +6,7 @@
 mod decode;
 mod encode;
 mod envelope;
+mod parts;
 mod repeats;
 mod scan;
 mod transcode;
@@ -17,4 +18,5 @@ pub use envelope::{
     ENVELOPE_END, ENVELOPE_MESSAGE, Envelope, MAGIC, WithVersion, begin_envelope, decode_object,
     encode_object,
 };
+pub use parts::{Excerpt, decode_parts};
 pub use transcode::{Stamp, Transcoder};

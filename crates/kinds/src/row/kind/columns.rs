@@ -112,6 +112,11 @@ impl<T: Type + 'static> Kind<T> {
         .holding_dates()
     }
 
+    /// All that the columns read, for a kind whose objects are many and large.
+    pub(crate) fn columns_read(self, parts: &'static [pintle_schema::protobuf::Excerpt]) -> Self {
+        self.with(|kind| kind.behaviour.row_parts = parts)
+    }
+
     /// The conditions of an object's table row.
     pub(crate) fn row_conditions(self, read: for<'a> fn(T::View<'a>) -> Value) -> Self {
         self.with(|kind| {

@@ -59,6 +59,7 @@ impl<T: Type + 'static> Kind<T> {
             selects_namespace: true,
             columns: Vec::new(),
             row_conditions: None,
+            row_parts: &[],
             deletion: Deletion::PLAIN,
         };
         let listing = Listing {
