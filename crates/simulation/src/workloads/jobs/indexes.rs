@@ -1,6 +1,7 @@
 //! Sets of completion indexes, which are written as `0-2,5`.
 
 use std::collections::BTreeSet;
+use std::ops::Range;
 
 use pintle_value::Value;
 
@@ -8,13 +9,17 @@ pub(super) const INDEX: &str = "batch.kubernetes.io/job-completion-index";
 
 pub(super) type Indexes = BTreeSet<i64>;
 
-/// Those below `completions`.
-pub(super) fn read(text: &Value, completions: i64) -> Indexes {
-    let range = |part: &str| {
+/// The runs of those below `completions`.
+pub(super) fn runs(text: &Value, completions: i64) -> impl Iterator<Item = Range<i64>> + Clone {
+    text.text().split(',').filter_map(move |part| {
         let (first, last) = part.split_once('-').unwrap_or((part, part));
-        Some(first.parse::<i64>().ok()?..=last.parse::<i64>().ok()?.min(completions - 1))
-    };
-    text.text().split(',').filter_map(range).flatten().collect()
+        let run = first.parse().ok()?..last.parse::<i64>().ok()?.min(completions - 1) + 1;
+        (!run.is_empty()).then_some(run)
+    })
+}
+
+pub(super) fn read(text: &Value, completions: i64) -> Indexes {
+    runs(text, completions).flatten().collect()
 }
 
 pub(super) fn write(indexes: &Indexes) -> String {

@@ -217,13 +217,13 @@ impl Tally {
             .filter(|_| !spec["suspend"].is_true());
         let (completions, lost) = (spec["completions"].as_i64(), size(&self.failed_indexes));
         let is_met = |rule: &Value| {
-            let named = indexes::read(&rule["succeededIndexes"], completions.unwrap_or(0));
-            let done = if rule["succeededIndexes"].is_null() {
-                self.succeeded
-            } else {
-                size(named.intersection(&self.completed_indexes))
+            let named = indexes::runs(&rule["succeededIndexes"], completions.unwrap_or(0));
+            let done = match rule["succeededIndexes"].is_null() {
+                true => self.succeeded,
+                false => size(named.clone().flat_map(|run| self.completed_indexes.range(run))),
             };
-            done > 0 && done >= rule["succeededCount"].as_i64().unwrap_or(size(&named))
+            let all = named.map(|run| run.end - run.start).sum();
+            done > 0 && done >= rule["succeededCount"].as_i64().unwrap_or(all)
         };
         if let Some(message) = &self.fatal {
             Verdict::new(false, "PodFailurePolicy", message)
