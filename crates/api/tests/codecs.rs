@@ -228,14 +228,25 @@ fn check_fixture(path: &Path) {
         .unwrap();
 
     let from_json = json::decode(schema, &as_json).unwrap();
-    let mut encoded = protobuf::encode_object(schema, &from_json);
-    // A later release's `shardSelector` is written even when it is empty.
-    if kind == "ListOptions" {
-        assert_eq!(encoded.len(), as_protobuf.len() + 2);
-        encoded.clone_from(&as_protobuf);
-    }
-    assert!(encoded == as_protobuf, "{path:?} to protobuf");
+    let encoded = protobuf::encode_object(schema, &from_json);
+    // Some fields of releases after the fixtures' are written even when they are empty, in two bytes each.
+    let later_fields = match kind {
+        "ListOptions" => 1,
+        "CustomResourceDefinition" => 2,
+        _ => 0,
+    };
+    assert_eq!(
+        encoded.len(),
+        as_protobuf.len() + 2 * later_fields,
+        "{path:?}"
+    );
+    assert!(
+        later_fields > 0 || encoded == as_protobuf,
+        "{path:?} to protobuf"
+    );
+    let read_back = protobuf::decode_object(schema, &encoded, WrittenBy::Client).unwrap();
     let from_protobuf = protobuf::decode_object(schema, &as_protobuf, WrittenBy::Client).unwrap();
+    assert_eq!(read_back, from_protobuf, "{path:?}");
     assert_eq!(
         text(pintle_value::json::indent(&json::to_vec(
             schema,

@@ -220,7 +220,11 @@ impl Tally {
             let named = indexes::runs(&rule["succeededIndexes"], completions.unwrap_or(0));
             let done = match rule["succeededIndexes"].is_null() {
                 true => self.succeeded,
-                false => size(named.clone().flat_map(|run| self.completed_indexes.range(run))),
+                false => size(
+                    named
+                        .clone()
+                        .flat_map(|run| self.completed_indexes.range(run)),
+                ),
             };
             let all = named.map(|run| run.end - run.start).sum();
             done > 0 && done >= rule["succeededCount"].as_i64().unwrap_or(all)
