@@ -12,7 +12,7 @@ use pintle_value::time::Time;
 use pintle_value::{Str, Value, value};
 use tokio::time::Instant;
 
-use super::reading::{condition, holds, int, time};
+use super::reading::{condition, controller_of, holds, int, time};
 
 /// Thousandths of each resource.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -41,6 +41,9 @@ fn requests_of(spec: &Value) -> Amounts {
 #[derive(Clone)]
 pub(crate) struct PodFacts {
     head: Value,
+    is_terminating: bool,
+    /// The uid of its controller, if it has one.
+    pub owner: Str,
     /// Where it is, or is being bound at this moment.
     pub node: Str,
     /// Where room is being made for it.
@@ -94,6 +97,8 @@ impl PodFacts {
         }));
         let mut facts = PodFacts {
             head,
+            is_terminating: pod.is_terminating(),
+            owner: controller_of(pod)["uid"].text().into(),
             node: spec["nodeName"].text().into(),
             nominated: status["nominatedNodeName"].text().into(),
             destination: named
@@ -139,6 +144,10 @@ impl PodFacts {
         facts
     }
 
+    pub fn is_terminating(&self) -> bool {
+        self.is_terminating
+    }
+
     pub fn is_finished(&self) -> bool {
         matches!(self.phase.as_str(), "Succeeded" | "Failed")
     }
@@ -173,6 +182,8 @@ impl PodFacts {
 pub(crate) struct NodeFacts {
     node: Value,
     pub allocatable: Amounts,
+    /// Whether it is cordoned or has taints.
+    pub is_guarded: bool,
 }
 
 impl Deref for NodeFacts {
@@ -202,7 +213,13 @@ impl NodeFacts {
                 .map(|(name, text)| (name.into(), amount(text)))
                 .collect(),
         );
-        Some(NodeFacts { node, allocatable })
+        let is_guarded =
+            node["spec"]["unschedulable"].is_true() || !node["spec"]["taints"].is_zero();
+        Some(NodeFacts {
+            node,
+            allocatable,
+            is_guarded,
+        })
     }
 
     pub fn address(&self) -> &str {

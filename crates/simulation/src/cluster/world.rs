@@ -13,7 +13,7 @@ use super::kind::{Kind, Task, Topic};
 use super::reading::{controller_of, is_selected, selector_of};
 
 /// A task that looks at many pods waits this long for each, so that it takes in many changes at once.
-const PAUSE_PER_POD: Duration = Duration::from_micros(20);
+const PAUSE_PER_POD: Duration = Duration::from_micros(10);
 const FEW_PODS: usize = 50;
 
 /// A namespace and a name.
@@ -30,8 +30,28 @@ pub(crate) struct Host {
     pub pods: BTreeMap<Name, Arc<PodFacts>>,
     /// What those that are on it, and not finished, take.
     pub requested: Amounts,
+    /// How many of those each controller has, by its uid.
+    pub by_owner: HashMap<Str, i64>,
+    /// How many pods room is being made for.
+    pub nominees: i64,
     /// Addresses are given in turn, so that one is not used again at once.
     pub addresses_given: u32,
+}
+
+impl Host {
+    /// Counts a pod in, or for -1 out.
+    fn count(&mut self, pod: &PodFacts, sign: i64) {
+        if pod.node.is_empty() {
+            self.nominees += sign;
+        } else if occupies(pod) {
+            self.requested.add(&pod.requests, sign.into());
+            let siblings = self.by_owner.entry(pod.owner.clone()).or_default();
+            *siblings += sign;
+            if *siblings == 0 {
+                self.by_owner.remove(&pod.owner);
+            }
+        }
+    }
 }
 
 /// The objects of one namespace.
@@ -185,7 +205,16 @@ impl World {
             self.wake_interested(kind, state);
         }
         if new.is_some() {
-            self.wake(task, 0);
+            // A change of its spec is acted on at once. One of its status, which is its own doing, can wait.
+            let is_news = old.is_none_or(|old| old.generation() != object.generation());
+            self.wake(
+                task,
+                if is_news {
+                    0
+                } else {
+                    self.count_pods(&namespace, object.uid())
+                },
+            );
         } else {
             self.forget(&task);
         }
@@ -233,19 +262,18 @@ impl World {
             .retain(|_, tasks| !(tasks.remove(task) && tasks.is_empty()));
     }
 
+    fn count_pods(&self, namespace: &str, owner: &str) -> usize {
+        let space = self.spaces.get(namespace).filter(|_| !owner.is_empty());
+        let pods = space.and_then(|space| space.dependents.get(&(Kind::Pod, owner.into())));
+        pods.map_or(0, BTreeSet::len)
+    }
+
     /// Wakes an object's controller, or those that might become it, and whatever selects a pod.
     fn wake_interested(&self, kind: Kind, object: &Value) {
         let (owner, namespace) = (controller_of(object), object.namespace());
         if let Some(owner_kind) = Kind::of(owner) {
-            let key = (Kind::Pod, owner["uid"].text().into());
-            let pods = self
-                .spaces
-                .get(namespace)
-                .and_then(|space| space.dependents.get(&key));
-            self.wake(
-                Task::new(owner_kind, namespace, owner["name"].text()),
-                pods.map_or(0, BTreeSet::len),
-            );
+            let pods = self.count_pods(namespace, owner["uid"].text());
+            self.wake(Task::new(owner_kind, namespace, owner["name"].text()), pods);
         }
         let Some(space) = self.spaces.get(namespace) else {
             return;
@@ -315,8 +343,7 @@ impl World {
             && let Some(host) = self.hosts.get_mut(place(old))
         {
             host.pods.remove(&name);
-            host.requested
-                .add(&old.requests, -i128::from(occupies(old)));
+            host.count(old, -1);
             if host.pods.is_empty() && host.node.is_none() {
                 self.hosts.remove(place(old));
             }
@@ -324,7 +351,7 @@ impl World {
         if let Some(new) = new.as_ref().filter(|new| !place(new).is_empty()) {
             let host = self.hosts.entry(place(new).into()).or_default();
             host.pods.insert(name.clone(), new.clone());
-            host.requested.add(&new.requests, occupies(new).into());
+            host.count(new, 1);
             if occupies(new) && !new.repels.is_zero() {
                 self.repellent.insert(name, new.clone());
             }

@@ -8,7 +8,7 @@ use pintle_registry::Table;
 use pintle_value::{Str, Value, format_str, value};
 
 use super::neighbours::{AFFINITY, ANTI_AFFINITY, Neighbours, REPELLED, SKEW};
-use crate::cluster::{Amounts, Host, NodeFacts, PodFacts, World, controller_of, int, size};
+use crate::cluster::{Amounts, Host, NodeFacts, PodFacts, World, int, size};
 use crate::placement::{PREFERRED, matches_term, suits, toleration_for, untolerated};
 use crate::volumes::Needs;
 
@@ -19,6 +19,8 @@ const ENOUGH_NODES: usize = 100;
 pub(super) struct Applicant<'a> {
     pub spec: &'a Value,
     pub facts: &'a PodFacts,
+    /// Whether it has a node selector or any affinity.
+    is_choosy: bool,
     needs: &'a Needs,
     neighbours: Neighbours,
 }
@@ -86,6 +88,7 @@ impl<'a> Applicant<'a> {
     ) -> Applicant<'a> {
         Applicant {
             spec: &pod["spec"],
+            is_choosy: !pod["spec"]["nodeSelector"].is_zero() || !pod["spec"]["affinity"].is_zero(),
             facts,
             needs,
             neighbours: Neighbours::new(pod, world, namespaces),
@@ -95,18 +98,22 @@ impl<'a> Applicant<'a> {
     /// What is wrong with a node that preemption would not mend.
     pub fn objection(&self, node: &NodeFacts) -> Option<Str> {
         let cordon = || value!({"key": "node.kubernetes.io/unschedulable", "effect": "NoSchedule"});
-        if node["spec"]["unschedulable"].is_true() && toleration_for(self.spec, &cordon()).is_none()
+        if node.is_guarded
+            && node["spec"]["unschedulable"].is_true()
+            && toleration_for(self.spec, &cordon()).is_none()
         {
             return Some("node(s) were unschedulable".into());
         }
-        if let Some(taint) = untolerated(self.spec, node, &["NoSchedule", "NoExecute"]).next() {
+        if node.is_guarded
+            && let Some(taint) = untolerated(self.spec, node, &["NoSchedule", "NoExecute"]).next()
+        {
             return Some(format_str!(
                 "node(s) had untolerated taint {{{}: {}}}",
                 taint["key"].text(),
                 taint["value"].text()
             ));
         }
-        if !suits(self.spec, node) {
+        if self.is_choosy && !suits(self.spec, node) {
             return Some("node(s) didn't match Pod's node affinity/selector".into());
         }
         self.needs
@@ -153,8 +160,9 @@ impl<'a> Applicant<'a> {
             return vec![objection];
         }
         let mut taken = std::borrow::Cow::Borrowed(&host.requested);
-        for nominee in self.rivals(host).filter(|pod| pod.node.is_empty()) {
-            taken.to_mut().add(&nominee.requests, 1);
+        if host.nominees > 0 {
+            let nominees = self.rivals(host).filter(|pod| pod.node.is_empty());
+            nominees.for_each(|nominee| taken.to_mut().add(&nominee.requests, 1));
         }
         self.shortages(node, &taken, self.rivals(host))
     }
@@ -220,17 +228,20 @@ impl<'a> Applicant<'a> {
     /// The first of the nodes with the highest score. The weights are the real scheduler's.
     fn best(&self, fitting: &[(&NodeFacts, &Host)]) -> Option<Str> {
         let wishes = self.spec["affinity"]["nodeAffinity"][PREFERRED].items();
-        let owner = &controller_of(self.facts)["uid"];
+        let owner = Some(&self.facts.owner).filter(|uid| !uid.is_empty());
         let siblings = |host: &Host| {
-            size(
-                host.pods
-                    .values()
-                    .filter(|pod| !owner.is_null() && controller_of(pod)["uid"] == *owner),
-            )
+            owner
+                .and_then(|uid| host.by_owner.get(uid))
+                .copied()
+                .unwrap_or(0)
         };
         let merits = |(node, host): &(&NodeFacts, &Host)| {
             [
-                -size(untolerated(self.spec, node, &["PreferNoSchedule"])),
+                if node.is_guarded {
+                    -size(untolerated(self.spec, node, &["PreferNoSchedule"]))
+                } else {
+                    0
+                },
                 wishes
                     .iter()
                     .filter(|it| matches_term(&it["preference"], node))
