@@ -48,6 +48,7 @@ pub(super) fn restate(errors: &mut FieldErrors, features: Features) {
             .strip_suffix(']')
             .and_then(|path| path.rsplit_once('['))
             && is_of_name
+            && features.has(Gate::DeclaredFaults)
             && [".attributes", ".capacity", ".counters"]
                 .iter()
                 .any(|name| map.ends_with(name))
