@@ -2,11 +2,13 @@
 
 #![no_main]
 
-use pintle_cel::{Env, Evaluation, Expect, Shape};
+use pintle_cel::{Env, Evaluation, Expect, InputShape};
 use pintle_value::value;
 
 libfuzzer_sys::fuzz_target!(|source: &str| {
-    let env = Env::default().with_input("self", Shape::any()).stored(true);
+    let env = Env::default()
+        .with_input("self", InputShape::any())
+        .stored(true);
     match env.compile(source, Expect::Any) {
         Err(error) => assert!(error.line <= source.split('\n').count()),
         Ok(program) => {

@@ -3,7 +3,7 @@
 #![no_main]
 
 use pintle_schema::json::Style;
-use pintle_schema::protobuf::{self, WrittenBy, Stamp, Transcoder};
+use pintle_schema::protobuf::{self, Stamp, Transcoder, WrittenBy};
 
 libfuzzer_sys::fuzz_target!(|input: (u8, &[u8])| {
     let (choice, message) = input;
@@ -32,6 +32,8 @@ libfuzzer_sys::fuzz_target!(|input: (u8, &[u8])| {
         message
     );
     let mut json = Vec::new();
-    Transcoder::for_list(Style::default()).write(schema, message, stamp(), &mut json).unwrap();
+    Transcoder::for_list(Style::default())
+        .write(schema, message, stamp(), &mut json)
+        .unwrap();
     pintle_value::json::parse(&json).unwrap();
 });
