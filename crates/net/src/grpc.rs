@@ -33,8 +33,6 @@ impl Code {
     pub const UNKNOWN: Self = Self(2);
     /// The server ran out of time.
     pub const DEADLINE_EXCEEDED: Self = Self(4);
-    /// The caller may not do this.
-    pub const PERMISSION_DENIED: Self = Self(7);
     /// A quota or a limit on size was passed.
     pub const RESOURCE_EXHAUSTED: Self = Self(8);
     /// The server is not in the state for it.
