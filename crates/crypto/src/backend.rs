@@ -2,11 +2,11 @@
 
 #[cfg(feature = "aws-lc")]
 pub(crate) use {
-    aws_lc_rs::{aead, digest, hkdf, hmac, rand, signature},
+    aws_lc_rs::{aead, digest, hkdf, rand, signature},
     rustls::crypto::aws_lc_rs as tls,
 };
 #[cfg(not(feature = "aws-lc"))]
 pub(crate) use {
-    ring::{aead, digest, hkdf, hmac, rand, signature},
+    ring::{aead, digest, hkdf, rand, signature},
     rustls::crypto::ring as tls,
 };

@@ -11,4 +11,4 @@ mod symmetric;
 pub mod tls;
 pub mod x509;
 
-pub use symmetric::{AesGcm, Sha256, fill_random, hkdf_expand_sha256, hmac_sha256, sha256};
+pub use symmetric::{AesGcm, Sha256, fill_random, hkdf_expand_sha256, sha256};

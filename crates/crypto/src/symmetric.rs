@@ -6,7 +6,7 @@ use aes_gcm::aes::Aes192;
 
 use crate::backend::aead::{AES_128_GCM, AES_256_GCM, Aad, LessSafeKey, Nonce, UnboundKey};
 use crate::backend::rand::{SecureRandom, SystemRandom};
-use crate::backend::{digest, hkdf, hmac};
+use crate::backend::{digest, hkdf};
 
 /// Fills a buffer from the system's secure generator. `None` if that fails.
 #[must_use]
@@ -39,11 +39,6 @@ impl Sha256 {
     pub fn finish(self) -> [u8; 32] {
         fixed(self.0.finish().as_ref())
     }
-}
-
-/// HMAC with SHA-256.
-pub fn hmac_sha256(key: &[u8], message: &[u8]) -> [u8; 32] {
-    fixed(hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, key), message).as_ref())
 }
 
 /// The first 32 bytes of HKDF's expansion, with SHA-256, of a key that is already uniform.
@@ -132,11 +127,21 @@ mod tests {
         assert!(AesGcm::new(&[0; 20]).is_none());
     }
 
+    /// Case 1 of RFC 5869.
     #[test]
-    fn an_expansion_is_one_round_of_hmac() {
+    fn an_expansion_is_as_specified() {
+        let halves = |both: [u128; 2]| both.map(u128::to_be_bytes).concat();
+        let key = halves([
+            0x077709362c2e32df0ddc3f0dc47bba63,
+            0x90b6c73bb50f9c3122ec844ad7c2b3e5,
+        ]);
+        let expanded = halves([
+            0x3cb25f25faacd57a90434f64d0362f2a,
+            0x2d2d0a90cf1a5a4c5db02d56ecc4c5bf,
+        ]);
         assert_eq!(
-            hkdf_expand_sha256(&[7; 32], b"info"),
-            hmac_sha256(&[7; 32], b"info\x01")
+            hkdf_expand_sha256(&key, &Vec::from_iter(0xf0..=0xf9))[..],
+            expanded
         );
     }
 }

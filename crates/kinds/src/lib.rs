@@ -47,6 +47,7 @@ pub use pintle_resource::{
 };
 pub use placement::SYSTEM_PRIORITY_CLASSES;
 pub use version_hash::storage_version_hash;
+pub use volumes::storage_class_of;
 
 /// What nearly every file of rules uses.
 mod prelude {

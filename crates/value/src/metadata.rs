@@ -94,6 +94,12 @@ impl Value {
         self.metadata()["finalizers"].texts()
     }
 
+    /// Takes one out of `metadata.finalizers`.
+    pub fn remove_finalizer(&mut self, finalizer: &str) {
+        let finalizers = self.metadata_mut().at("finalizers");
+        finalizers.items_mut().retain(|own| own != finalizer);
+    }
+
     /// Whether `metadata.deletionTimestamp` is set.
     pub fn is_terminating(&self) -> bool {
         !self.metadata()["deletionTimestamp"].is_null()

@@ -2,6 +2,7 @@
 
 use pintle_api::core_v1::{PersistentVolumeClaim, PersistentVolumeClaimMut};
 use pintle_api::storage_v1::StorageClass;
+use pintle_kinds::storage_class_of;
 
 use super::default_class;
 use super::prelude::*;
@@ -12,22 +13,12 @@ const DEFAULT_ANNOTATIONS: [&str; 2] = [
     "storageclass.beta.kubernetes.io/is-default-class",
 ];
 
-/// The class that a claim asks for. The old annotation wins over the field.
-pub(super) fn class_of_claim(claim: &Value) -> Option<&str> {
-    claim
-        .annotation("volume.beta.kubernetes.io/storage-class")
-        .or(PersistentVolumeClaim::new(claim)
-            .spec()
-            .storage_class_name()
-            .opt())
-}
-
 pub(crate) struct DefaultStorageClass;
 
 impl Check for DefaultStorageClass {
     fn mutate(&self, context: &Context, request: &Attributes<'_>, object: &mut Value) -> Verdict {
         if request.creates("persistentvolumeclaims")
-            && class_of_claim(object).is_none()
+            && storage_class_of(object).is_none()
             && let Some(class) = default_class(
                 context.consult_all(GROUP, "storageclasses", "")?,
                 &DEFAULT_ANNOTATIONS,
@@ -85,8 +76,8 @@ impl Check for ClaimResize {
         if PersistentVolumeClaim::new(old).status().phase() != "Bound" {
             return Err(request.forbidden(object, "only a bound claim can be expanded"));
         }
-        let name = class_of_claim(old)
-            .filter(|name| class_of_claim(object) == Some(name))
+        let name = storage_class_of(old)
+            .filter(|name| storage_class_of(object) == Some(name))
             .unwrap_or_default();
         let class = context
             .consult(GROUP, "storageclasses", "", name)?

@@ -130,10 +130,7 @@ impl Controller for Cleanup {
             };
             let release = |crd: &mut Value| {
                 set_condition(crd.at("status"), "Terminating", false, reason, message);
-                crd.metadata_mut()
-                    .at("finalizers")
-                    .items_mut()
-                    .retain(|it| *it != CLEANUP_FINALIZER);
+                crd.remove_finalizer(CLEANUP_FINALIZER);
             };
             self.report(&crd, release).await?;
         }

@@ -26,11 +26,7 @@ pub(super) fn metadata_of(table: &Table, object: &Object) -> Result<Value, Statu
 /// The edit that takes a finalizer away.
 pub(super) fn without(finalizer: &str) -> impl Fn(&mut Value) -> Result<(), Status> + Send + Sync {
     move |object| {
-        object
-            .metadata_mut()
-            .at("finalizers")
-            .items_mut()
-            .retain(|own| own != finalizer);
+        object.remove_finalizer(finalizer);
         Ok(())
     }
 }

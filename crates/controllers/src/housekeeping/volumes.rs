@@ -3,9 +3,10 @@
 
 use pintle_api::View;
 use pintle_api::core_v1::PodSpec;
+use pintle_kinds::pod::claim_names;
 use pintle_pipeline::Writer;
 use pintle_registry::{Object, Table};
-use pintle_value::{Status, Str, format_str};
+use pintle_value::{Status, Str};
 
 use super::metadata::{waits_for, without};
 
@@ -54,13 +55,8 @@ pub(super) async fn release(server: &Writer, namespace: &str, name: &str) -> Res
 pub(super) fn claims_of(pods: &Table, pod: &Object) -> Result<Vec<Str>, Status> {
     let spec = pods.decode_field(pod, &["spec"])?;
     let spec = PodSpec::new(&spec);
-    let volumes = spec
-        .volumes()
-        .iter()
-        .filter(|_| !spec.node_name().is_empty());
-    let claims = volumes.map(|volume| match volume.ephemeral().is_set() {
-        true => format_str!("{}-{}", pod.name(), volume.name()),
-        false => format_str!("{}", volume.persistent_volume_claim().claim_name()),
-    });
-    Ok(claims.filter(|claim| !claim.is_empty()).collect())
+    if spec.node_name().is_empty() {
+        return Ok(Vec::new());
+    }
+    Ok(claim_names(pod.name(), spec))
 }

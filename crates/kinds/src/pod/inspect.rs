@@ -2,6 +2,7 @@
 
 use pintle_api::core_v1::{Container, Pod, PodSpec, ResourceRequirements, Volume};
 use pintle_value::quantity::Quantity;
+use pintle_value::{Str, format_str};
 
 use crate::prelude::*;
 use crate::resources::{Amounts, ResourceList, is_pod_level};
@@ -213,4 +214,16 @@ pub fn config_map_names(spec: PodSpec<'_>) -> impl Iterator<Item = &str> {
                 .map(|volume| volume.config_map().name()),
         ),
     )
+}
+
+/// The claims that the pod of this name mounts, generated ones included.
+pub fn claim_names(pod: &str, spec: PodSpec<'_>) -> Vec<Str> {
+    let claims = spec
+        .volumes()
+        .iter()
+        .map(|volume| match volume.ephemeral().is_set() {
+            true => format_str!("{pod}-{}", volume.name()),
+            false => volume.persistent_volume_claim().claim_name().get().into(),
+        });
+    claims.filter(|claim| !claim.is_empty()).collect()
 }

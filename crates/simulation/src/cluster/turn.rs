@@ -144,6 +144,16 @@ impl<'a> Turn<'a> {
         left.is_zero()
     }
 
+    /// [`Turn::has_waited`], for a pause that doubles with each earlier failure, up to `longest`.
+    pub fn has_backed_off(&self, pod: &PodFacts, earlier: i64, longest: Duration) -> bool {
+        /// A hundredth of the real components' first pause.
+        const FIRST: Duration = Duration::from_millis(100);
+        self.has_waited(
+            pod,
+            FIRST.saturating_mul(1 << earlier.clamp(0, 16)).min(longest),
+        )
+    }
+
     /// Whether a pod has been ready for as long as its workload asks.
     pub fn is_available(&self, pod: &PodFacts, workload: &Value) -> bool {
         let seconds = workload["spec"]["minReadySeconds"].as_i64().unwrap_or(0);

@@ -12,8 +12,7 @@ use super::prerequisites::{Lack, lack};
 use super::script::Script;
 use crate::cluster::{Client, NodeFacts, PodFacts, Turn, int, now, time};
 
-/// A hundredth of a real kubelet's first pause. It doubles up to the same limit.
-const FIRST_BACKOFF: Duration = Duration::from_millis(100);
+/// A real kubelet's longest pause before a restart.
 const LONGEST_BACKOFF: Duration = Duration::from_secs(300);
 /// The exit code of a process that SIGTERM ends.
 const TERMINATED: i32 = 143;
@@ -130,8 +129,7 @@ fn advance(turn: &Turn<'_>, pod: &Value, facts: &PodFacts) -> Result<Step, Statu
     };
     // The index may be a write ahead of the pod that was read. The write that follows is then a conflict.
     let is_restart = first["state"]["waiting"]["reason"] == "CrashLoopBackOff";
-    let backoff = FIRST_BACKOFF.saturating_mul(1 << int(&first["restartCount"]).clamp(0, 16));
-    if is_restart && !turn.has_waited(facts, backoff.min(LONGEST_BACKOFF)) {
+    if is_restart && !turn.has_backed_off(facts, int(&first["restartCount"]), LONGEST_BACKOFF) {
         return Ok(Step::to(State::BackingOff(code)));
     }
     let has_run = after.is_zero() || first["started"].is_true() && turn.has_waited(facts, after);

@@ -20,9 +20,7 @@ pub(crate) fn default_class() -> Value {
 
 /// Of a claim or a volume.
 pub(super) fn class_name(object: &Value) -> &str {
-    object
-        .annotation("volume.beta.kubernetes.io/storage-class")
-        .unwrap_or(object["spec"]["storageClassName"].text())
+    pintle_kinds::storage_class_of(object).unwrap_or_default()
 }
 
 /// Null if it does not exist.

@@ -1,6 +1,7 @@
 //! What a pod's claims ask of its node.
 
-use pintle_value::{Status, Str, Value, format_str, value};
+use pintle_api::View;
+use pintle_value::{Status, Str, Value, value};
 
 use super::matching::{SELECTED_NODE, candidates, class_of, reserved_for};
 use crate::cluster::{Client, Kind, Topic, Turn, controlled_by};
@@ -8,17 +9,7 @@ use crate::placement::matches_terms;
 
 /// The claims that a pod mounts, generated ones included.
 pub(crate) fn claim_names(pod: &Value) -> Vec<Str> {
-    let name = |volume: &Value| match volume["ephemeral"].is_null() {
-        true => volume["persistentVolumeClaim"]["claimName"]
-            .as_str()
-            .map(Str::from),
-        false => Some(format_str!("{}-{}", pod.name(), volume["name"].text())),
-    };
-    pod["spec"]["volumes"]
-        .items()
-        .iter()
-        .filter_map(name)
-        .collect()
+    pintle_kinds::pod::claim_names(pod.name(), View::new(&pod["spec"]))
 }
 
 /// Makes the claims of a pod's generic ephemeral volumes.

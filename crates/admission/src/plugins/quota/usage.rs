@@ -15,8 +15,6 @@ use pintle_kinds::resources::{is_extended, is_huge_pages};
 use pintle_value::quantity::{Format, Quantity};
 use pintle_value::{GroupResource, Str, Value, format_str, value};
 
-use crate::plugins::storage::class_of_claim;
-
 pub(super) type Usage = BTreeMap<Str, Quantity>;
 
 const COMPUTE: [&str; 3] = ["cpu", "memory", "ephemeral-storage"];
@@ -169,7 +167,9 @@ fn add_claim(claim: PersistentVolumeClaim<'_>, usage: &mut Usage) {
         .max(claim.status().allocated_resources().at("storage").get());
     let size = size.round_up(0);
     usage.insert("requests.storage".into(), size);
-    if let Some(class) = class_of_claim(claim.tree()).filter(|class| !class.is_empty()) {
+    if let Some(class) =
+        pintle_kinds::storage_class_of(claim.tree()).filter(|class| !class.is_empty())
+    {
         usage.insert(
             format_str!("{class}{STORAGE_CLASS_INFIX}persistentvolumeclaims"),
             count(1),

@@ -18,8 +18,7 @@ use crate::cluster::{
 use indexes::{INDEX, index_of};
 use tally::{FAILURE_COUNT, TRACKING, Tally, Verdict, is_tracked};
 
-/// A hundredth of the real controller's first pause after a failure. It doubles up to the same limit.
-const FIRST_BACKOFF: Duration = Duration::from_millis(100);
+/// The real controller's longest pause after a failure.
 const LONGEST_BACKOFF: Duration = Duration::from_secs(600);
 
 /// The condition that ended a Job, if one has.
@@ -56,12 +55,7 @@ pub(crate) async fn let_go_of_stray(turn: &Turn<'_>, pod: &Value) -> Result<bool
 
 async fn untrack(client: &Client<'_>, pod: &Value) -> Result<(), Status> {
     client
-        .edit(pod, "", |pod| {
-            pod.metadata_mut()
-                .at("finalizers")
-                .items_mut()
-                .retain(|name| name != TRACKING)
-        })
+        .edit(pod, "", |pod| pod.remove_finalizer(TRACKING))
         .await
 }
 
@@ -227,14 +221,8 @@ async fn staff(
             .filter(|pod| pod.is_stopping() && spec["podReplacementPolicy"] == "Failed"),
     );
     let missing = wanted.saturating_sub(active.len() + stopping.len());
-    let has_rested = |pod: &PodFacts, failures: i64| {
-        turn.has_waited(
-            pod,
-            FIRST_BACKOFF
-                .saturating_mul(1 << (failures - 1).clamp(0, 16))
-                .min(LONGEST_BACKOFF),
-        )
-    };
+    let has_rested =
+        |pod: &PodFacts, failures: i64| turn.has_backed_off(pod, failures - 1, LONGEST_BACKOFF);
     let last_success = all
         .iter()
         .filter(|pod| pod.phase == "Succeeded")
