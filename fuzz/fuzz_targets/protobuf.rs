@@ -17,7 +17,7 @@ libfuzzer_sys::fuzz_target!(|input: (u8, &[u8])| {
         kind: declared.name,
         resource_version: "1",
     };
-    let _ = Transcoder::for_list(Style::default()).write(schema, message, stamp(), &mut Vec::new());
+    let _ = Transcoder::for_list(Style::default(), 8).write(schema, message, stamp(), &mut Vec::new());
     let Ok(object) = protobuf::decode(schema, message, WrittenBy::Client) else {
         return;
     };
@@ -32,7 +32,7 @@ libfuzzer_sys::fuzz_target!(|input: (u8, &[u8])| {
         message
     );
     let mut json = Vec::new();
-    Transcoder::for_list(Style::default())
+    Transcoder::for_list(Style::default(), 8)
         .write(schema, message, stamp(), &mut json)
         .unwrap();
     pintle_value::json::parse(&json).unwrap();

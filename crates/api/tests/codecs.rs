@@ -117,12 +117,12 @@ proptest! {
         let [first, mut second] = [(); 2].map(|()| arbitrary(schema, 5, &mut rng));
         let shared = first.fields().keys().filter(|_| rng.bool());
         shared.for_each(|key| second.copy_field(key, &first));
-        let messages = [&first, &second, &second, &first].map(|object| {
+        let messages = [&first, &second, &second, &first, &second, &first].map(|object| {
             let mut object = object.clone();
             normalize(schema, &mut object).unwrap();
             encoded(schema, &object)
         });
-        let (mut transcoder, mut listed, mut written) = (Transcoder::for_list(style), Vec::new(), Vec::new());
+        let (mut transcoder, mut listed, mut written) = (Transcoder::for_list(style, 8), Vec::new(), Vec::new());
         for message in &messages {
             transcoder.write(schema, message, Stamp::default(), &mut listed).unwrap();
             style.write(schema, &protobuf::decode(schema, message, WrittenBy::Store).unwrap(), &mut written);

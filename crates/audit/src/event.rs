@@ -291,7 +291,11 @@ impl Event {
 }
 
 fn in_order(event: &Value) -> Vec<u8> {
-    let mut out = Vec::with_capacity(1024);
+    let has_objects = event
+        .get("requestObject")
+        .or(event.get("responseObject"))
+        .is_some();
+    let mut out = Vec::with_capacity(if has_objects { 8192 } else { 2048 });
     for (name, field) in FIELD_ORDER
         .into_iter()
         .filter_map(|name| Some((name, event.get(name)?)))

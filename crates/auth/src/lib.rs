@@ -18,7 +18,7 @@ mod tests;
 
 use std::sync::Arc;
 
-pub use authn::{Authenticator, ClientChain};
+pub use authn::{Authenticator, ClientChain, KeyFetches};
 pub use authz::node::references::{Reference, Target, pod_references};
 pub use authz::rbac::bootstrap;
 pub use authz::{Authorization, RBAC_GROUP};

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use pintle_flags::{Refused, flag_groups, flags};
+use pintle_flags::{flag_groups, flags};
 use pintle_server::Options;
 
 use crate::Outcome;
@@ -22,8 +22,6 @@ flag_groups! {
         backups: BackupOptions,
         /// Those that change nothing.
         inert: InertOptions,
-        /// Those that stop the start.
-        refused: RefusedOptions,
     }
 }
 
@@ -200,17 +198,5 @@ flags! {
         cloud_provider_gce_lb_src_cidrs: String = "",
         /// Kubelets are only called over TLS.
         kubelet_read_only_port: u16 = "",
-    }
-}
-
-flags! {
-    /// Flags that promise something which is not there.
-    pub struct RefusedOptions in "Refused" {
-        /// Requests are not proxied to servers of other versions.
-        peer_ca_file: Refused = "",
-        /// Requests are not proxied to servers of other versions.
-        peer_advertise_ip: Refused = "",
-        /// Requests are not proxied to servers of other versions.
-        peer_advertise_port: Refused = "",
     }
 }

@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use pintle_flags::{Flag, FlagValue, Refused};
+use pintle_flags::Flag;
 use pintle_release::Release;
 
 use crate::Outcome;
@@ -112,10 +112,7 @@ pub(crate) fn reference() -> String {
             "\n## {heading}\n\n| Flag | Default | Meaning |\n|---|---|---|\n"
         );
         for flag in flags {
-            let placeholder = Some(flag.placeholder)
-                .filter(|text| *text != Refused::PLACEHOLDER)
-                .unwrap_or("");
-            let usage = format!("--{} {placeholder}", flag.name());
+            let usage = format!("--{} {}", flag.name(), flag.placeholder);
             let default = if flag.default.is_empty() {
                 String::new()
             } else {

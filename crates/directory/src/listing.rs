@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use pintle_value::{Str, format_str};
 
+use crate::peers::PeerServer;
 use crate::remote::Remote;
 use crate::served::Served;
 
@@ -59,6 +60,8 @@ impl ServedVersion {
 #[derive(Clone, Default)]
 pub struct Listing {
     groups: BTreeMap<Str, BTreeMap<Str, Arc<ServedVersion>>>,
+    /// The servers that take requests for what this one lacks.
+    pub peers: Vec<PeerServer>,
     /// Rises with each change, so that documents made from it can be kept until then.
     pub generation: u64,
 }

@@ -7,7 +7,7 @@ mod parse;
 mod values;
 
 pub use parse::{Error, parse};
-pub use values::{FlagValue, Refused, Repeated};
+pub use values::{FlagValue, Repeated};
 
 /// What the help and the parser know of one flag.
 #[derive(Clone, Copy, Debug)]

@@ -4,7 +4,7 @@
 use std::collections::HashSet;
 use std::fmt;
 
-use crate::{Flag, FlagValue, Flags, Refused};
+use crate::{Flag, Flags};
 
 /// Why a command line was refused, in one line.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -47,9 +47,6 @@ pub fn parse<F: Flags>(options: &mut F, arguments: &[String]) -> Result<Vec<Stri
             }
         });
         let text = text.ok_or_else(|| Error(format!("--{name} needs a value")))?;
-        if flag.placeholder == Refused::PLACEHOLDER && !text.is_empty() {
-            return Err(Error(format!("--{name} is not supported: {}", flag.help)));
-        }
         if let Some(Err(problem)) = options.set(flag.field, text, seen.insert(flag.field)) {
             return Err(Error(format!(
                 "invalid argument {text:?} for --{name}: {problem}"

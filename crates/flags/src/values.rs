@@ -134,15 +134,3 @@ impl<T: FlagValue> FlagValue for Repeated<T> {
         Ok(())
     }
 }
-
-/// A flag that promises something which is not there. Any value but an empty one stops the start, with the flag's help as the reason.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Refused;
-
-impl FlagValue for Refused {
-    const PLACEHOLDER: &'static str = "REFUSED";
-
-    fn parse(_: &str) -> Result<Refused, String> {
-        Ok(Refused)
-    }
-}

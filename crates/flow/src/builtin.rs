@@ -1,10 +1,10 @@
 //! The FlowSchemas and priority levels that every server starts with, and their upkeep.
 
-use pintle_release::{Features, Gate};
-use pintle_request::User;
+use pintle_release::Features;
 use pintle_value::time::Time;
 use pintle_value::{Value, value};
 
+const OBJECTS: &str = include_str!("builtin.txt");
 pub(crate) const CATCH_ALL: &str = "catch-all";
 /// The names of the schemas and levels that cannot be changed.
 pub(crate) const MANDATORY: [&str; 2] = ["exempt", CATCH_ALL];
@@ -12,90 +12,88 @@ pub(crate) const MANDATORY: [&str; 2] = ["exempt", CATCH_ALL];
 const AUTOUPDATE: &str = "apf.kubernetes.io/autoupdate-spec";
 
 /// The built-in PriorityLevelConfigurations, without their `apiVersion`.
-pub fn levels() -> Vec<Value> {
-    let limited = |name, shares: i64, lendable: i64, response: Value| {
-        let limited = value!({"nominalConcurrencyShares": shares, "lendablePercent": lendable, "limitResponse": response});
-        object(name, value!({"type": "Limited", "limited": limited}))
+pub fn levels(features: Features) -> Vec<Value> {
+    let level = |(header, _): (&str, _)| {
+        let mut words = header.strip_prefix("Level ")?.split(' ');
+        let name = words.next()?;
+        let numbers: Vec<i64> = words.filter_map(|word| word.parse().ok()).collect();
+        let shares = |shares: i64, lendable: i64| value!({"nominalConcurrencyShares": shares, "lendablePercent": lendable});
+        let [own, lendable, ref queuing @ ..] = numbers[..] else {
+            return Some(object(
+                name,
+                value!({"type": "Exempt", "exempt": shares(0, 0)}),
+            ));
+        };
+        let mut limited = shares(own, lendable);
+        *limited.at("limitResponse") = match *queuing {
+            [queues, hand] => value!({
+                "type": "Queue",
+                "queuing": {"queues": queues, "handSize": hand, "queueLengthLimit": 50},
+            }),
+            _ => value!({"type": "Reject"}),
+        };
+        Some(object(
+            name,
+            value!({"type": "Limited", "limited": limited}),
+        ))
     };
-    let queued = |queues: i64, hand: i64| value!({"type": "Queue", "queuing": {"queues": queues, "handSize": hand, "queueLengthLimit": 50}});
-    vec![
-        object(
-            "exempt",
-            value!({"type": "Exempt", "exempt": {"nominalConcurrencyShares": 0, "lendablePercent": 0}}),
-        ),
-        limited(CATCH_ALL, 5, 0, value!({"type": "Reject"})),
-        limited("system", 30, 33, queued(64, 6)),
-        limited("node-high", 40, 25, queued(64, 6)),
-        limited("leader-election", 10, 0, queued(16, 4)),
-        limited("workload-high", 40, 50, queued(128, 6)),
-        limited("workload-low", 100, 90, queued(128, 6)),
-        limited("global-default", 20, 50, queued(128, 6)),
-    ]
+    features.entries(OBJECTS).filter_map(level).collect()
 }
 
 /// The built-in FlowSchemas, without their `apiVersion`.
-#[rustfmt::skip]
 pub fn schemas(features: Features) -> Vec<Value> {
-    let user = |name: &str| value!({"kind": "User", "user": {"name": name}});
-    let group = |name: &str| value!({"kind": "Group", "group": {"name": name}});
-    let account = |name: &str| value!({"kind": "ServiceAccount", "serviceAccount": {"namespace": "kube-system", "name": name}});
-    let (everyone, nodes) = ([group(User::UNAUTHENTICATED), group(User::AUTHENTICATED)], [group("system:nodes")]);
-    let (manager, scheduler) = (user("system:kube-controller-manager"), user("system:kube-scheduler"));
-
-    let rule = |verbs: &[&str], group: &str, resources: &[&str]| {
-        let (verbs, resources) = (Value::from_iter(verbs.iter().copied()), Value::from_iter(resources.iter().copied()));
-        value!({"verbs": verbs, "apiGroups": [group], "resources": resources, "namespaces": ["*"]})
+    let schema = |(header, lines): (&str, Vec<&str>)| {
+        let mut words = header.strip_prefix("Schema ")?.split(' ');
+        let (name, precedence) = (words.next()?, words.next()?.parse::<i64>().ok()?);
+        let mut rule = Value::object();
+        for (list, item) in lines.into_iter().filter_map(part_of_rule) {
+            rule.at(list).items_mut().push(item);
+        }
+        let mut spec = value!({
+            "matchingPrecedence": precedence,
+            "priorityLevelConfiguration": {"name": words.next()?},
+            "rules": [rule],
+        });
+        spec.set_or_remove(
+            "distinguisherMethod",
+            words.next().map(|method| value!({"type": method})),
+        );
+        Some(object(name, spec))
     };
-    let anywhere = |mut rule: Value| {
-        rule.set("clusterScope", true);
-        rule
-    };
-let any = &["*"];
-let holding = &["get", "create", "update"];
-let leases = "coordination.k8s.io";
-    let all = value!({"resourceRules": [anywhere(rule(any, "*", any))], "nonResourceRules": [{"verbs": ["*"], "nonResourceURLs": ["*"]}]});
-    let probes = value!({"nonResourceRules": [{"verbs": ["get"], "nonResourceURLs": ["/healthz", "/readyz", "/livez"]}]});
-    let elections = value!({"resourceRules": [rule(holding, leases, &["leases"])]});
-    let heartbeats = value!({"resourceRules": [anywhere(rule(any, "", &["nodes", "nodes/status"])), rule(any, leases, &["leases"])]});
-
-    let mut schemas = vec![
-        schema("exempt", 1, "exempt", "", &[group(User::MASTERS)], &all),
-        schema("probes", 2, "exempt", "", &everyone, &probes),
-        schema("system-leader-election", 100, "leader-election", "ByUser", &[manager.clone(), scheduler.clone(), account("*")], &elections),
-        schema("system-node-high", 400, "node-high", "ByUser", &nodes, &heartbeats),
-        schema("system-nodes", 500, "system", "ByUser", &nodes, &all),
-        schema("kube-controller-manager", 800, "workload-high", "ByNamespace", std::slice::from_ref(&manager), &all),
-        schema("kube-scheduler", 800, "workload-high", "ByNamespace", &[scheduler], &all),
-        schema("kube-system-service-accounts", 900, "workload-high", "ByNamespace", &[account("*")], &all),
-        schema("service-accounts", 9000, "workload-low", "ByUser", &[group("system:serviceaccounts")], &all),
-        schema("global-default", 9900, "global-default", "ByUser", &everyone, &all),
-        schema(CATCH_ALL, 10000, CATCH_ALL, "ByUser", &everyone, &all),
-    ];
-    if features.has(Gate::EndpointsFlowSchemas) {
-        let writers = [manager, account("endpoint-controller"), account("endpointslicemirroring-controller")];
-        let endpoints = value!({"resourceRules": [rule(holding, "", &["endpoints"])]});
-        let locks = value!({"resourceRules": [rule(holding, "", &["endpoints", "configmaps"]), rule(holding, leases, &["leases"])]});
-        schemas.push(schema("endpoint-controller", 150, "workload-high", "ByUser", &writers, &endpoints));
-        schemas.push(schema("workload-leader-election", 200, "leader-election", "ByUser", &[account("*")], &locks));
-    }
-    schemas
+    features.entries(OBJECTS).filter_map(schema).collect()
 }
 
-fn schema(
-    name: &str,
-    precedence: i64,
-    level: &str,
-    distinguisher: &str,
-    subjects: &[Value],
-    rule: &Value,
-) -> Value {
-    let mut rule = rule.clone();
-    rule.set("subjects", subjects.to_vec());
-    let mut spec = value!({"matchingPrecedence": precedence, "priorityLevelConfiguration": {"name": level}, "rules": [rule]});
-    if !distinguisher.is_empty() {
-        spec.set("distinguisherMethod", value!({"type": distinguisher}));
-    }
-    object(name, spec)
+/// What a line adds to a schema's rule, and to which of its lists.
+fn part_of_rule(line: &str) -> Option<(&'static str, Value)> {
+    let list = |text: &str| Value::from_iter(text.split(','));
+    Some(match Vec::from_iter(line.split(' '))[..] {
+        [kind @ ("User" | "Group"), name] => {
+            let field = kind.to_ascii_lowercase();
+            ("subjects", value!({"kind": kind, (&field): {"name": name}}))
+        }
+        [kind @ "ServiceAccount", name] => {
+            let account = value!({"namespace": "kube-system", "name": name});
+            (
+                "subjects",
+                value!({"kind": kind, "serviceAccount": account}),
+            )
+        }
+        [verbs, paths] => (
+            "nonResourceRules",
+            value!({"verbs": list(verbs), "nonResourceURLs": list(paths)}),
+        ),
+        [verbs, group, resources, ref scope @ ..] => {
+            let mut rule = value!({
+                "verbs": list(verbs),
+                "apiGroups": [if group == "core" { "" } else { group }],
+                "resources": list(resources),
+                "namespaces": ["*"],
+            });
+            rule.set_or_remove("clusterScope", !scope.is_empty());
+            ("resourceRules", rule)
+        }
+        _ => return None,
+    })
 }
 
 fn object(name: &str, spec: Value) -> Value {
@@ -106,7 +104,7 @@ pub(crate) fn mandatory(kind: &str, name: &str) -> Option<Value> {
     let all = if kind == "FlowSchema" {
         schemas(Features::default())
     } else {
-        levels()
+        levels(Features::default())
     };
     all.into_iter().find(|object| object.name() == name)
 }

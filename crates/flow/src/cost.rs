@@ -152,7 +152,9 @@ mod tests {
     }
 
     async fn costs() -> Costs {
-        Costs::new(Registry::in_memory(&Catalog::new(&Default::default()).unwrap()).await)
+        Costs::new(
+            Registry::in_memory(Catalog::new(&Default::default()).unwrap().resources()).await,
+        )
     }
 
     #[tokio::test]

@@ -1,5 +1,7 @@
 //! The options of a write, and the checks that every source of them shares.
 
+use std::sync::LazyLock;
+
 use pintle_request::Notes;
 use pintle_value::{FieldErrors, Status, Str, Value, value};
 
@@ -51,16 +53,19 @@ pub struct WriteOptions {
 impl WriteOptions {
     /// The options of a manager who gave these fields of a CreateOptions or UpdateOptions.
     pub fn new(field_manager: &str, given: &Value) -> WriteOptions {
-        let typed = |kind: &str| {
-            let mut options = value!({"apiVersion": "meta.k8s.io/v1", "kind": kind});
+        static EMPTY: LazyLock<[Value; 2]> = LazyLock::new(|| {
+            ["CreateOptions", "UpdateOptions"]
+                .map(|kind| value!({"apiVersion": "meta.k8s.io/v1", "kind": kind}))
+        });
+        let [as_create, as_update] = EMPTY.clone().map(|mut options| {
             options.fields_mut().extend(given.fields().iter());
             options
-        };
+        });
         WriteOptions {
             dry_run: !given["dryRun"].is_zero(),
             field_manager: field_manager.into(),
-            as_create: typed("CreateOptions"),
-            as_update: typed("UpdateOptions"),
+            as_create,
+            as_update,
             is_patch: false,
             ..WriteOptions::default()
         }

@@ -1,4 +1,4 @@
-//! Calls extension API servers on behalf of users.
+//! Calls extension API servers, and this server's peers, on behalf of users.
 
 use std::time::Duration;
 
@@ -8,13 +8,13 @@ use http::{HeaderMap, HeaderName, HeaderValue, Request};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use pintle_net::{
     Body, CallError, CallStage, Client, ClientOptions, ConfigError, Egress, Endpoint, Identity,
-    Reloaded, Reply, Trust,
+    Reloaded, Reply, Roots, Trust,
 };
 use pintle_release::{Features, Gate};
 use pintle_request::User;
 use pintle_value::Status;
 
-use crate::options::{AggregationOptions, identity};
+use crate::options::{AggregationOptions, PeerOptions, identity};
 use crate::pace::Pace;
 use crate::relay::{Relayed, relay, retarget};
 
@@ -67,7 +67,32 @@ impl Extensions {
             client,
             rejects_redirects: self.rejects_redirects,
             sends_uid: self.features.has(Gate::RemoteRequestHeaderUID),
+            own: ("system:kube-aggregator", User::MASTERS),
         }
+    }
+
+    /// The client for this server's peers, if it is to call them.
+    pub fn peer_client(&self, options: &PeerOptions) -> Result<Option<Extension>, ConfigError> {
+        let Some(authorities) = &options.peer_ca_file else {
+            return Ok(None);
+        };
+        let needed = "--peer-ca-file needs --proxy-client-cert-file and --proxy-client-key-file";
+        let identity = self
+            .identity
+            .clone()
+            .ok_or_else(|| ConfigError::new(needed))?;
+        let client = Client::new(ClientOptions {
+            trust: Trust::Roots(Roots::from_file(authorities)?),
+            identity: Some(identity),
+            tunnel: self.egress.control_plane.clone(),
+            ..ClientOptions::default()
+        });
+        Ok(Some(Extension {
+            client,
+            rejects_redirects: false,
+            sends_uid: true,
+            own: (User::API_SERVER, User::AUTHENTICATED),
+        }))
     }
 
     /// In the releases that judge availability without verifying a certificate, the client for
@@ -83,6 +108,8 @@ pub struct Extension {
     client: Client,
     rejects_redirects: bool,
     sends_uid: bool,
+    /// The name and the group under which the server asks for itself.
+    own: (&'static str, &'static str),
 }
 
 impl Extension {
@@ -134,11 +161,8 @@ impl Extension {
             .header(ACCEPT, accept)
             .body(Bytes::new())
             .map_err(unsendable)?;
-        vouch_for(
-            &User::new("system:kube-aggregator", &[User::MASTERS]),
-            request.headers_mut(),
-        )
-        .map_err(unsendable)?;
+        vouch_for(&User::new(self.own.0, &[self.own.1]), request.headers_mut())
+            .map_err(unsendable)?;
         match self.client.call(to, request, OWN_REQUEST_TIMEOUT).await? {
             reply if reply.status.is_success() => Ok(reply),
             reply => Err(CallError::new(

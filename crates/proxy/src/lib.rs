@@ -1,4 +1,4 @@
-//! Relays requests to kubelets, pods, Services and extension servers.
+//! Relays requests to kubelets, pods, Services, extension servers and peers.
 
 mod channels;
 mod extensions;
@@ -16,7 +16,7 @@ mod websocket;
 mod workloads;
 
 pub use extensions::{Extension, Extensions};
-pub use options::{AggregationOptions, KubeletOptions};
+pub use options::{AggregationOptions, KubeletOptions, PeerOptions};
 pub use relay::Relayed;
 pub use targets::{SIMULATED_LABEL, Tables};
 pub use workloads::{Workloads, connect_options};

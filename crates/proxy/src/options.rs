@@ -1,11 +1,13 @@
 //! The flags for reaching kubelets and extension servers.
 
+use std::net::{IpAddr, SocketAddr};
 use std::path::PathBuf;
 use std::time::Duration;
 
 use pintle_flags::flags;
 use pintle_net::Identity;
 use pintle_net::{ConfigError, Reloaded};
+use pintle_release::{Features, Gate};
 
 flags! {
     /// How kubelets are reached for logs, exec, attach and port forwarding.
@@ -38,6 +40,40 @@ flags! {
         enable_aggregator_routing: bool = "false",
         /// Answer 502 instead of passing on an extension server's redirect.
         aggregator_reject_forwarding_redirect: bool = "true",
+    }
+}
+
+flags! {
+    /// How the servers on one etcd pass each other requests for resources that only some of them serve.
+    pub struct PeerOptions in "Peers" {
+        /// The authorities that sign the other servers' certificates. With it, a request for a resource that only they serve is passed on to one.
+        peer_ca_file: Option<PathBuf> = "",
+        /// The address at which the other servers reach this one. It counts only with --peer-advertise-port.
+        peer_advertise_ip: Option<IpAddr> = "",
+        /// The port there. Without both, they use --advertise-address and --secure-port.
+        peer_advertise_port: u16 = "",
+    }
+}
+
+impl PeerOptions {
+    /// Where peers reach a server that the cluster reaches at `advertised`; `None` if it has no dealings with peers.
+    pub fn address(
+        &self,
+        advertised: SocketAddr,
+        features: Features,
+    ) -> Result<Option<SocketAddr>, ConfigError> {
+        let (ip, port) = (self.peer_advertise_ip, self.peer_advertise_port);
+        if features.has(Gate::UnknownVersionInteroperabilityProxy) {
+            let stated = ip.filter(|_| port != 0);
+            Ok(Some(stated.map_or(advertised, |ip| (ip, port).into())))
+        } else if self.peer_ca_file.is_some() || ip.is_some() || port != 0 {
+            Err(ConfigError::new(
+                "--peer-ca-file, --peer-advertise-ip and --peer-advertise-port need the feature \
+                 gate UnknownVersionInteroperabilityProxy, which is on from 1.36",
+            ))
+        } else {
+            Ok(None)
+        }
     }
 }
 

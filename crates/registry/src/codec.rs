@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use pintle_kinds::{Encoding, Resource};
+use pintle_resource::{Encoding, Resource};
 use pintle_schema::protobuf::{self, Envelope, MAGIC, WrittenBy};
 use pintle_schema::{Schema, json as typed_json};
 use pintle_store::{ENCRYPTED, KeyMark, Object, Revision, Selectable};

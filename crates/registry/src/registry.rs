@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use foldhash::HashMap;
 use parking_lot::RwLock;
-use pintle_kinds::{Catalog, Resource};
+use pintle_resource::Resource;
 use pintle_store::{CollectionSpec, Layout, Note, Object, Revision, Store};
 use pintle_value::{GroupResource, Status, Str, Value};
 
@@ -47,14 +47,10 @@ impl Registry {
         }))
     }
 
-    /// A registry in memory with the tables of a catalog open, for tests of what is built on it.
-    pub async fn in_memory(catalog: &Catalog) -> Self {
+    /// A registry in memory with the tables of these rows open, for tests of what is built on it.
+    pub async fn in_memory(rows: &[Arc<Resource>]) -> Self {
         let registry = Self::new(Store::in_memory(), "", Duration::ZERO).await;
-        for row in catalog
-            .resources()
-            .iter()
-            .filter(|row| row.is_storage_version())
-        {
+        for row in rows.iter().filter(|row| row.is_storage_version()) {
             registry.open(row.clone());
         }
         registry.edit_through(Some(Arc::new(Unchecked(Arc::downgrade(&registry.0)))));

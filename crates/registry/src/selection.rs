@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use pintle_kinds::Resource;
+use pintle_resource::Resource;
 use pintle_store::{ComputedField, FieldSet, Object, Selectable, Selection};
 use pintle_value::selector::{FieldSelector, LabelSelector, Operator};
 use pintle_value::{Status, Str};

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use pintle_kinds::Resource;
+use pintle_resource::Resource;
 use pintle_store::{
     Collection, Error, FieldSet, Object, Proposal, Revision, Selection, Snapshot, Watch, key,
 };

@@ -11,7 +11,8 @@ use pintle_value::{Value, value};
 use crate::{Derived, Object, Registry, Table, Track, Tracked};
 
 async fn pods() -> (Registry, Table) {
-    let registry = Registry::in_memory(&Catalog::new(&Default::default()).unwrap()).await;
+    let registry =
+        Registry::in_memory(Catalog::new(&Default::default()).unwrap().resources()).await;
     let pods = registry.table("", "pods").unwrap();
     (registry, pods)
 }

@@ -210,6 +210,23 @@ impl Features {
             None => Some(line),
         }
     }
+
+    /// The [applicable](Self::applicable) entries of a file: each a line, and the indented ones after it.
+    pub fn entries(self, text: &str) -> impl Iterator<Item = (&str, Vec<&str>)> {
+        let is_data = |line: &&str| !line.is_empty() && !line.starts_with('#');
+        let mut lines = text.lines().filter(is_data).peekable();
+        let all = std::iter::from_fn(move || {
+            let header = lines.next()?;
+            let below = std::iter::from_fn(|| lines.next_if(|line| line.starts_with(' ')));
+            Some((
+                header,
+                below
+                    .filter_map(|line| self.applicable(line.trim()))
+                    .collect(),
+            ))
+        });
+        all.filter_map(move |(header, lines)| Some((self.applicable(header)?, lines)))
+    }
 }
 
 /// Refuses a change of a gate's default that Kubernetes or pintle cannot make.

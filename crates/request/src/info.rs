@@ -50,7 +50,10 @@ impl RequestInfo {
 
     /// The same, from the path and the query as they were sent.
     pub fn of_target(method: &Method, path: &str, query: &str) -> RequestInfo {
-        let path = percent_decode_str(path).decode_utf8_lossy().into_owned();
+        let path = match path.contains('%') {
+            true => percent_decode_str(path).decode_utf8_lossy().into_owned(),
+            false => path.to_owned(),
+        };
         let mut info = RequestInfo {
             query: Query::parse(query),
             ..RequestInfo::default()

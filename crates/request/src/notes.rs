@@ -21,7 +21,7 @@ pub struct Notes {
     /// Where the request comes from.
     pub origin: Origin,
     is_audited: bool,
-    body_bytes: AtomicUsize,
+    body_weight: AtomicUsize,
     inner: Mutex<Inner>,
 }
 
@@ -113,14 +113,14 @@ impl Notes {
         self.inner.lock().explanation.take()
     }
 
-    /// Records the size of the request's body.
-    pub fn read_body(&self, bytes: usize) {
-        self.body_bytes.store(bytes, Ordering::Relaxed);
+    /// Records how much work the request's body is, in the bytes of an ordinary object.
+    pub fn weigh_body(&self, bytes: usize) {
+        self.body_weight.store(bytes, Ordering::Relaxed);
     }
 
-    /// The size of the request's body, once that has been read.
-    pub fn body_bytes(&self) -> usize {
-        self.body_bytes.load(Ordering::Relaxed)
+    /// That weight, once the body has been read.
+    pub fn body_weight(&self) -> usize {
+        self.body_weight.load(Ordering::Relaxed)
     }
 
     /// From now on, keeps each run of a step apart too.

@@ -1,11 +1,12 @@
 //! From an authorized request for a resource to the code that answers it.
 
+use std::pin::pin;
 use std::sync::Arc;
 
 use pintle_auth::Auth;
 use pintle_directory::{Directory, Served};
 use pintle_kinds::Catalog;
-use pintle_metrics::{Family, Gauge, Metrics};
+use pintle_metrics::{Counter, Family, Gauge, Metrics};
 use pintle_pipeline::Pipeline;
 use pintle_proxy::Workloads;
 use pintle_registry::Registry;
@@ -46,6 +47,7 @@ pub struct ApiParts {
 pub struct Api {
     parts: ApiParts,
     deprecated: Family<Gauge, 5>,
+    rerouted: Family<Counter, 4>,
 }
 
 /// What answers the requests to a resource or a subresource.
@@ -99,7 +101,16 @@ impl Api {
         ];
         let help = "Deprecated APIs that have been used.";
         let deprecated = metrics.gauge("apiserver_requested_deprecated_apis", help, labels);
-        Arc::new(Api { parts, deprecated })
+        let (help, labels) = (
+            "Requests passed on to a peer.",
+            ["code", "group", "version", "resource"],
+        );
+        let rerouted = metrics.counter("apiserver_rerouted_request_total", help, labels);
+        Arc::new(Api {
+            parts,
+            deprecated,
+            rerouted,
+        })
     }
 
     /// Answers an authorized request whose path is a resource's.
@@ -130,7 +141,7 @@ impl Api {
             Some(Err(remote)) => {
                 return Box::pin(relay::delegate(call, &*remote, &parts.tasks)).await;
             }
-            None => return reply::missing(&parts.catalog, &info.group),
+            None => return Box::pin(self.serve_unknown(call)).await,
         };
         let verb = parse::resolve(&call.head.method, info, &served.resource)?;
         let service = Service::of(&served, &info.subresource).ok_or_else(no_such_resource)?;
@@ -161,13 +172,13 @@ impl Api {
             ))
             .await;
         }
-        if info.is_read_only() {
+        if info.is_read_only() || service == Service::Review {
             return self.answer(call, &served, verb, service).await;
         }
         // In a task of its own, a write can be told in the middle of costly work that its client has gone.
         let (api, call) = (self.clone(), call.clone());
         let write = async move {
-            let write = api.answer(&call, &served, verb, service);
+            let write = pin!(api.answer(&call, &served, verb, service));
             // One with hooks must not be dropped between their two halves. It gives up in admission.
             if served.hooks.is_empty() {
                 unless_abandoned(write).await
@@ -176,6 +187,26 @@ impl Api {
             }
         };
         parts.tasks.detach(write).await
+    }
+
+    async fn serve_unknown(&self, call: &Call) -> Result<Response, Status> {
+        let (parts, info) = (&self.parts, &call.info);
+        let Some(peer) = relay::peer_for(call, &parts.directory.listing()) else {
+            return reply::missing(&parts.catalog, &info.group);
+        };
+        let outcome = relay::reroute(call, &*peer, &parts.tasks).await;
+        let code = outcome
+            .as_ref()
+            .map_or_else(|status| status.code, |reply| reply.status().as_u16());
+        self.rerouted
+            .with([
+                &code.to_string(),
+                &info.group,
+                &info.version,
+                &info.resource,
+            ])
+            .inc();
+        outcome
     }
 
     async fn answer(
@@ -202,8 +233,10 @@ impl Api {
         };
         let format = Format::negotiate(call, offer)?;
         let features = catalog.features();
-        let action =
-            unless_abandoned(parse::action(call, verb, &served.resource, row, &features)).await?;
+        let action = {
+            let parsing = pin!(parse::action(call, verb, &served.resource, row, &features));
+            unless_abandoned(parsing).await?
+        };
         let target = Target {
             info: &call.info,
             user: &call.user,

@@ -18,6 +18,9 @@ use pintle_value::{Status, Str};
 
 /// The largest request body, as upstream.
 const MAX_BODY_BYTES: usize = 3 << 20;
+const LONG_BYTES: usize = 64 << 10;
+const BYTES_PER_LONG_VALUE: usize = 1024;
+const MAX_RESERVED_BYTES: u64 = 256 << 10;
 const MAX_DISCARDED_BYTES: usize = 256 << 10;
 const DISCARD_TIMEOUT: Duration = Duration::from_secs(1);
 
@@ -111,15 +114,47 @@ impl Call {
             if first.is_empty() && joined.is_empty() {
                 first = data;
             } else {
+                // What a client only announces may claim little memory.
+                let announced = incoming.size_hint().lower().min(MAX_RESERVED_BYTES);
+                joined.reserve(first.len() + data.len() + announced as usize);
                 joined.extend_from_slice(&std::mem::take(&mut first));
                 joined.extend_from_slice(&data);
             }
         }
-        self.notes.read_body(first.len() + joined.len());
-        Ok(if joined.is_empty() {
+        let body = if joined.is_empty() {
             first
         } else {
             joined.into()
-        })
+        };
+        self.notes.weigh_body(weight(&body));
+        Ok(body)
+    }
+}
+
+/// The size of an ordinary object that is as much work as this body. JSON with few values, such as
+/// a Secret or a ConfigMap of long texts, is mostly copied.
+fn weight(body: &[u8]) -> usize {
+    let is_few_values = || {
+        let mut values = memchr::memchr3_iter(b',', b'[', b'{', body);
+        body.starts_with(b"{\"") && values.nth(body.len() / BYTES_PER_LONG_VALUE).is_none()
+    };
+    if body.len() > LONG_BYTES && is_few_values() {
+        body.len() / 4
+    } else {
+        body.len()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn long_texts_weigh_less_than_many_values() {
+        let of = |inner: &str| weight(format!(r#"{{"a":{}}}"#, inner.repeat(100_000)).as_bytes());
+        assert_eq!(
+            [of("text"), of("1,2,"), of("[[]]")],
+            [100_001, 400_006, 400_006]
+        );
     }
 }

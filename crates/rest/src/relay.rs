@@ -1,10 +1,10 @@
-//! Requests that are passed on: to a kubelet, a pod, a Service or an extension server.
+//! Requests that are passed on: to a kubelet, a pod, a Service, an extension server or a peer.
 
 use std::sync::Arc;
 
 use http::{HeaderValue, Request};
 use http_body_util::BodyExt;
-use pintle_directory::{Remote, Served};
+use pintle_directory::{Listing, PEER_PROXIED, PeerLink, Remote, Served};
 use pintle_pipeline::{Pipeline, Submission, WriteOptions};
 use pintle_proxy::{Relayed, Workloads, connect_options};
 use pintle_request::{Access, Authorizer};
@@ -79,6 +79,29 @@ pub(crate) async fn delegate(
     }
     Ok(answer(
         remote.forward(&call.user, outgoing(call)?).await?,
+        tasks,
+    ))
+}
+
+/// A peer that serves what a request asks for, which this server does not: one that is there, if any is.
+pub(crate) fn peer_for(call: &Call, listing: &Listing) -> Option<Arc<dyn PeerLink>> {
+    let (info, is_first_hop) = (&call.info, call.header(PEER_PROXIED) != "true");
+    let able = listing
+        .peers
+        .iter()
+        .filter(|peer| is_first_hop && peer.serves(&info.group, &info.version, &info.resource));
+    let chosen = able.max_by_key(|peer| (peer.link.is_present(), fastrand::u32(..)))?;
+    Some(chosen.link.clone())
+}
+
+/// Has a peer serve a request.
+pub(crate) async fn reroute(
+    call: &Call,
+    peer: &dyn PeerLink,
+    tasks: &Tasks,
+) -> Result<Response, Status> {
+    Ok(answer(
+        peer.forward(&call.user, outgoing(call)?).await?,
         tasks,
     ))
 }

@@ -8,7 +8,7 @@ use pintle_admission::{Chain, Context};
 use pintle_audit::{Auditor, ChangeLog};
 use pintle_auth::{Auth, Setting};
 use pintle_controllers::{
-    Setup, aggregation, builtin, certificates, definitions, election, housekeeping, services,
+    Setup, aggregation, builtin, certificates, definitions, election, housekeeping, peers, services,
 };
 use pintle_directory::{Directory, Served};
 use pintle_flow::FlowControl;
@@ -27,7 +27,7 @@ use pintle_tasks::Tasks;
 use pintle_trace::Tracer;
 use pintle_webhooks::{Plugins, Services};
 
-use crate::chain::{FilterChain, Gatekeeper, Observer, ReplyHeaders};
+use crate::chain::{FilterChain, Gatekeeper, Observer, ReplyHeaders, publish_key_fetches};
 use crate::credentials::Credentials;
 use crate::error::StartError;
 use crate::faults::Faults;
@@ -128,6 +128,9 @@ impl Foundation {
             },
         );
         let auth = Arc::new(auth.await.map_err(StartError::new)?);
+        if features.has(Gate::StructuredAuthenticationConfigurationJWKSMetrics) {
+            publish_key_fetches(metrics, auth.clone());
+        }
         let flow = FlowControl::new(&options.flow, registry, metrics).map_err(StartError::new)?;
         let auditor = Auditor::new(&options.audit, features, egress, metrics)
             .map_err(StartError::new)?
@@ -332,7 +335,18 @@ impl Foundation {
         )
         .map_err(StartError::new)?;
         let mut setup = Setup::new(writer, self.tasks.clone());
-        builtin::install(&mut setup, catalog, auth).await?;
+        let for_peers = options.peers.address(self.advertised, catalog.features());
+        let for_peers = for_peers.map_err(StartError::new)?;
+        builtin::install(&mut setup, catalog, auth, for_peers).await?;
+        if let Some(address) = for_peers {
+            let client = extensions.peer_client(&options.peers);
+            peers::install(
+                &mut setup,
+                directory,
+                address,
+                client.map_err(StartError::new)?,
+            )?;
+        }
         if let Some(identity) = callers
             .to_kubelets
             .filter(|_| options.kubelets.kubelet_client_certificate.is_none())

@@ -39,6 +39,8 @@ flag_groups! {
         kubelets: pintle_proxy::KubeletOptions,
         /// How extension servers are reached.
         aggregation: pintle_proxy::AggregationOptions,
+        /// How the other servers on the same etcd are reached.
+        peers: pintle_proxy::PeerOptions,
     }
 }
 

@@ -26,6 +26,15 @@ impl KeyMark {
     }
 }
 
+/// How many bytes an object takes in a protobuf list.
+#[derive(Clone, Copy, Debug)]
+pub struct ServedSize {
+    /// All of it.
+    pub whole: u32,
+    /// Its metadata alone.
+    pub metadata: u32,
+}
+
 #[derive(Debug)]
 struct Computed {
     tag: u64,
@@ -46,7 +55,7 @@ pub struct Object {
     computed: OnceLock<Box<Computed>>,
     decoded: OnceLock<Value>,
     is_complete: OnceLock<bool>,
-    served_size: OnceLock<u32>,
+    served_size: OnceLock<ServedSize>,
 }
 
 impl Object {
@@ -100,6 +109,11 @@ impl Object {
         self.payload.bytes()
     }
 
+    /// [`Object::data`], put together in `room`. Over many objects that stays in the processor's cache.
+    pub fn data_in<'a>(&'a self, room: &'a mut Vec<u8>) -> &'a [u8] {
+        self.payload.bytes_in(room)
+    }
+
     /// The length of [`Object::data`].
     pub fn size(&self) -> usize {
         self.payload.size()
@@ -142,7 +156,7 @@ impl Object {
     }
 
     /// A place to keep its size in a reply, which a list must know before it reads any object's bytes.
-    pub fn served_size(&self) -> &OnceLock<u32> {
+    pub fn served_size(&self) -> &OnceLock<ServedSize> {
         &self.served_size
     }
 }

@@ -38,7 +38,9 @@ impl Tasks {
         F: Future<Output = Result<T, Status>> + Send + 'static,
     {
         let abandoned = CancellationToken::new();
-        let task = self.awaited.spawn(ABANDONED.scope(abandoned.clone(), work));
+        let task = self
+            .awaited
+            .spawn(ABANDONED.scope(abandoned.clone(), Box::pin(work)));
         let guard = abandoned.drop_guard();
         async move {
             let outcome = task.await;

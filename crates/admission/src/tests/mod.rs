@@ -31,7 +31,8 @@ impl Cluster {
 
     /// With one more plugin and its settings.
     async fn with(plugin: &str, settings: &str) -> Result<Cluster, String> {
-        let registry = Registry::in_memory(&Catalog::new(&Default::default()).unwrap()).await;
+        let registry =
+            Registry::in_memory(Catalog::new(&Default::default()).unwrap().resources()).await;
         let mut auth = AuthOptions::default();
         auth.authorization.authorization_mode = vec!["RBAC".into()];
         let setting = Setting {

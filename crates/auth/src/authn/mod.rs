@@ -16,6 +16,7 @@ pub use certificates::ClientChain;
 use config::{Anonymous, Config};
 use front_proxy::FrontProxy;
 use http::HeaderMap;
+pub use oidc::KeyFetches;
 use pintle_net::{ConfigError, Reloaded, Roots};
 use pintle_request::{Notes, User};
 use pintle_value::{Status, Value, json};
@@ -73,6 +74,15 @@ impl Authenticator {
     /// The issuer of this server's own tokens.
     pub fn service_accounts(&self) -> &ServiceAccounts {
         &self.tokens.service_accounts
+    }
+
+    /// Each OpenID issuer's URL, and how the fetches of its keys have gone.
+    pub fn key_fetches(&self) -> Vec<(String, KeyFetches)> {
+        let config = self.tokens.config.get();
+        let issuers = config.issuers.iter();
+        issuers
+            .map(|issuer| (issuer.url().into(), issuer.fetches()))
+            .collect()
     }
 
     /// What aggregated servers need to authenticate as this one does: the data of the ConfigMap

@@ -21,7 +21,7 @@ pub(crate) struct Tokens {
     fixed: HashMap<Fingerprint, Arc<User>>,
     pub(super) service_accounts: ServiceAccounts,
     bootstrap_secrets: Option<Table>,
-    config: Reloaded<Config>,
+    pub(super) config: Reloaded<Config>,
     webhook: Option<Webhook>,
 }
 

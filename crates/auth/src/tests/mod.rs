@@ -34,7 +34,8 @@ impl World {
         World {
             folder: TempDir::new().unwrap(),
             features: Features::default(),
-            registry: Registry::in_memory(&Catalog::new(&Default::default()).unwrap()).await,
+            registry: Registry::in_memory(Catalog::new(&Default::default()).unwrap().resources())
+                .await,
         }
     }
 

@@ -41,11 +41,15 @@ impl Cluster {
     /// One self-signed certificate is everyone's identity and everyone's authority.
     pub fn start(size: usize) -> Cluster {
         let folder = tempfile::tempdir().unwrap();
-        let pair = rcgen::generate_simple_self_signed(["127.0.0.1".into()]).unwrap();
+        let pair = rcgen::generate_simple_self_signed([
+            "127.0.0.1".into(),
+            "kubernetes.default.svc".into(),
+        ])
+        .unwrap();
         for (name, text) in [
             ("tls.crt", pair.cert.pem()),
             ("tls.key", pair.signing_key.serialize_pem()),
-            ("tokens", "t,admin,1,system:masters".into()),
+            ("tokens", "t,admin,1,system:masters\nu,nobody,2".into()),
         ] {
             std::fs::write(folder.path().join(name), text).unwrap();
         }
@@ -86,6 +90,7 @@ impl Cluster {
             .map(Process)
     }
 
+    /// `$PORT` in the flags stands for the server's.
     pub async fn serve(&self, program: impl AsRef<OsStr>, more_flags: &str) -> Server {
         let port = free_ports(1)[0];
         let flags = format!(
@@ -94,8 +99,9 @@ impl Cluster {
              --advertise-address=192.0.2.1 --tls-cert-file=tls.crt \
              --tls-private-key-file=tls.key --token-auth-file=tokens \
              --service-account-issuer=https://example.com --service-account-key-file=tls.crt \
-             --service-account-signing-key-file=tls.key {more_flags}",
-            self.urls
+             --service-account-signing-key-file=tls.key {}",
+            self.urls,
+            more_flags.replace("$PORT", &port.to_string())
         );
         let trust = Trust::from_bundle(&std::fs::read(self.folder.path().join("tls.crt")).unwrap())
             .unwrap();
@@ -121,7 +127,7 @@ pub struct Server {
 
 impl Server {
     /// The reply, if it is a success.
-    async fn send(&self, method: &str, path: &str, body: Vec<u8>) -> Option<Value> {
+    pub async fn send(&self, method: &str, path: &str, body: Vec<u8>) -> Option<Value> {
         let request = http::Request::builder()
             .method(method)
             .uri(path)
@@ -147,7 +153,7 @@ impl Server {
     }
 
     /// Another process's state can only be polled for.
-    async fn until_it_serves(&self, path: &str) -> Value {
+    pub async fn until_it_serves(&self, path: &str) -> Value {
         let polling = async {
             let mut ticks = tokio::time::interval(std::time::Duration::from_millis(20));
             loop {
@@ -163,7 +169,7 @@ impl Server {
     }
 }
 
-const PINTLE: &str = env!("CARGO_BIN_EXE_pintle");
+pub const PINTLE: &str = env!("CARGO_BIN_EXE_pintle");
 
 #[tokio::test]
 #[ignore = "needs etcd"]

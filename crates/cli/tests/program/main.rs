@@ -6,6 +6,7 @@ mod backups;
 mod data_directory;
 mod etcd;
 mod manual;
+mod peers;
 mod questions;
 mod referee;
 mod run;

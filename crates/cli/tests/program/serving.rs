@@ -77,7 +77,6 @@ fn a_start_that_cannot_work_says_why_and_changes_nothing() {
         refusal(up_command(other.path()).arg("--secure-prot=1"))
             .contains("did you mean --secure-port?")
     );
-    assert!(refusal(up_command(other.path()).arg("--peer-ca-file=x")).contains("is not supported"));
     assert!(refusal(up_command(other.path()).arg("--emulated-version=1.20")).contains("1.28"));
     assert_eq!(other.path().read_dir().unwrap().count(), 0);
 }

@@ -27,7 +27,10 @@ pub(super) async fn install(setup: &mut Setup, catalog: &Catalog) -> Result<(), 
         schema.set("status", builtin::schema_status(schema, true));
     }
     let (queue, mut obsolete) = (Queue::default(), Vec::new());
-    for (table, wanted) in [(&levels, builtin::levels()), (&schemas, wanted_schemas)] {
+    for (table, wanted) in [
+        (&levels, builtin::levels(catalog.features())),
+        (&schemas, wanted_schemas),
+    ] {
         // Only at start, so that two releases side by side do not undo each other's work without end.
         for object in table
             .snapshot()

@@ -1,5 +1,6 @@
 //! Each server holds a Lease in kube-system, by which others can count the servers of a cluster.
 
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -15,13 +16,17 @@ use crate::setup::Setup;
 
 const NAMESPACE: &str = "kube-system";
 const IDENTITY_LABEL: &str = "apiserver.kubernetes.io/identity";
+const PEER_ADDRESS: &str = "kubernetes.io/peer-advertise-address";
 const COMPONENT: &str = "kube-apiserver";
 const DURATION_SECONDS: i64 = 3600;
 const RENEWAL: Duration = Duration::from_secs(10);
 /// A server that is alone on its store has no peers to reassure, and lets its disk sleep.
 const LONE_RENEWAL: Duration = Duration::from_secs(900);
 
-pub(super) async fn install(setup: &mut Setup) -> Result<(), Status> {
+pub(super) async fn install(
+    setup: &mut Setup,
+    for_peers: Option<SocketAddr>,
+) -> Result<(), Status> {
     let Some(table) = setup.registry().find("coordination.k8s.io", "leases") else {
         return Ok(());
     };
@@ -44,6 +49,10 @@ pub(super) async fn install(setup: &mut Setup) -> Result<(), Status> {
             .at("labels")
             .set_or_remove("kubernetes.io/hostname", host);
     }
+    if let Some(address) = for_peers {
+        let annotations = value!({(PEER_ADDRESS): address.to_string()});
+        lease.metadata_mut().set("annotations", annotations);
+    }
     let period = if table.collection().is_shared() {
         RENEWAL
     } else {
@@ -51,6 +60,9 @@ pub(super) async fn install(setup: &mut Setup) -> Result<(), Status> {
     };
     let renew = |stored: &mut Value, own: &Value| {
         stored.copy_field("spec", own);
+        for (key, text) in own.annotations().iter() {
+            stored.metadata_mut().at("annotations").set(key, text);
+        }
         stored
             .at("spec")
             .set("renewTime", Time::now().to_rfc3339_micro());
@@ -110,6 +122,11 @@ impl Controller for Departed {
     fn describe(&self, (): &()) -> String {
         "delete the leases of servers that are gone".into()
     }
+}
+
+/// The name of this server's lease.
+pub(crate) fn server_id() -> String {
+    lease_name(&hostname())
 }
 
 fn hostname() -> String {

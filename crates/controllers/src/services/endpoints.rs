@@ -5,28 +5,19 @@
 use std::collections::BTreeSet;
 use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
-use std::time::Duration;
 
-use pintle_api::Type;
-use pintle_api::core_v1::Endpoints;
 use pintle_kinds::service::family_of;
 use pintle_pipeline::Writer;
 use pintle_registry::Table;
-use pintle_schema::protobuf;
-use pintle_store::{Collection, CollectionSpec};
 use pintle_tasks::Tasks;
 use pintle_value::{Status, Value, ip, value};
 
 use super::own_service::{NAME, NAMESPACE};
 use crate::fixtures::{Fixture, Upkeep};
+use crate::heartbeat::{FAREWELL, Heartbeat, RENEWAL};
 use crate::queue::Queue;
 use crate::runner::{Controller, Source, Wake};
 use crate::setup::Setup;
-
-const LEASE: Duration = Duration::from_secs(15);
-const RENEWAL: Duration = Duration::from_secs(10);
-/// A server that is stopping does not wait longer than this for a store that does not answer.
-const FAREWELL: Duration = Duration::from_secs(2);
 
 struct Keeper {
     advertised: SocketAddr,
@@ -35,20 +26,17 @@ struct Keeper {
     /// Endpoints, then EndpointSlices.
     tables: [Table; 2],
     /// `None` if the store is this server's alone.
-    leases: Option<Collection>,
+    lease: Option<Heartbeat>,
 }
 
 pub(super) async fn install(setup: &mut Setup, advertised: SocketAddr) -> Result<(), Status> {
     let registry = setup.registry();
     let store = registry.store();
-    let spec = CollectionSpec {
-        prefix: "masterleases".into(),
-        group: String::new(),
-        resource: "apiServerIPInfo".into(),
-        ttl: Some(LEASE),
-        layout: Default::default(),
-    };
-    let leases = store.is_shared().then(|| store.open(spec));
+    let lease = store.is_shared().then(|| {
+        let ip = advertised.ip().to_string();
+        let record = value!({"subsets": [{"addresses": [{"ip": &ip}]}]});
+        Heartbeat::new(store, "masterleases", "apiServerIPInfo", ip, record)
+    });
     let tables = [
         registry.table("", "endpoints")?,
         registry.table("discovery.k8s.io", "endpointslices")?,
@@ -58,13 +46,13 @@ pub(super) async fn install(setup: &mut Setup, advertised: SocketAddr) -> Result
         writer: setup.writer.clone(),
         tasks: setup.tasks.clone(),
         tables,
-        leases,
+        lease,
     });
     let own = keeper
         .tables
         .iter()
         .zip(keeper.objects(&[advertised.ip()].into()));
-    if keeper.leases.is_none() {
+    if keeper.lease.is_none() {
         for (table, object) in own {
             setup
                 .keep(Fixture::new(table, object, Upkeep::Watched).mended_by(bring_up_to_date))
@@ -145,49 +133,23 @@ impl Keeper {
     }
 
     async fn renew(&self) -> Result<(), Status> {
-        let Some(leases) = &self.leases else {
-            return Ok(());
-        };
-        leases.sync().await.map_err(Status::internal)?;
-        let key = self.advertised.ip().to_string();
-        let lease = value!({
-            "apiVersion": "v1",
-            "kind": "Endpoints",
-            "subsets": [{"addresses": [{"ip": &key}]}],
-        });
-        let write = leases
-            .put(
-                &key,
-                leases.get(&key).map(|held| held.revision()),
-                protobuf::encode_object(Endpoints::SCHEMA, &lease).into(),
-                None,
-            )
-            .essential(true);
-        leases
-            .commit(write)
-            .await
-            .map(drop)
-            .map_err(Status::internal)
+        match &self.lease {
+            Some(lease) => lease.renew().await,
+            None => Ok(()),
+        }
     }
 
     async fn leave(&self) -> Result<(), Status> {
-        let key = self.advertised.ip().to_string();
-        if let Some((leases, held)) = self
-            .leases
-            .as_ref()
-            .and_then(|leases| Some((leases, leases.get(&key)?)))
-        {
-            leases
-                .commit(leases.delete(&key, held.revision(), None))
-                .await
-                .map_err(Status::internal)?;
+        if let Some(lease) = &self.lease {
+            lease.withdraw().await?;
         }
         self.publish().await
     }
 
     async fn publish(&self) -> Result<(), Status> {
-        let addresses: BTreeSet<IpAddr> = match &self.leases {
-            Some(leases) => leases
+        let addresses: BTreeSet<IpAddr> = match &self.lease {
+            Some(lease) => lease
+                .records
                 .snapshot()
                 .iter()
                 .filter_map(|lease| ip::parse(lease.key()))

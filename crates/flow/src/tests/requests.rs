@@ -32,7 +32,8 @@ impl Server {
             max_requests_inflight: reads,
             max_mutating_requests_inflight: writes,
         };
-        let registry = Registry::in_memory(&Catalog::new(&Default::default()).unwrap()).await;
+        let registry =
+            Registry::in_memory(Catalog::new(&Default::default()).unwrap().resources()).await;
         let metrics = Metrics::default();
         let flow = FlowControl::new(&options, &registry, &metrics).unwrap();
         Server {
@@ -57,8 +58,12 @@ impl Server {
     }
 
     async fn store_builtins(&self) {
-        self.store(GROUP, "prioritylevelconfigurations", builtin::levels())
-            .await;
+        self.store(
+            GROUP,
+            "prioritylevelconfigurations",
+            builtin::levels(Features::default()),
+        )
+        .await;
         self.store(GROUP, "flowschemas", builtin::schemas(Features::default()))
             .await;
     }

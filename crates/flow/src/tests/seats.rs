@@ -130,7 +130,7 @@ fn no_seat_is_lost_to_requests_that_leave_or_to_a_new_configuration() {
 
 #[test]
 fn a_changed_spec_is_restored_unless_it_was_taken_over() {
-    let wanted = builtin::levels().remove(2);
+    let wanted = builtin::levels(Default::default()).remove(2);
     let mut stored = wanted.clone();
     assert_eq!(builtin::repaired(&stored, &wanted), None);
     stored.at("spec").at("limited").set("lendablePercent", 1);

@@ -53,6 +53,7 @@ pub(super) fn row() -> Row {
         .status()
         .column("Schedule", |job| job.spec().schedule().into())
         .column("Timezone", |job| cells::or_none(job.spec().time_zone()))
+        .shown("30..")
         .boolean("Suspend", |job| {
             if job.spec().suspend().get() {
                 "True"

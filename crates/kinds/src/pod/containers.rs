@@ -32,13 +32,13 @@ pub(super) fn validate_containers(pod: &Surroundings<'_>, errors: &mut FieldErro
     validate_host_ports(spec.containers().iter(), errors);
     spec.containers()
         .iter()
-        .for_each(|container| validate_hooks(container, spec, errors));
+        .for_each(|container| validate_hooks(container, spec, pod.settings, errors));
     super::restarts::validate_policies(spec, pod.settings.features, errors);
     for container in spec.init_containers() {
         // Init containers run one at a time, so their ports cannot clash with each other.
         validate_host_ports([container].into_iter(), errors);
         if is_sidecar(container) {
-            validate_hooks(container, spec, errors);
+            validate_hooks(container, spec, pod.settings, errors);
         } else {
             forbid_hooks(
                 container,
@@ -341,7 +341,12 @@ fn forbid_hooks(container: Container<'_>, why: &str, errors: &mut FieldErrors) {
 }
 
 /// Checks the probes and the lifecycle hooks.
-fn validate_hooks(container: Container<'_>, spec: PodSpec<'_>, errors: &mut FieldErrors) {
+fn validate_hooks(
+    container: Container<'_>,
+    spec: PodSpec<'_>,
+    settings: &Settings,
+    errors: &mut FieldErrors,
+) {
     for hook in [
         container.lifecycle().post_start(),
         container.lifecycle().pre_stop(),
@@ -350,6 +355,15 @@ fn validate_hooks(container: Container<'_>, spec: PodSpec<'_>, errors: &mut Fiel
     .filter_map(View::present)
     {
         validate_handler(hook, spec, errors);
+        let sleep = hook.sleep();
+        if sleep.is_set()
+            && sleep.seconds().get() == 0
+            && !settings
+                .features
+                .has(Gate::PodLifecycleSleepActionAllowZero)
+        {
+            errors.invalid(sleep, sleep.seconds(), "must be greater than 0");
+        }
     }
     for (probe, is_readiness) in [
         (container.liveness_probe(), false),

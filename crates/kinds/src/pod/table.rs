@@ -257,7 +257,7 @@ fn container_state(pod: Pod<'_>, prefers_failures: bool) -> Option<String> {
 #[cfg(test)]
 mod tests {
     use pintle_api::Type;
-    use pintle_schema::protobuf::{decode_parts, encode};
+    use pintle_schema::protobuf::{Excerpts, encode};
 
     use super::*;
     use crate::{Catalog, KindOptions};
@@ -266,6 +266,7 @@ mod tests {
     fn the_parts_give_the_row_that_the_whole_does() {
         let catalog = Catalog::new(&KindOptions::default()).unwrap();
         let rules = &catalog.preferred("", "pods").unwrap().rules;
+        let excerpts = Excerpts::new(Pod::SCHEMA, PARTS).unwrap();
         let long_ago = "2001-01-01T00:00:00Z";
         let states = [
             value!({"running": {}}),
@@ -300,7 +301,7 @@ mod tests {
             let mut message = Vec::new();
             encode(Pod::SCHEMA, &pod, &mut message);
             assert_eq!(
-                rules.row(&decode_parts(Pod::SCHEMA, &message, PARTS).unwrap()),
+                rules.row(&excerpts.decode(&message).unwrap()),
                 rules.row(&pod)
             );
         }

@@ -12,6 +12,7 @@ use hyper_util::rt::TokioIo;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tower_service::Service;
 
+use super::gathered::Gathered;
 use crate::dial::{Dialed, Dialer};
 use crate::endpoint::Endpoint;
 use crate::error::CallError;
@@ -60,9 +61,12 @@ impl Service<Uri> for Connector {
                 Versions::Http1 => &[b"http/1.1"],
                 _ => &[b"h2", b"http/1.1"],
             };
-            let dialed = dialer
+            let mut dialed = dialer
                 .dial(&to, protocols, versions != Versions::Http2)
                 .await?;
+            if versions == Versions::Http2 {
+                dialed.stream = Box::new(Gathered::new(dialed.stream));
+            }
             let is_http2 = dialed.chose_http2 || versions == Versions::Http2;
             if !is_http2 {
                 max_streams.store(0, Ordering::Relaxed);

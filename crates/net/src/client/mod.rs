@@ -2,6 +2,7 @@
 
 mod body;
 mod connector;
+mod gathered;
 mod pool;
 mod redirect;
 

@@ -11,8 +11,8 @@ use pintle_resource::Media;
 use pintle_value::{Value, value};
 
 use super::legacy::exchanged_kind;
-use super::order;
 use super::tag::fingerprint;
+use super::{merged, order};
 use crate::call::Call;
 use crate::reply::{self, Format, MediaRange, Response};
 
@@ -21,7 +21,15 @@ const KIND: &str = "APIGroupDiscoveryList";
 
 /// The documents that have been asked for since the listing last changed.
 #[derive(Default)]
-pub(super) struct Aggregated(Mutex<HashMap<(bool, &'static str, &'static str), Document>>);
+pub(super) struct Aggregated(Mutex<HashMap<Variant, Document>>);
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct Variant {
+    is_core: bool,
+    has_peers: bool,
+    version: &'static str,
+    content_type: &'static str,
+}
 
 #[derive(Clone)]
 struct Document {
@@ -50,13 +58,21 @@ impl Aggregated {
         let range = *MediaRange::accepted(&call.head).iter().find(is_known)?;
         let version = version_of(&range)?;
         let media = range.media()?;
+        let wants_peers =
+            !is_core && version == "v2" && range.parameter("profile") != Some("nopeer");
+        let variant = Variant {
+            is_core,
+            has_peers: wants_peers && !listing.peers.is_empty(),
+            version,
+            content_type: media.content_type(),
+        };
 
         let mut documents = self.0.lock();
-        let document = match documents.get(&(is_core, version, media.content_type())) {
+        let document = match documents.get(&variant) {
             Some(known) if known.generation == listing.generation => known.clone(),
-            _ => build(listing, is_core, version, media)?,
+            _ => build(listing, variant, media)?,
         };
-        documents.insert((is_core, version, media.content_type()), document.clone());
+        documents.insert(variant, document.clone());
         drop(documents);
 
         let is_fresh = call.header(IF_NONE_MATCH) == document.tag;
@@ -79,8 +95,8 @@ impl Aggregated {
     }
 }
 
-fn build(listing: &Listing, is_core: bool, version: &str, media: Media) -> Option<Document> {
-    let groups = if is_core {
+fn build(listing: &Listing, variant: Variant, media: Media) -> Option<Document> {
+    let groups = if variant.is_core {
         vec![order::versions(listing, "")]
     } else {
         order::groups(listing)
@@ -92,11 +108,15 @@ fn build(listing: &Listing, is_core: bool, version: &str, media: Media) -> Optio
             "versions": versions.iter().map(|served| group_version(served)).collect::<Value>(),
         })
     };
-    let api_version = format!("{GROUP}/{version}");
+    let mut items = Vec::from_iter(groups.iter().map(describe));
+    for peer in listing.peers.iter().filter(|_| variant.has_peers) {
+        merged::add_groups(&mut items, &peer.groups);
+    }
+    let api_version = format!("{GROUP}/{}", variant.version);
     let list = value!({
         "apiVersion": &api_version,
         "kind": KIND,
-        "items": groups.iter().map(describe).collect::<Value>(),
+        "items": items,
     });
     let bytes = Format {
         media,

@@ -3,6 +3,7 @@
 mod aggregated;
 mod documents;
 mod legacy;
+mod merged;
 mod openapi;
 mod order;
 mod tag;

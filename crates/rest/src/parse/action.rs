@@ -58,7 +58,7 @@ pub(crate) async fn action(
             let patch_type = patch_type_of(call, parent.dialect.patch_types)?;
             let options = write_options(call, "PatchOptions", Some(patch_type))?;
             let body = call.body().await?;
-            let is_costly = is_costly(&body, !matches!(body.first(), Some(b'{' | b'[')));
+            let is_costly = is_costly(call, &body, !matches!(body.first(), Some(b'{' | b'[')));
             let change = offload_if(is_costly, || Alteration::patch(patch_type, &body)).await??;
             if let Alteration::Patch(_, patch, _) = &change {
                 call.notes.received(patch);
@@ -77,8 +77,13 @@ pub(crate) async fn action(
     Ok(action)
 }
 
-fn is_costly(body: &[u8], is_yaml: bool) -> bool {
-    body.len() * if is_yaml { 10 } else { 1 } > COSTLY_BYTES
+fn is_costly(call: &Call, body: &[u8], is_yaml: bool) -> bool {
+    let weight = if is_yaml {
+        10 * body.len()
+    } else {
+        call.notes.body_weight()
+    };
+    weight > COSTLY_BYTES
 }
 
 async fn object(call: &Call, row: &Resource, options: &WriteOptions) -> Result<Value, Status> {
@@ -95,7 +100,7 @@ async fn object(call: &Call, row: &Resource, options: &WriteOptions) -> Result<V
             is_replacement,
         )
     };
-    let decoded = offload_if(is_costly(&body, media == Media::Yaml), || read(row)).await?;
+    let decoded = offload_if(is_costly(call, &body, media == Media::Yaml), || read(row)).await?;
     match decoded {
         // Older clients send the same object as `policy/v1beta1`.
         Err(status) if row.group == "policy" && row.kind == "Eviction" => {

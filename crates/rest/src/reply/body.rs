@@ -22,8 +22,10 @@ use super::rope::Rope;
 /// How much of a long reply is made at a time. A shorter one is sent whole, and is not worth compressing.
 pub(super) const PIECE_BYTES: usize = 128 << 10;
 
-/// How many pieces are compressed for each change of thread, which costs a third of what one does.
+/// A step of compression ends with this many pieces in, or this many bytes out. Its time goes by
+/// the second, and either is a millisecond or two.
 const PIECES_PER_STEP: usize = 4;
+const ZIPPED_PER_STEP: usize = 48 << 10;
 
 type Error = Box<dyn std::error::Error + Send + Sync>;
 
@@ -219,6 +221,9 @@ pub(super) fn gzip(
             };
             if let Err(status) = written {
                 return Some(Err(status));
+            }
+            if open.get_ref().len() >= ZIPPED_PER_STEP {
+                break;
             }
         }
         Some(Ok(std::mem::take(open.get_mut()).into()))

@@ -209,11 +209,6 @@ impl Format {
         self.media == Media::Yaml || self.media == Media::Json && self.is_pretty
     }
 
-    /// Whether writing an object in it takes many times as long as copying the object.
-    pub(super) fn is_costly(self) -> bool {
-        self.media == Media::Yaml || matches!(self.form, Form::Table(..))
-    }
-
     /// Makes a whole body of compact JSON or of protobuf.
     pub(super) fn finish(self, rendered: Vec<u8>) -> Vec<u8> {
         match self.media {

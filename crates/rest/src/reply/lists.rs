@@ -5,6 +5,7 @@ use pintle_directory::{Item, Reuse};
 use pintle_resource::Media;
 use pintle_schema::protobuf::wire::{field_size, put_header, put_message};
 use pintle_schema::protobuf::{self, ENVELOPE_MESSAGE};
+use pintle_store::ServedSize;
 use pintle_tasks::offload_if;
 use pintle_value::Status;
 
@@ -35,11 +36,11 @@ impl Renderer {
             ));
         }
         self.served.convert(&mut items, reuse).await?;
-        let (format, mut head) = (self.format, Vec::new());
+        let (format, is_costly, mut head) = (self.format, self.is_costly(), Vec::new());
         let mut pieces = if format.media == Media::Protobuf {
-            let is_costly = items.len() > COSTLY_ITEMS;
+            let is_long = items.len() > COSTLY_ITEMS;
             let measure = || self.begin_protobuf_list(&metadata, items, &mut head);
-            let messages = offload_if(is_costly, measure).await??;
+            let messages = offload_if(is_long, measure).await??;
             Pieces::protobuf(self, head, messages)
         } else {
             self.begin_json_list(&metadata, true, &mut head);
@@ -51,12 +52,8 @@ impl Renderer {
         Ok(if pieces.is_done() {
             responses::whole(format, 200, content_type, first.into_vec().into())
         } else {
-            responses::chunks(
-                format,
-                200,
-                content_type,
-                std::iter::once(Ok(first)).chain(pieces),
-            )
+            let pieces = std::iter::once(Ok(first)).chain(pieces);
+            responses::chunks(format, 200, content_type, pieces, is_costly)
         })
     }
 
@@ -73,12 +70,13 @@ impl Renderer {
             protobuf::encode(meta_v1::ListMeta::SCHEMA, &metadata.0, out)
         });
         let (mut messages, mut length) = (Vec::with_capacity(items.len()), opening.len());
+        let mut room = Vec::new();
         for item in items {
-            let (size, message) = match (self.spliced_size(&item)?, item) {
+            let (size, message) = match (self.spliced_size(&item, &mut room)?, item) {
                 (Some(size), Item::Stored(object, _)) => (size, Message::Stored(object)),
                 (_, item) => {
                     let mut message = Vec::new();
-                    self.write_message(&item, &mut message)?;
+                    self.write_message(&item, &mut room, &mut message)?;
                     (
                         message.len(),
                         if length < KEPT_BYTES {
@@ -100,19 +98,23 @@ impl Renderer {
     }
 
     /// The size of an object's message, if its stored bytes and its own revision will do.
-    fn spliced_size(&self, item: &Item) -> Result<Option<usize>, Status> {
-        let object = match item {
-            Item::Stored(object, shown) if object.revision() == *shown => object,
+    fn spliced_size(&self, item: &Item, room: &mut Vec<u8>) -> Result<Option<usize>, Status> {
+        let known = match item {
+            _ if !self.served.resource.is_storage_version() => return Ok(None),
+            Item::Stored(object, shown) if object.revision() == *shown => object.served_size(),
             _ => return Ok(None),
         };
-        if self.format.form != Form::Whole || !self.served.resource.is_storage_version() {
-            return self.spliced(item, |message| message.size());
+        if known.get().is_none() {
+            self.spliced(Form::Whole, item, room, |message| {
+                known.get_or_init(|| ServedSize {
+                    whole: message.size() as u32,
+                    metadata: message.size_of_metadata() as u32,
+                })
+            })?;
         }
-        if let Some(size) = object.served_size().get() {
-            return Ok(Some(*size as usize));
-        }
-        self.spliced(item, |message| {
-            *object.served_size().get_or_init(|| message.size() as u32) as usize
-        })
+        Ok(known.get().map(|size| match self.format.form {
+            Form::Whole => size.whole as usize,
+            _ => size.metadata as usize,
+        }))
     }
 }

@@ -11,7 +11,7 @@ mod rope;
 pub use body::Body;
 pub use format::MediaRange;
 pub(crate) use format::{Form, Format, Offer};
-pub(crate) use render::{ListMeta, Renderer};
+pub(crate) use render::{ListMeta, Renderer, Workspace};
 pub use responses::{
     Response, bytes, no_such_method, no_such_resource, page_not_found, status, text, with_body,
 };

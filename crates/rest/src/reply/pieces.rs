@@ -6,13 +6,13 @@ use std::vec::IntoIter;
 use pintle_directory::Item;
 use pintle_registry::Object;
 use pintle_resource::Media;
+use pintle_schema::protobuf::ENVELOPE_END;
 use pintle_schema::protobuf::wire::{put_bytes, put_header};
-use pintle_schema::protobuf::{ENVELOPE_END, Transcoder};
 use pintle_value::{Status, json, value, yaml};
 
 use super::body::PIECE_BYTES;
 use super::format::Format;
-use super::render::{Renderer, data_of};
+use super::render::{Renderer, Workspace, stored_size};
 use super::rope::Rope;
 
 const LIST_ITEMS: u32 = 2;
@@ -26,7 +26,7 @@ pub(super) enum Message {
 
 enum Members {
     /// With what comes after the last.
-    Json(IntoIter<Item>, Vec<u8>),
+    Json(IntoIter<Item>, Vec<u8>, Workspace),
     Protobuf(IntoIter<Message>),
 }
 
@@ -42,7 +42,7 @@ pub(super) struct Pieces {
 impl Pieces {
     /// `head` is compact JSON, up to the bracket that the members follow.
     pub fn json(renderer: Renderer, mut head: Vec<u8>, items: Vec<Item>) -> Pieces {
-        let format = renderer.format;
+        let (format, workspace) = (renderer.format, renderer.workspace(items.len()));
         head.extend_from_slice(b"]}");
         let mut head = format.finish(head);
         // The members' place is the last empty list: only YAML has fields after it, and none that holds one.
@@ -58,9 +58,9 @@ impl Pieces {
             _ => {}
         }
         Pieces {
+            members: Members::Json(items.into_iter(), tail, workspace),
             renderer,
             head,
-            members: Members::Json(items.into_iter(), tail),
             is_done: false,
         }
     }
@@ -81,8 +81,9 @@ impl Pieces {
     pub fn render(&mut self) -> Result<Rope, Status> {
         let head = std::mem::take(&mut self.head);
         let (piece, left) = match &mut self.members {
-            Members::Json(items, tail) => {
-                (json_piece(&self.renderer, head, items, tail)?, items.len())
+            Members::Json(items, tail, workspace) => {
+                let piece = json_piece(&self.renderer, workspace, head, items, tail)?;
+                (piece, items.len())
             }
             Members::Protobuf(messages) => (
                 protobuf_piece(&self.renderer, head, messages)?,
@@ -104,6 +105,7 @@ impl Iterator for Pieces {
 
 fn json_piece(
     renderer: &Renderer,
+    workspace: &mut Workspace,
     mut out: Vec<u8>,
     items: &mut IntoIter<Item>,
     tail: &[u8],
@@ -115,34 +117,22 @@ fn json_piece(
             .saturating_mul(4096)
             .min(PIECE_BYTES + (32 << 10)),
     );
-    // The transcoder looks back at earlier members' bytes.
-    let mut bytes = 0;
-    let data = items.as_slice().iter().map(data_of).take_while(|data| {
-        let had_room = bytes < PIECE_BYTES / 2;
-        bytes += data.len().max(256);
-        had_room
-    });
-    let data: Vec<_> = data.collect();
-    let (mut transcoder, mut written) = (Transcoder::for_list(format.style), 0);
+    // A row of a table may be short, however much work its object was.
+    let mut read = 0;
     while out.len() < PIECE_BYTES
-        && let Some((item, data)) = items.as_slice().get(written).zip(data.get(written))
+        && read < 2 * PIECE_BYTES
+        && let Some(item) = items.next()
     {
         if format.is_for_people() {
             let mut compact = Vec::new();
-            renderer.write_json_item(
-                item,
-                data,
-                &mut Transcoder::new(format.style),
-                &mut compact,
-            )?;
+            renderer.write_json_item(&item, workspace, &mut compact)?;
             lay_out(format, &compact, &mut out);
         } else {
-            renderer.write_json_item(item, data, &mut transcoder, &mut out)?;
+            renderer.write_json_item(&item, workspace, &mut out)?;
         }
-        written += 1;
-        out.extend((written < items.len() && format.media == Media::Json).then_some(b','));
+        read += stored_size(&item).max(1024);
+        out.extend((items.len() > 0 && format.media == Media::Json).then_some(b','));
     }
-    items.by_ref().take(written).for_each(drop);
     if items.len() == 0 {
         out.extend_from_slice(tail);
     }
@@ -176,6 +166,7 @@ fn protobuf_piece(
             .saturating_mul(4096)
             .min(PIECE_BYTES + (32 << 10)),
     );
+    let (form, mut room) = (renderer.format.form, Vec::new());
     while out.len() < PIECE_BYTES
         && let Some(message) = messages.next()
     {
@@ -183,14 +174,15 @@ fn protobuf_piece(
             Message::Encoded(message) => put_bytes(LIST_ITEMS, message, &mut out),
             Message::Later(item) => {
                 let mut message = Vec::new();
-                renderer.write_message(&item, &mut message)?;
+                renderer.write_message(&item, &mut room, &mut message)?;
                 put_bytes(LIST_ITEMS, message, &mut out);
             }
             Message::Stored(object) => {
-                let written = renderer.spliced(&Item::from(object), |message| {
-                    put_header(LIST_ITEMS, message.size(), &mut out);
-                    message.write(&mut out);
-                })?;
+                let written =
+                    renderer.spliced(form, &Item::from(object), &mut room, |message| {
+                        put_header(LIST_ITEMS, message.size(), &mut out);
+                        message.write(&mut out);
+                    })?;
                 written
                     .ok_or_else(|| Status::internal("a listed object is not as it was measured"))?;
             }

@@ -1,6 +1,5 @@
 //! Writes one object in a format, straight from its stored bytes where that is possible.
 
-use std::borrow::Cow;
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -11,7 +10,7 @@ use pintle_registry::{Object, Raw, Revision};
 use pintle_resource::Media;
 use pintle_schema::protobuf::wire::{Reader, put_message};
 use pintle_schema::protobuf::{
-    self, ENVELOPE_END, ENVELOPE_MESSAGE, Stamp, Transcoder, WithVersion,
+    self, ENVELOPE_END, ENVELOPE_MESSAGE, Excerpts, Stamp, Transcoder, WithVersion,
 };
 use pintle_schema::{DecodeError, Schema};
 use pintle_tasks::offload_if;
@@ -42,6 +41,15 @@ impl ListMeta {
     }
 }
 
+/// What rendering keeps from one member of a list to the next.
+pub(crate) struct Workspace {
+    transcoder: Transcoder<'static>,
+    /// Where a stored object's bytes are put together.
+    room: Vec<u8>,
+    /// What a table's columns read, from the first row on.
+    excerpts: Excerpts<'static>,
+}
+
 /// Renders one resource's objects in one format.
 #[derive(Clone)]
 pub(crate) struct Renderer {
@@ -68,6 +76,27 @@ impl Renderer {
     /// A reply with an object that is not stored, such as a Scale or a review.
     pub async fn reply_tree(&self, code: u16, object: Value) -> Result<Response, Status> {
         self.reply(code, Item::Tree(object), Reuse::Never).await
+    }
+
+    /// For rendering this many objects.
+    pub fn workspace(&self, count: usize) -> Workspace {
+        let count = if self.format.media == Media::Protobuf {
+            1
+        } else {
+            count
+        };
+        Workspace {
+            transcoder: Transcoder::for_list(self.format.style, count),
+            room: Vec::new(),
+            excerpts: Excerpts::default(),
+        }
+    }
+
+    /// Whether a piece of a list can take many milliseconds. A custom resource's columns can be any work.
+    pub(super) fn is_costly(&self) -> bool {
+        let is_custom_table = matches!(self.format.form, Form::Table(..))
+            && !self.served.resource.dialect.has_go_types;
+        self.format.media == Media::Yaml || is_custom_table
     }
 
     pub(super) fn list_type(&self) -> (&str, &str) {
@@ -140,26 +169,22 @@ impl Renderer {
             Form::Table(..) => {
                 let object = self.served.tree(item)?;
                 self.begin_json_list(&ListMeta::at(object.resource_version()), with_columns, out);
-                self.write_json_item(&Item::Tree(object), &[], &mut Transcoder::default(), out)?;
+                self.write_json_item(&Item::Tree(object), &mut self.workspace(1), out)?;
                 out.extend_from_slice(b"]}");
                 return Ok(());
             }
         };
+        let Workspace {
+            transcoder, room, ..
+        } = &mut self.workspace(1);
         if self.format.media != Media::Protobuf {
-            let data = data_of(item);
-            return self.write_json(
-                self.format.form,
-                item,
-                &data,
-                true,
-                &mut Transcoder::new(self.format.style),
-                out,
-            );
+            let data = data_of(item, room);
+            return self.write_json(self.format.form, item, data, true, transcoder, out);
         }
         let mut written = Ok(());
         protobuf::begin_envelope(api_version, kind, out);
         put_message(ENVELOPE_MESSAGE, out, |out| {
-            written = self.write_message(item, out)
+            written = self.write_message(item, room, out)
         });
         out.extend_from_slice(ENVELOPE_END);
         written
@@ -170,21 +195,23 @@ impl Renderer {
     pub fn write_each(
         &self,
         items: &[Item],
+        Workspace {
+            transcoder, room, ..
+        }: &mut Workspace,
         before: &str,
         after: &str,
     ) -> Option<Result<Vec<Bytes>, Status>> {
         if self.format.media != Media::Json || self.format.form != Form::Whole {
             return None;
         }
-        let data = Vec::from_iter(items.iter().map(data_of));
-        let mut out = Vec::with_capacity(2 * data.iter().map(|data| data.len()).sum::<usize>());
-        let mut transcoder = Transcoder::for_list(self.format.style);
+        let mut out = Vec::with_capacity(2 * items.iter().map(stored_size).sum::<usize>());
         let mut ranges = Vec::with_capacity(items.len());
-        for (item, data) in items.iter().zip(&data) {
+        for item in items {
+            let data = data_of(item, room);
             let start = out.len();
             out.extend_from_slice(before.as_bytes());
             if let Err(status) =
-                self.write_json(Form::Whole, item, data, true, &mut transcoder, &mut out)
+                self.write_json(Form::Whole, item, data, true, transcoder, &mut out)
             {
                 return Some(Err(status));
             }
@@ -199,13 +226,17 @@ impl Renderer {
     }
 
     /// Appends a member of a list or a row of a table.
-    pub(super) fn write_json_item<'a>(
+    pub(super) fn write_json_item(
         &self,
-        item: &'a Item,
-        data: &'a [u8],
-        transcoder: &mut Transcoder<'a>,
+        item: &Item,
+        Workspace {
+            transcoder,
+            room,
+            excerpts,
+        }: &mut Workspace,
         out: &mut Vec<u8>,
     ) -> Result<(), Status> {
+        let data = data_of(item, room);
         let Form::Table(api_version, embedded) = self.format.form else {
             return self.write_json(self.format.form, item, data, false, transcoder, out);
         };
@@ -215,8 +246,11 @@ impl Renderer {
         );
         let object = match (stored, rules.row_parts()) {
             (Some((Raw::Protobuf(schema, message), object, _)), parts @ [_, ..]) => {
-                protobuf::decode_parts(schema, message, parts)
-                    .map_err(|error| self.unreadable(object, error))?
+                let unreadable = |error| self.unreadable(object, error);
+                if excerpts.is_empty() {
+                    *excerpts = Excerpts::new(schema, parts).map_err(unreadable)?;
+                }
+                excerpts.decode(message).map_err(unreadable)?
             }
             _ => self.served.tree(item)?,
         };
@@ -232,27 +266,20 @@ impl Renderer {
             Some((Raw::Protobuf(..), ..)) => {
                 self.write_json(form, item, data, true, transcoder, out)?
             }
-            _ => self.write_json(
-                form,
-                &Item::Tree(object),
-                &[],
-                true,
-                &mut Transcoder::default(),
-                out,
-            )?,
+            _ => self.write_json(form, &Item::Tree(object), &[], true, transcoder, out)?,
         }
         out.push(b'}');
         Ok(())
     }
 
     /// Built-in objects in a list have no type of their own.
-    fn write_json<'a>(
+    fn write_json(
         &self,
         form: Form,
         item: &Item,
-        data: &'a [u8],
+        data: &[u8],
         stands_alone: bool,
-        transcoder: &mut Transcoder<'a>,
+        transcoder: &mut Transcoder<'static>,
         out: &mut Vec<u8>,
     ) -> Result<(), Status> {
         let resource = &self.served.resource;
@@ -318,8 +345,16 @@ impl Renderer {
     }
 
     /// Appends an object's protobuf message.
-    pub(super) fn write_message(&self, item: &Item, out: &mut Vec<u8>) -> Result<(), Status> {
-        if self.spliced(item, |message| message.write(out))?.is_none() {
+    pub(super) fn write_message(
+        &self,
+        item: &Item,
+        room: &mut Vec<u8>,
+        out: &mut Vec<u8>,
+    ) -> Result<(), Status> {
+        if self
+            .spliced(self.format.form, item, room, |message| message.write(out))?
+            .is_none()
+        {
             let (schema, object) = self.shown(self.format.form, item)?;
             protobuf::encode(schema, &object, out);
         }
@@ -329,16 +364,15 @@ impl Renderer {
     /// Hands `take` an object's protobuf message, if its stored bytes will do.
     pub(super) fn spliced<T>(
         &self,
+        form: Form,
         item: &Item,
+        room: &mut Vec<u8>,
         take: impl FnOnce(WithVersion<'_>) -> T,
     ) -> Result<Option<T>, Status> {
-        let data = data_of(item);
-        let Some((Raw::Protobuf(_, message), object, revision)) =
-            self.raw(self.format.form, item, &data)
-        else {
+        let data = data_of(item, room);
+        let Some((Raw::Protobuf(_, message), object, revision)) = self.raw(form, item, data) else {
             return Ok(None);
         };
-
         WithVersion::new(message, itoa::Buffer::new().format(revision))
             .map(|message| Some(take(message)))
             .map_err(|error| self.unreadable(object, error.into()))
@@ -408,10 +442,18 @@ impl Renderer {
 }
 
 /// An item's stored bytes; none if it has none.
-pub(super) fn data_of(item: &Item) -> Cow<'_, [u8]> {
+fn data_of<'a>(item: &'a Item, room: &'a mut Vec<u8>) -> &'a [u8] {
     match item {
-        Item::Stored(object, _) => object.data(),
-        _ => Cow::default(),
+        Item::Stored(object, _) => object.data_in(room),
+        _ => &[],
+    }
+}
+
+/// The length of those.
+pub(super) fn stored_size(item: &Item) -> usize {
+    match item {
+        Item::Stored(object, _) => object.size(),
+        _ => 0,
     }
 }
 

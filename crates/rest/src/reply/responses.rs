@@ -82,7 +82,7 @@ pub(super) fn whole(
     let starts = (0..bytes.len()).step_by(length);
     let pieces =
         starts.map(move |start| Ok(bytes.slice(start..bytes.len().min(start + length)).into()));
-    chunks(format, code, content_type, pieces)
+    chunks(format, code, content_type, pieces, false)
 }
 
 /// A large body that is made piece by piece, as the client takes it.
@@ -91,19 +91,13 @@ pub(super) fn chunks(
     code: u16,
     content_type: &'static str,
     chunks: impl Iterator<Item = Result<Rope, Status>> + Send + 'static,
+    is_costly: bool,
 ) -> Response {
     if !format.compresses {
-        return with_body(
-            code,
-            content_type,
-            Body::from_chunks(chunks, format.is_costly()),
-        );
+        return with_body(code, content_type, Body::from_chunks(chunks, is_costly));
     }
-    let mut response = with_body(
-        code,
-        content_type,
-        Body::from_chunks(body::gzip(chunks), true),
-    );
+    let zipped = Body::from_chunks(body::gzip(chunks), is_costly);
+    let mut response = with_body(code, content_type, zipped);
     let headers = response.headers_mut();
     headers.insert(CONTENT_ENCODING, HeaderValue::from_static("gzip"));
     headers.insert(VARY, HeaderValue::from_static("Accept-Encoding"));

@@ -21,7 +21,7 @@ use super::late_selection::{LateSelection, selections};
 use super::list::is_costly;
 use super::open_watches::{Registration, Watches};
 use super::websocket;
-use crate::reply::{self, Body, Form, Format, Renderer, Response, Rope};
+use crate::reply::{self, Body, Form, Format, Renderer, Response, Rope, Workspace};
 use crate::request::{Freshness, Handshake, ListOptions, Target};
 
 const BOOKMARK_INTERVAL: Duration = Duration::from_secs(60);
@@ -75,6 +75,8 @@ struct Stream {
     watch: Watch,
     late_selection: Option<LateSelection>,
     initial: VecDeque<Arc<Object>>,
+    /// For as long as there are those.
+    workspace: Option<Box<Workspace>>,
     initial_guard: Option<DropGuard>,
     /// The revision of the initial state, until the bookmark that ends it has been sent.
     initial_end: Option<Revision>,
@@ -143,6 +145,7 @@ impl Stream {
             watch: table.watch(selection, revision),
             late_selection,
             initial: initial.into(),
+            workspace: None,
             initial_guard: None,
             initial_end: (options.sends_initial_events == Some(true) && options.allows_bookmarks)
                 .then_some(revision),
@@ -204,15 +207,19 @@ impl Stream {
     async fn advance(&mut self) -> Result<Vec<Bytes>, Status> {
         if !self.initial.is_empty() {
             tokio::task::yield_now().await;
+            let count = self.initial.len();
             let objects = batch(&mut self.initial, |object| object);
             let mut items: Vec<Item> = objects.into_iter().map(Item::from).collect();
             self.renderer
                 .served
                 .convert(&mut items, Reuse::Kept)
                 .await?;
+            let workspace = self
+                .workspace
+                .get_or_insert_with(|| Box::new(self.renderer.workspace(count)));
             if let Some(frames) =
                 self.renderer
-                    .write_each(&items, r#"{"type":"ADDED","object":"#, "}\n")
+                    .write_each(&items, workspace, r#"{"type":"ADDED","object":"#, "}\n")
             {
                 return frames;
             }
@@ -221,7 +228,7 @@ impl Stream {
                 .map(|item| self.own_frame("ADDED", item))
                 .collect();
         }
-        self.initial_guard = None;
+        (self.initial_guard, self.workspace) = (None, None);
         if let Some(revision) = self.initial_end.take() {
             return self.bookmark(revision, true);
         }

@@ -1,5 +1,7 @@
 //! The verbs that write: each hands its request to the pipeline, and renders what comes of it.
 
+use std::pin::{Pin, pin};
+
 use pintle_directory::{Item, Reuse};
 use pintle_pipeline::{Alteration, Pipeline, WriteOptions};
 use pintle_value::{Status, Value};
@@ -11,8 +13,7 @@ use crate::request::{ListOptions, Target};
 /// Merging, tracking, checking and encoding more than this takes milliseconds.
 const COSTLY_BYTES: usize = 256 << 10;
 
-async fn by_size<F: Future>(bytes: usize, write: F) -> F::Output {
-    let write = std::pin::pin!(write);
+async fn by_size<F: Future>(bytes: usize, write: Pin<&mut F>) -> F::Output {
     if bytes > COSTLY_BYTES {
         pintle_tasks::offload_steps(write).await
     } else {
@@ -27,7 +28,7 @@ pub(crate) async fn create(
     pipeline: &Pipeline,
 ) -> Result<Response, Status> {
     let submission = target.submission(pipeline, &options);
-    let written = by_size(target.notes.body_bytes(), submission.create(object)).await?;
+    let written = by_size(target.notes.body_weight(), pin!(submission.create(object))).await?;
     target.renderer.reply(201, written.item, Reuse::Kept).await
 }
 
@@ -39,8 +40,8 @@ pub(crate) async fn update(
 ) -> Result<Response, Status> {
     let (submission, name) = (target.submission(pipeline, &options), &target.info.name);
     let stored = target.served.table()?.stored(target.namespace(), name);
-    let bytes = target.notes.body_bytes() + stored.map_or(0, |stored| stored.size());
-    let written = by_size(bytes, submission.update(name, &change)).await?;
+    let bytes = target.notes.body_weight() + stored.map_or(0, |stored| stored.size());
+    let written = by_size(bytes, pin!(submission.update(name, &change))).await?;
     let code = if written.is_definite { 201 } else { 200 };
     target.renderer.reply(code, written.item, Reuse::Kept).await
 }

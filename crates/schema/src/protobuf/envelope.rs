@@ -136,6 +136,11 @@ impl<'a> WithVersion<'a> {
         field_size(self.metadata_size()) + self.tail.len() - self.metadata_after
     }
 
+    /// The size of a message that has only the metadata.
+    pub fn size_of_metadata(&self) -> usize {
+        field_size(self.metadata_size())
+    }
+
     /// Appends the message.
     pub fn write(&self, out: &mut Vec<u8>) {
         out.reserve(self.size());

@@ -18,5 +18,5 @@ pub use envelope::{
     ENVELOPE_END, ENVELOPE_MESSAGE, Envelope, MAGIC, WithVersion, begin_envelope, decode_object,
     encode_object,
 };
-pub use parts::{Excerpt, decode_parts};
+pub use parts::{Excerpt, Excerpts};
 pub use transcode::{Stamp, Transcoder};

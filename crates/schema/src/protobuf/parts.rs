@@ -1,66 +1,78 @@
 //! Decodes some parts of a stored message, and skips the rest.
 
-use pintle_value::{Map, Value};
+use pintle_value::{Map, Str, Value};
 
-use super::decode::{Decoder, WrittenBy};
-use super::scan::{self, Spans, with_room_for};
-use crate::{DecodeError, Schema, Shape, Struct};
+use super::decode::{WrittenBy, decode};
+use super::wire::Reader;
+use crate::{DecodeError, Field, Schema, Shape, Wire};
 
 /// A field, with the parts that are wanted of it or of each of its items. None means all of it.
 #[derive(Clone, Copy, Debug)]
 pub struct Excerpt(pub &'static str, pub &'static [Excerpt]);
 
-/// The tree of a stored message with only these parts, of which those that are unset are missing.
-pub fn decode_parts(
-    schema: &Schema,
-    message: &[u8],
-    parts: &[Excerpt],
-) -> Result<Value, DecodeError> {
-    value(schema, 0, message, parts)
-}
+/// Reads the same excerpts of many messages.
+#[derive(Default)]
+pub struct Excerpts<'a>(Vec<(&'a Field, Excerpts<'a>)>);
 
-fn value(
-    schema: &Schema,
-    number: u32,
-    bytes: &[u8],
-    parts: &[Excerpt],
-) -> Result<Value, DecodeError> {
-    match &schema.shape {
-        Shape::Struct(declared) if !parts.is_empty() => {
-            with_room_for!(declared, fields(declared, bytes, parts))
-        }
-        Shape::List(list) if !parts.is_empty() => {
-            let mut items = Vec::new();
-            scan::for_each_item(list, number, bytes, |item| {
-                value(&list.items, 0, item, parts).map(|item| items.push(item))
-            })?;
-            Ok(items.into())
-        }
-        _ => Decoder {
-            source: WrittenBy::Store,
-            depth: 0,
-        }
-        .value(schema, number, bytes),
+impl<'a> Excerpts<'a> {
+    /// Each must name a single value or a list of structs, that is not in an inline struct.
+    pub fn new(schema: &'a Schema, wanted: &[Excerpt]) -> Result<Self, DecodeError> {
+        let part = |Excerpt(name, inner): &Excerpt| {
+            let unfit = || DecodeError::new(format_args!("the field {name} cannot be read alone"));
+            let declared = schema.as_struct().ok_or_else(unfit)?;
+            let position = declared.position(name).ok_or_else(unfit)?;
+            let is_it =
+                |wire: &Wire| matches!(wire, Wire::Field(_, at, _) if usize::from(*at) == position);
+            let field = &declared.fields[position];
+            let schema = match &field.schema.shape {
+                _ if !declared.wire.iter().any(is_it) => return Err(unfit()),
+                Shape::List(list) if !list.is_wrapped && list.items.as_struct().is_some() => {
+                    &list.items
+                }
+                Shape::List(_) | Shape::Dict(_) => return Err(unfit()),
+                _ => &field.schema,
+            };
+            Ok((field, Excerpts::new(schema, inner)?))
+        };
+        let mut parts = wanted.iter().map(part).collect::<Result<Vec<_>, _>>()?;
+        parts.sort_by_key(|(field, _)| field.number);
+        Ok(Excerpts(parts))
     }
-}
 
-fn fields<const N: usize>(
-    declared: &Struct,
-    message: &[u8],
-    parts: &[Excerpt],
-) -> Result<Value, DecodeError> {
-    let (mut spans, mut entries) = (Spans::<N>::new(), Vec::with_capacity(parts.len()));
-    spans.scan(declared.wire, message)?;
-    for Excerpt(name, inner) in parts {
-        let position = declared
-            .position(name)
-            .ok_or_else(|| DecodeError::new(format_args!("there is no field {name}")))?;
-        if let (Some(span), field) = (spans.get(position), &declared.fields[position]) {
-            entries.push((
-                field.name.clone(),
-                value(&field.schema, field.number, span, inner)?,
-            ));
-        }
+    /// Whether none is wanted.
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
     }
-    Ok(Map::from_entries(entries).into())
+
+    /// The tree of a stored message with only these parts, of which those that are unset are missing.
+    pub fn decode(&self, message: &[u8]) -> Result<Value, DecodeError> {
+        let mut entries = Vec::<(Str, Value)>::with_capacity(self.0.len());
+        let mut reader = Reader(message);
+        // A server writes the fields in the order of their numbers.
+        let mut record = reader.record()?;
+        for (field, inner) in &self.0 {
+            let read = |schema: &Schema, bytes: &[u8]| match inner.is_empty() {
+                true => decode(schema, bytes, WrittenBy::Store),
+                false => inner.decode(bytes),
+            };
+            let (mut items, mut single) = (Vec::new(), Value::Null);
+            while let Some(next) = record.filter(|next| next.number <= field.number) {
+                match field.schema.items() {
+                    _ if next.number < field.number => {}
+                    Some(schema) => items.push(read(schema, next.bytes)?),
+                    None => single = read(&field.schema, next.bytes)?,
+                }
+                record = reader.record()?;
+            }
+            let value = if items.is_empty() {
+                single
+            } else {
+                items.into()
+            };
+            if !value.is_null() && !field.omits(&value) {
+                entries.push((field.name.clone(), value));
+            }
+        }
+        Ok(Map::from_entries(entries).into())
+    }
 }

@@ -5,7 +5,7 @@ use pintle_value::json;
 use pintle_value::time::Time;
 
 use super::decode::{Decoder, WrittenBy};
-use super::repeats::Repeats;
+use super::repeats::{Repeats, Sighting};
 use super::scan::{self, Spans, with_room_for};
 use super::wire::{Reader, varint_value};
 use crate::bytes::BASE64;
@@ -51,10 +51,9 @@ impl<'a> Transcoder<'a> {
         Transcoder { style, repeats }
     }
 
-    /// For objects that follow each other in one buffer, which must only grow. What an object has in
-    /// common with the one before is copied from there.
-    pub fn for_list(style: Style) -> Self {
-        let repeats = Repeats::remembered();
+    /// For about this many objects. What they have in common is transcoded no more than twice.
+    pub fn for_list(style: Style, count: usize) -> Self {
+        let repeats = Repeats::for_objects(count);
         Transcoder { style, repeats }
     }
 
@@ -62,7 +61,7 @@ impl<'a> Transcoder<'a> {
     pub fn write(
         &mut self,
         schema: &'a Schema,
-        message: &'a [u8],
+        message: &[u8],
         stamp: Stamp<'_>,
         out: &mut Vec<u8>,
     ) -> Outcome {
@@ -77,7 +76,7 @@ impl<'a> Transcoder<'a> {
     fn write_stamped(
         &mut self,
         declared: &'a Struct,
-        message: &'a [u8],
+        message: &[u8],
         stamp: Stamp<'_>,
         out: &mut Vec<u8>,
     ) -> Outcome {
@@ -108,7 +107,7 @@ impl<'a> Transcoder<'a> {
     fn write_struct<const N: usize>(
         &mut self,
         declared: &'a Struct,
-        message: &'a [u8],
+        message: &[u8],
         out: &mut Vec<u8>,
     ) -> Outcome {
         let mut spans = Spans::<N>::new();
@@ -122,9 +121,9 @@ impl<'a> Transcoder<'a> {
     fn write_fields<const N: usize>(
         &mut self,
         declared: &'a Struct,
-        spans: &Spans<'a, N>,
+        spans: &Spans<'_, N>,
         out: &mut Vec<u8>,
-        write: impl Fn(&mut Self, usize, &'a Field, &'a [u8], &mut Vec<u8>) -> Outcome,
+        write: impl Fn(&mut Self, usize, &'a Field, &[u8], &mut Vec<u8>) -> Outcome,
     ) -> Outcome {
         let fields = &*declared.fields;
         out.push(b'{');
@@ -146,17 +145,43 @@ impl<'a> Transcoder<'a> {
     }
 
     #[inline(always)]
-    fn write_field(&mut self, field: &'a Field, span: &'a [u8], out: &mut Vec<u8>) -> Outcome {
-        match field.schema.shape {
-            Shape::String => json::write_str(span, out),
-            Shape::Struct(_) | Shape::List(_) | Shape::Dict(_) | Shape::Time => {
-                if !self.repeats.copy(field, span, out) {
-                    let start = out.len();
-                    self.write_value(&field.schema, field.number, span, out)?;
-                    self.repeats.note(field, span, start..out.len());
-                }
+    fn write_field(&mut self, field: &'a Field, span: &[u8], out: &mut Vec<u8>) -> Outcome {
+        self.write_part(&field.schema, field.number, span, out)
+    }
+
+    #[inline(always)]
+    fn write_part(
+        &mut self,
+        schema: &'a Schema,
+        number: u32,
+        bytes: &[u8],
+        out: &mut Vec<u8>,
+    ) -> Outcome {
+        match schema.shape {
+            Shape::String => json::write_str(bytes, out),
+            Shape::Struct(_) | Shape::List(_) | Shape::Dict(_) => {
+                self.write_repeatable(schema, number, bytes, out)?
             }
-            _ => self.write_value(&field.schema, field.number, span, out)?,
+            _ => self.write_value(schema, number, bytes, out)?,
+        }
+        Ok(())
+    }
+
+    fn write_repeatable(
+        &mut self,
+        schema: &'a Schema,
+        number: u32,
+        bytes: &[u8],
+        out: &mut Vec<u8>,
+    ) -> Outcome {
+        match self.repeats.look_for(schema, bytes) {
+            Sighting::Kept(json) => out.extend_from_slice(json),
+            Sighting::New => self.write_value(schema, number, bytes, out)?,
+            Sighting::Again(slot) => {
+                let start = out.len();
+                self.write_value(schema, number, bytes, out)?;
+                self.repeats.keep(slot, schema, bytes, &out[start..]);
+            }
         }
         Ok(())
     }
@@ -165,7 +190,7 @@ impl<'a> Transcoder<'a> {
         &mut self,
         schema: &'a Schema,
         number: u32,
-        bytes: &'a [u8],
+        bytes: &[u8],
         out: &mut Vec<u8>,
     ) -> Outcome {
         match &schema.shape {
@@ -215,7 +240,7 @@ impl<'a> Transcoder<'a> {
             ) => {
                 out.push(b'[');
                 scan::for_each_item(list, number, bytes, |item| {
-                    self.write_value(&list.items, 0, item, out)
+                    self.write_part(&list.items, 0, item, out)
                         .map(|()| out.push(b','))
                 })?;
                 close(b']', out);

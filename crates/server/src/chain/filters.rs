@@ -6,6 +6,7 @@
 
 use std::net::SocketAddr;
 use std::panic::AssertUnwindSafe;
+use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
@@ -79,7 +80,7 @@ impl FilterChain {
         let (mut trail, mut trace) = (None, None);
         let admitted = match Deadline::of(&call.info, self.options.request_timeout) {
             Ok(deadline) if !is_preflight => {
-                let admit = self.admit(&mut call, connection, &mut trail, &mut trace);
+                let admit = pin!(self.admit(&mut call, connection, &mut trail, &mut trace));
                 guarded(Some(deadline), admit).await.map(|()| deadline)
             }
             other => other,
@@ -223,7 +224,7 @@ impl FilterChain {
     /// Answers a request whose user is known, in its turn.
     async fn answer(&self, call: &Arc<Call>, deadline: Deadline) -> Response {
         let class = self.gatekeeper.flow.classify(&call.user, &call.info);
-        let outcome = guarded((!call.info.is_long_running()).then_some(deadline), async {
+        let in_turn = pin!(async {
             // Authorization comes after the wait, since a webhook can make it the costly part.
             let permit = self
                 .gatekeeper
@@ -251,13 +252,14 @@ impl FilterChain {
             }
             Ok(response)
         });
+        let outcome = guarded((!call.info.is_long_running()).then_some(deadline), in_turn);
         let mut response = outcome.await.unwrap_or_else(|status| {
             if status.code == 504 && Instant::now() >= deadline.at {
                 self.observer.note_termination(call, status.code);
             }
             reply::status(call, &status)
         });
-        if let Some(class) = class {
+        if let Some(class) = &class {
             class.add_headers(response.headers_mut());
         }
         response
@@ -280,9 +282,9 @@ impl FilterChain {
 /// Bounds a step's time, and turns a bug into a 500 for that request alone.
 async fn guarded<T>(
     deadline: Option<Deadline>,
-    step: impl Future<Output = Result<T, Status>>,
+    step: Pin<&mut impl Future<Output = Result<T, Status>>>,
 ) -> Result<T, Status> {
-    let step = std::pin::pin!(AssertUnwindSafe(step).catch_unwind());
+    let step = AssertUnwindSafe(step).catch_unwind();
     let caught = match deadline {
         Some(Deadline { timeout, at }) => {
             tokio::time::timeout_at(at, step).await.map_err(|_| {

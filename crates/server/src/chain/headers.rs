@@ -70,7 +70,9 @@ impl ReplyHeaders {
         headers
             .entry(CACHE_CONTROL)
             .or_insert(HeaderValue::from_static("no-cache, private"));
-        if let Ok(id) = HeaderValue::try_from(call.audit_id.as_str()) {
+        if let Ok(mut id) = HeaderValue::try_from(call.audit_id.as_str()) {
+            // It never repeats, and would push the headers that do out of HTTP/2's table.
+            id.set_sensitive(true);
             headers.insert(AUDIT_ID, id);
         }
         headers.extend(

@@ -15,9 +15,6 @@ use tokio_rustls::server::TlsStream;
 
 use super::stall::StallGuard;
 
-/// How much is gathered before it goes out regardless.
-const BATCH_BYTES: usize = 128 << 10;
-
 /// A stream whose writes wait for [`Coalesced::send`]. One clone goes to the codec and one stays
 /// with the task that polls it, so the lock is never contended.
 #[derive(Clone)]
@@ -30,8 +27,7 @@ struct Inner {
 }
 
 impl Coalesced {
-    pub fn new(mut stream: TlsStream<StallGuard>) -> Coalesced {
-        stream.get_mut().1.set_buffer_limit(Some(BATCH_BYTES));
+    pub fn new(stream: TlsStream<StallGuard>) -> Coalesced {
         Coalesced(Arc::new(Mutex::new(Inner {
             stream,
             failure: None,

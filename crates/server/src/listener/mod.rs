@@ -40,6 +40,8 @@ const DEFAULT_STREAMS: u32 = 1000;
 /// How much of its requests' bodies an HTTP/2 client may send ahead.
 const STREAM_WINDOW: u32 = 256 << 10;
 const CONNECTION_WINDOW: u32 = 4 << 20;
+/// How much is encrypted before it goes out: a piece of a list, in one system call.
+const BATCH_BYTES: usize = 160 << 10;
 /// How long accepting pauses when the process is out of file descriptors.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 
@@ -112,14 +114,15 @@ impl Listener {
             self.tls
                 .accept(stream, |stream| StallGuard::new(stream, may_pause.clone())),
         ));
-        let stream = match handshake
+        let mut stream = match handshake
             .await
             .unwrap_or_else(|_| Err(io::ErrorKind::TimedOut.into()))
         {
             Ok(stream) => stream,
             Err(error) => return tracing::debug!(%peer, "TLS handshake failed: {error}"),
         };
-        let session = stream.get_ref().1;
+        let session = stream.get_mut().1;
+        session.set_buffer_limit(Some(BATCH_BYTES));
         let is_http2 = session.alpn_protocol() == Some(b"h2");
         let connection = Arc::new(Connection {
             peer: SocketAddr::new(peer.ip().to_canonical(), peer.port()),
@@ -142,11 +145,12 @@ impl Listener {
                 .for_each(|framing| framing.take_in(&mut request));
             let shared = for_requests.clone();
             shared.1.store(true, Relaxed);
-            async move {
+            // Boxed, because a task's future is copied a dozen times on its way to the runtime.
+            Box::pin(async move {
                 let mut response = shared.2.serve(&shared.0, request).await;
                 response.body_mut().when_done(move |_| drop(shared));
                 Ok::<_, Infallible>(response)
-            }
+            })
         });
         // This function and the service hold one reference each, and each open request another.
         let is_idle = || !shared.1.swap(false, Relaxed) && Arc::strong_count(&shared) <= 2;

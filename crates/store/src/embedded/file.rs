@@ -58,8 +58,8 @@ impl NewFile {
         let begin = || {
             let connection = Connection::open(&staging)?;
             connection.execute_batch(&format!(
-                "PRAGMA page_size = 4096; PRAGMA auto_vacuum = INCREMENTAL; PRAGMA synchronous = OFF;
-                 PRAGMA journal_mode = OFF; BEGIN;
+                "PRAGMA synchronous = OFF; PRAGMA journal_mode = OFF; PRAGMA page_size = 4096;
+                 PRAGMA auto_vacuum = INCREMENTAL; BEGIN;
                  PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {FORMAT};
                  {SCHEMA} INSERT INTO latest VALUES (0);"
             ))?;

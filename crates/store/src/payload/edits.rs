@@ -62,8 +62,8 @@ pub(super) fn between(base: &[u8], target: &[u8], limit: usize) -> Option<Vec<u8
 /// Appends what `edits`, as made by [`between`], turn `base` into.
 pub(super) fn apply(base: &[u8], mut edits: &[u8], out: &mut Vec<u8>) {
     while let Some((head, rest)) = edits.split_first_chunk::<HEAD>() {
-        let [new, start, length] =
-            [0, 2, 4].map(|at| usize::from(u16::from_le_bytes([head[at], head[at + 1]])));
+        let number = |at: usize| usize::from(u16::from_le_bytes([head[at], head[at + 1]]));
+        let (new, start, length) = (number(0), number(2), number(4));
         out.extend_from_slice(&rest[..new]);
         out.extend_from_slice(&base[start..start + length]);
         edits = &rest[new..];

@@ -58,6 +58,20 @@ impl Payload {
         }
     }
 
+    /// [`Payload::bytes`], put together in `room` if they have to be.
+    pub fn bytes_in<'a>(&'a self, room: &'a mut Vec<u8>) -> &'a [u8] {
+        match self {
+            Self::Private(bytes) => bytes,
+            Self::Base(base) => &base.bytes,
+            Self::Edited { base, edits, size } => {
+                room.clear();
+                room.reserve(*size as usize);
+                edits::apply(&base.bytes, edits, room);
+                room
+            }
+        }
+    }
+
     /// The bytes, if they are encrypted. Such are always private.
     pub fn sealed(&self) -> Option<&[u8]> {
         match self {

@@ -30,16 +30,11 @@ fn bits() -> u128 {
 /// A version 4 UUID.
 pub fn uid() -> Str {
     let bits = bits() & !(0xf << 76 | 0x3 << 62) | 0x4 << 76 | 0x2 << 62;
-    let mut text = Str::with_capacity(36);
-    for digit in 0..32 {
-        if matches!(digit, 8 | 12 | 16 | 20) {
-            text.push('-');
-        }
-        text.push(char::from(
-            b"0123456789abcdef"[(bits >> (124 - 4 * digit)) as usize & 0xf],
-        ));
+    let mut text = *b"00000000-0000-0000-0000-000000000000";
+    for (digit, place) in text.iter_mut().filter(|place| **place != b'-').enumerate() {
+        *place = b"0123456789abcdef"[(bits >> (124 - 4 * digit)) as usize & 0xf];
     }
-    text
+    str::from_utf8(&text).unwrap_or_default().into()
 }
 
 /// A name for `generateName`: the prefix, cut so that the whole fits a DNS label, and five random characters.

@@ -47,7 +47,8 @@ impl Webhook {
         let peer = peer.await;
         let port = peer.port;
 
-        let registry = Registry::in_memory(&Catalog::new(&Default::default()).unwrap()).await;
+        let registry =
+            Registry::in_memory(Catalog::new(&Default::default()).unwrap().resources()).await;
         let service = value!({
             "metadata": {"namespace": "a", "name": "hook"},
             "spec": {"clusterIP": "127.0.0.1", "ports": [{"port": port}]},

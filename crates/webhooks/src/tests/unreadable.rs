@@ -54,7 +54,8 @@ async fn writes_are_refused_rather_than_left_unchecked() {
             "validatingadmissionpolicybindings",
         ),
     ] {
-        let registry = Registry::in_memory(&Catalog::new(&Default::default()).unwrap()).await;
+        let registry =
+            Registry::in_memory(Catalog::new(&Default::default()).unwrap().resources()).await;
         let services = Services::new(&registry, false).unwrap();
         let plugins = Plugins::new(
             &registry,

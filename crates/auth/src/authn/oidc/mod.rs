@@ -14,6 +14,7 @@ use pintle_request::User;
 use pintle_value::{Value, format_str};
 
 use self::mapping::Mapping;
+pub use self::provider::KeyFetches;
 pub(super) use self::provider::issuer_of;
 use self::provider::{Expected, Provider};
 use crate::identity::CREDENTIAL_ID;
@@ -111,9 +112,14 @@ impl Issuer {
         &self.provider.url
     }
 
+    pub fn fetches(&self) -> KeyFetches {
+        *self.provider.fetches.lock()
+    }
+
     /// Keeps the keys of the entry that this one replaces, until it has fetched its own.
     pub fn succeed(&self, earlier: &Self) {
         self.provider.keys.inherit(&earlier.provider.keys);
+        *self.provider.fetches.lock() = earlier.fetches();
     }
 
     /// The user of a token that names this issuer.

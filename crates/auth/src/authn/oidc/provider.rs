@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use bytes::Bytes;
 use http::Request;
 use http::header::AUTHORIZATION;
+use parking_lot::Mutex;
 use pintle_net::JsonShape::{self, Map, Object, Text};
 use pintle_net::{Client, Endpoint};
 use pintle_value::time::Time;
@@ -35,10 +36,20 @@ pub(super) struct Expected {
     pub algorithms: Vec<String>,
 }
 
+/// How the fetches of an OpenID issuer's keys have gone.
+#[derive(Clone, Copy, Default)]
+pub struct KeyFetches {
+    /// When the last good one ended, and the SHA-256 of the key set that it brought.
+    pub success: Option<(Time, [u8; 32])>,
+    /// When the last bad one ended.
+    pub failure: Option<Time>,
+}
+
 pub(super) struct Provider {
     pub url: String,
     pub client: Client,
     pub keys: FetchedKeys,
+    pub fetches: Mutex<KeyFetches>,
     discovery_url: String,
 }
 
@@ -67,6 +78,7 @@ impl Provider {
                 UNKNOWN_PAUSE,
                 STALE_PAUSE,
             ),
+            fetches: Mutex::default(),
             discovery_url: discovery_url.unwrap_or_else(well_known),
         }
     }
@@ -120,25 +132,37 @@ impl Provider {
     }
 
     async fn fetch_keys(&self) -> Result<KeyRing, String> {
+        let fetched = self.read_keys().await;
+        match (&fetched, &mut *self.fetches.lock()) {
+            (Ok((_, digest)), fetches) => fetches.success = Some((Time::now(), *digest)),
+            (Err(_), fetches) => fetches.failure = Some(Time::now()),
+        }
+        fetched.map(|(ring, _)| ring)
+    }
+
+    /// The keys, and the digest of their document.
+    async fn read_keys(&self) -> Result<(KeyRing, [u8; 32]), String> {
         let document = async |url: &str| {
-            json::parse(&self.get(url, "").await?)
-                .map_err(|error| format!("{url} is not JSON: {error}"))
+            let text = self.get(url, "").await?;
+            let tree = json::parse(&text).map_err(|error| format!("{url} is not JSON: {error}"));
+            tree.map(|tree| (tree, pintle_crypto::sha256(&text)))
         };
-        let discovery = document(&self.discovery_url).await?;
+        let (discovery, _) = document(&self.discovery_url).await?;
         if discovery["issuer"].text() != self.url {
             return Err(format!(
                 "{} describes the issuer {}",
                 self.discovery_url, discovery["issuer"]
             ));
         }
-        let set = document(discovery["jwks_uri"].text()).await?;
+        let (set, digest) = document(discovery["jwks_uri"].text()).await?;
         let keys = set["keys"]
             .as_array()
             .ok_or("its key set has no list of keys")?;
-        Ok(KeyRing {
+        let ring = KeyRing {
             keys: keys.iter().filter_map(TokenKey::from_jwk).collect(),
             stale_at: Instant::now() + MAX_AGE,
-        })
+        };
+        Ok((ring, digest))
     }
 
     /// Gets a document over TLS, with a bearer token unless that is empty.

@@ -11,7 +11,9 @@ const AUTOUPDATE: &str = "rbac.authorization.kubernetes.io/autoupdate";
 
 /// The ClusterRoles, ClusterRoleBindings, Roles and RoleBindings of a release, ready to create.
 pub fn objects(features: Features) -> impl Iterator<Item = Value> {
-    entries(features).map(|(header, lines)| object(header, &lines))
+    features
+        .entries(POLICY)
+        .map(|(header, lines)| object(header, &lines))
 }
 
 /// What a stored role or binding should become so as to include the bootstrap one; `None` if it
@@ -62,30 +64,12 @@ fn add_missing(object: &mut Value, wanted: &Value, list: &str) {
 
 /// The rules of one bootstrap ClusterRole.
 pub(crate) fn cluster_role(features: Features, name: &str) -> Vec<Rule> {
-    let found =
-        entries(features).find(|(header, _)| header.strip_prefix("ClusterRole ") == Some(name));
+    let found = features
+        .entries(POLICY)
+        .find(|(header, _)| header.strip_prefix("ClusterRole ") == Some(name));
     found
         .map(|(header, lines)| Rule::all_of(&object(header, &lines)))
         .unwrap_or_default()
-}
-
-/// Each object's header and lines, without those that these features lack.
-fn entries(features: Features) -> impl Iterator<Item = (&'static str, Vec<&'static str>)> {
-    let applicable = move |line: &'static str| features.applicable(line.trim());
-    let mut lines = POLICY
-        .lines()
-        .filter(|line| !line.is_empty() && !line.starts_with('#'))
-        .peekable();
-    let all = std::iter::from_fn(move || {
-        let header = lines.next()?;
-        Some((
-            header,
-            std::iter::from_fn(|| lines.next_if(|line| line.starts_with(' ')))
-                .filter_map(applicable)
-                .collect(),
-        ))
-    });
-    all.filter_map(move |(header, lines)| Some((applicable(header)?, lines)))
 }
 
 fn object(header: &str, lines: &[&str]) -> Value {

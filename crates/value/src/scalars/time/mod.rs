@@ -118,7 +118,7 @@ impl Time {
     /// `2006-01-02T15:04:05.000000Z`
     pub fn to_rfc3339_micro(self) -> Str {
         let mut text = b"0000-00-00T00:00:00.000000Z".to_owned();
-        put_digits(&mut text[20..26], i64::from(self.nanos / 1000));
+        put_digits(&mut text[20..26], self.nanos / 1000);
         ascii(&self.write(text))
     }
 
@@ -127,16 +127,15 @@ impl Time {
         let seconds = self.seconds.clamp(-62_167_219_200, 253_402_300_799);
         let (year, month, day) = date_of(seconds.div_euclid(DAY_SECONDS));
         let clock = seconds.rem_euclid(DAY_SECONDS);
-        put_digits(&mut text[..4], year);
-        for (at, value) in [
-            (5, month),
-            (8, day),
-            (11, clock / 3600),
-            (14, clock / 60 % 60),
-            (17, clock % 60),
-        ] {
-            put_digits(&mut text[at..at + 2], value);
-        }
+        let (year, clock) = (year as u32, clock as u32);
+        let mut put = |at: usize, value: u32| put_digits(&mut text[at..at + 2], value);
+        put(0, year / 100);
+        put(2, year);
+        put(5, month as u32);
+        put(8, day as u32);
+        put(11, clock / 3600);
+        put(14, clock / 60 % 60);
+        put(17, clock % 60);
         text
     }
 }
@@ -151,7 +150,8 @@ impl fmt::Display for Time {
     }
 }
 
-fn put_digits(place: &mut [u8], mut value: i64) {
+#[inline(always)]
+fn put_digits(place: &mut [u8], mut value: u32) {
     for digit in place.iter_mut().rev() {
         *digit = b'0' + (value % 10) as u8;
         value /= 10;
