@@ -35,8 +35,6 @@ impl Code {
     pub const DEADLINE_EXCEEDED: Self = Self(4);
     /// A quota or a limit on size was passed.
     pub const RESOURCE_EXHAUSTED: Self = Self(8);
-    /// The server is not in the state for it.
-    pub const FAILED_PRECONDITION: Self = Self(9);
     /// The server has no such method.
     pub const UNIMPLEMENTED: Self = Self(12);
     /// The protocol was broken.

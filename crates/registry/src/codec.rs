@@ -66,7 +66,7 @@ impl Codec {
             text.push(b'\n');
             text
         };
-        let data = match self.encoding {
+        let mut data = match self.encoding {
             Encoding::Protobuf(schema) => protobuf::encode_object(schema, &bare),
             Encoding::TypedJson(schema) => as_line(typed_json::to_vec(schema, &bare)),
             Encoding::CustomJson => as_line(json::to_vec(&bare)),
@@ -76,6 +76,10 @@ impl Codec {
         } else {
             ""
         };
+        // It waits for the disk among many others, and the room that it was written in serves the next.
+        if data.len() < data.capacity() / 2 {
+            data.shrink_to_fit();
+        }
         let (data_size, data) = (data.len(), Bytes::from(data));
         Encoded {
             key: pintle_store::key(namespace, object.name()),

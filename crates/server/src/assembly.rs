@@ -78,16 +78,20 @@ impl Foundation {
         let served = ServedRelease::choose(options.kinds.emulated_version, &store)?;
         options.kinds.emulated_version = Some(served.release);
         let catalog = Catalog::new(&options.kinds).map_err(StartError::new)?;
-        if store.was_empty() {
-            // Once anything else is written, a store without a record is taken for an old one.
-            served.record(&store).await;
-        }
         let build = format!(
             "{}+pintle.{}",
             git_version(catalog.release()),
             env!("CARGO_PKG_VERSION")
         );
-        let registry = Registry::new(store, &build, options.storage.event_ttl).await;
+        // Once anything else is written, a store without a record is taken for an old one. So the
+        // record comes first, and shares its sync with the registry's note.
+        let record = async {
+            if store.was_empty() {
+                served.record(&store).await;
+            }
+        };
+        let registry = Registry::new(store.clone(), &build, options.storage.event_ttl);
+        let ((), registry) = tokio::join!(biased; record, registry);
         Ok(Foundation {
             directory: Arc::new(open_builtin(&catalog, &registry)),
             catalog: Arc::new(catalog),

@@ -98,6 +98,8 @@ async fn claims_are_doubles_and_groups_may_come_from_elsewhere() {
             "{claims}"
         );
     }
+    let (issuer, fetches) = auth.authenticator.key_fetches().remove(0);
+    assert!(issuer == url && fetches.success.is_some() && fetches.failure.is_none());
 }
 
 #[tokio::test]

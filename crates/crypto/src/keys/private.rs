@@ -56,14 +56,20 @@ impl PrivateKey {
     }
 
     fn from_der(der: &[u8]) -> Option<Self> {
-        let completed = with_public_half(der);
         let encodings = [
-            PrivateKeyDer::Pkcs8(completed.as_ref().map_or(der, |key| key.as_bytes()).into()),
+            PrivateKeyDer::Pkcs8(der.into()),
             PrivateKeyDer::Pkcs1(der.into()),
             PrivateKeyDer::Sec1(der.into()),
         ];
-        let native = |encoded| backend::tls::sign::any_supported_type(encoded).ok();
-        if let Some(key) = encodings.iter().find_map(native) {
+        let native =
+            |encoded: &PrivateKeyDer<'_>| backend::tls::sign::any_supported_type(encoded).ok();
+        // Working the public half out takes a millisecond of each start, so it comes last.
+        let completed = || {
+            native(&PrivateKeyDer::Pkcs8(
+                with_public_half(der)?.as_bytes().into(),
+            ))
+        };
+        if let Some(key) = encodings.iter().find_map(native).or_else(completed) {
             let public = PublicKey::from_der(&key.public_key()?)?;
             return Some(Self { key, public });
         }

@@ -43,7 +43,7 @@ async fn calls_and_streams_succeed_only_with_a_good_status() {
     assert_eq!(call(&channel, "/Once").await, Ok(word.clone()));
     assert_eq!(
         call(&channel, "/Other").await,
-        Err((Code::FAILED_PRECONDITION, true, "not now".into()))
+        Err((Code(9), true, "not now".into()))
     );
     assert!(matches!(
         call(&channel, "/Cut").await,
