@@ -51,7 +51,7 @@ flags! {
         /// The address at which the other servers reach this one. It counts only with --peer-advertise-port.
         peer_advertise_ip: Option<IpAddr> = "",
         /// The port there. Without both, they use --advertise-address and --secure-port.
-        peer_advertise_port: u16 = "",
+        peer_advertise_port: Option<u16> = "",
     }
 }
 
@@ -64,9 +64,8 @@ impl PeerOptions {
     ) -> Result<Option<SocketAddr>, ConfigError> {
         let (ip, port) = (self.peer_advertise_ip, self.peer_advertise_port);
         if features.has(Gate::UnknownVersionInteroperabilityProxy) {
-            let stated = ip.filter(|_| port != 0);
-            Ok(Some(stated.map_or(advertised, |ip| (ip, port).into())))
-        } else if self.peer_ca_file.is_some() || ip.is_some() || port != 0 {
+            Ok(Some(ip.zip(port).map_or(advertised, SocketAddr::from)))
+        } else if self.peer_ca_file.is_some() || ip.is_some() || port.is_some() {
             Err(ConfigError::new(
                 "--peer-ca-file, --peer-advertise-ip and --peer-advertise-port need the feature \
                  gate UnknownVersionInteroperabilityProxy, which is on from 1.36",

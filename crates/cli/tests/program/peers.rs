@@ -4,7 +4,7 @@ use pintle_net::Reply;
 use pintle_value::{json, value};
 
 use crate::etcd::{Cluster, PINTLE, Server};
-use crate::support::{PATIENCE, eventually, refusal, up_command};
+use crate::support::{PATIENCE, Running, eventually, pintle_in, refusal, up_command};
 
 const PEERING: &str = "--authorization-mode=RBAC --peer-ca-file=tls.crt \
     --peer-advertise-ip=127.0.0.1 --peer-advertise-port=$PORT \
@@ -88,4 +88,12 @@ fn the_flags_need_a_release_that_has_peers() {
     let folder = tempfile::tempdir().unwrap();
     let flags = ["--emulated-version=1.35", "--peer-advertise-port=1"];
     assert!(refusal(up_command(folder.path()).args(flags)).contains("on from 1.36"));
+}
+
+#[test]
+fn empty_flags_ask_for_nothing() {
+    let folder = tempfile::tempdir().unwrap();
+    let empty = "--peer-ca-file= --peer-advertise-ip= --peer-advertise-port=";
+    let words = format!("up --secure-port=0 --emulated-version=1.35 {empty}");
+    Running::start(&mut pintle_in(folder.path(), &words)).stop();
 }
