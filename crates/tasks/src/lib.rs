@@ -3,7 +3,9 @@
 mod abandonment;
 mod costly;
 mod lifetime;
+mod settling;
 
 pub use abandonment::{regardless, unless_abandoned};
 pub use costly::{offload, offload_if, offload_steps, offload_when_long};
 pub use lifetime::Tasks;
+pub use settling::settling;

@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
 use hyper_util::client::legacy;
-use hyper_util::rt::{TokioExecutor, TokioTimer};
+use hyper_util::rt::TokioTimer;
 use parking_lot::Mutex;
 
 use super::body::Body;
@@ -42,6 +42,16 @@ pub(super) struct Pool {
     pub dialer: Arc<Dialer>,
     versions: Versions,
     peers: Mutex<HashMap<Endpoint, Peer>>,
+}
+
+/// Runs connections.
+#[derive(Clone)]
+struct Executor;
+
+impl<F: Future<Output = ()> + Send + Unpin + 'static> hyper::rt::Executor<F> for Executor {
+    fn execute(&self, connection: F) {
+        tokio::spawn(pintle_tasks::settling(connection));
+    }
 }
 
 struct Peer {
@@ -97,7 +107,7 @@ impl Pool {
         let max_streams = Arc::new(AtomicUsize::new(ASSUMED_STREAMS));
         // The kernel tells when a local peer dies, and gRPC servers hang up on those who ping unasked.
         let pings = to.socket.is_none().then_some(PING_INTERVAL);
-        let client = legacy::Builder::new(TokioExecutor::new())
+        let client = legacy::Builder::new(Executor)
             .timer(TokioTimer::new())
             .pool_timer(TokioTimer::new())
             .pool_idle_timeout(MAX_IDLE)

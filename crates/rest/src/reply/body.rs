@@ -3,7 +3,7 @@
 use std::io::{Read, Write};
 use std::pin::Pin;
 use std::task::{Context, Poll};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use bytes::{Buf, Bytes};
 use flate2::Compression;
@@ -26,6 +26,9 @@ pub(super) const PIECE_BYTES: usize = 128 << 10;
 /// the second, and either is a millisecond or two.
 const PIECES_PER_STEP: usize = 4;
 const ZIPPED_PER_STEP: usize = 48 << 10;
+
+/// How long a reply keeps its thread before others have a turn. Giving way rouses the idle threads.
+const TURN: Duration = Duration::from_millis(1);
 
 type Error = Box<dyn std::error::Error + Send + Sync>;
 
@@ -67,11 +70,14 @@ impl Body {
         is_costly: bool,
     ) -> Body {
         Body::from_stream(futures_util::stream::unfold(
-            chunks,
-            move |mut chunks| async move {
-                tokio::task::yield_now().await;
+            (chunks, Instant::now()),
+            move |(mut chunks, mut since)| async move {
+                if since.elapsed() >= TURN {
+                    tokio::task::yield_now().await;
+                    since = Instant::now();
+                }
                 let chunk = offload_if(is_costly, || chunks.next()).await.transpose()?;
-                Some((chunk.flatten(), chunks))
+                Some((chunk.flatten(), (chunks, since)))
             },
         ))
     }

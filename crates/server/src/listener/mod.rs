@@ -18,7 +18,7 @@ use hyper::service::service_fn;
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use pintle_auth::ClientChain;
 use pintle_net::ServerTls;
-use pintle_tasks::Tasks;
+use pintle_tasks::{Tasks, settling};
 use socket2::{SockRef, TcpKeepalive};
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::sync::Notify;
@@ -192,13 +192,13 @@ impl Listener {
                 .title_case_headers(true)
                 .serve_connection(TokioIo::new(stream), service)
                 .with_upgrades();
-            drive(
+            settling(pin!(drive(
                 &self.tasks,
                 &connection,
                 is_idle,
                 Box::pin(serving).as_mut(),
                 http1::UpgradeableConnection::graceful_shutdown,
-            )
+            )))
             .await
         };
         if let Err(error) = outcome {
