@@ -305,6 +305,34 @@ fn an_update_takes_what_it_changes() {
 }
 
 #[test]
+fn a_stored_manager_loses_a_field_however_it_is_spelt_and_keeps_the_rest() {
+    let labelled = r#"{"f:metadata":{"f:labels":{"f:a":{}}}}"#;
+    for spelling in [labelled, &labelled.replace("f:m", "f:\\u006d")] {
+        let mut live = apply("one", None, parse("metadata: {labels: {a: x}}"), false).unwrap();
+        let mut entry = live.metadata()["managedFields"][0].clone();
+        entry.set("fieldsV1", Value::Raw(spelling.into()));
+        live.metadata_mut().set("managedFields", vec![entry]);
+        for (patch, is_kept) in [
+            ("spec: {nodeName: n}", true),
+            ("metadata: {labels: {a: z}}", false),
+        ] {
+            let mut object = live.clone();
+            merge_patch(&mut object, &parse(patch));
+            ready(manager("two").update(Some(&live), &mut object));
+            assert_eq!(
+                fields_of(&object, "one").contains("f:a"),
+                is_kept,
+                "{spelling} {patch}"
+            );
+            assert_eq!(
+                apply("two", Some(&live), parse(patch), false).is_ok(),
+                is_kept
+            );
+        }
+    }
+}
+
+#[test]
 fn old_updaters_are_lumped_together() {
     let mut object = apply("first", None, parse("metadata: {labels: {a: x}}"), false).unwrap();
     for name in (10..25).map(|number| format!("m{number}")) {

@@ -24,7 +24,7 @@ impl FieldManager<'_> {
     ) -> Result<Value, Status> {
         let mut stated = self.check(config)?;
         let mut entries = live
-            .map_or(Some(Entries::default()), Entries::of)
+            .map_or(Some(Entries::default()), Entries::of_stored)
             .ok_or_else(|| Status::new(500, "", "the object's managedFields are malformed"))?;
         if let Some(untracked) = live.filter(|_| entries.0.is_empty()) {
             FieldManager {
@@ -41,8 +41,9 @@ impl FieldManager<'_> {
         let mut entry = Entry::new(self.name, true, self.api_version, self.subresource);
         let previous = entries.take(&entry);
         self.strip_reset(&mut stated);
-        *entry.fields_mut() = stated.clone();
-        strip_unmanaged(entry.fields_mut());
+        let mut managed = stated.clone();
+        strip_unmanaged(&mut managed);
+        entry.set_fields(managed);
         if let Some(previous) = previous.as_ref().filter(|previous| {
             previous.api_version != entry.api_version || previous.fields() != entry.fields()
         }) {

@@ -1,5 +1,7 @@
 //! The entries of `metadata.managedFields`.
 
+use std::sync::OnceLock;
+
 use pintle_value::time::Time;
 use pintle_value::{Map, Str, Value};
 
@@ -18,7 +20,8 @@ pub(crate) struct Entry {
     pub subresource: Str,
     /// RFC 3339 in UTC, which sorts as text. Empty if it has none.
     pub time: Str,
-    fields: FieldSet,
+    /// Unset until `spelling` is needed: most writes touch one manager of several.
+    fields: OnceLock<FieldSet>,
     /// `fields` as it was read, until it changes.
     spelling: Option<Value>,
 }
@@ -30,11 +33,12 @@ impl Entry {
             is_applied,
             api_version: api_version.into(),
             subresource: subresource.into(),
+            fields: FieldSet::default().into(),
             ..Entry::default()
         }
     }
 
-    fn read(entry: &Value) -> Option<Entry> {
+    fn read(entry: &Value, is_stored: bool) -> Option<Entry> {
         let is_applied = match entry["operation"].text() {
             "Apply" => true,
             "Update" => false,
@@ -44,8 +48,10 @@ impl Entry {
             return None;
         }
         let spelling = entry.get("fieldsV1").filter(|fields| !fields.is_null());
-        let mut fields = spelling.map_or(Some(FieldSet::default()), FieldSet::read)?;
-        fields.is_member = false;
+        let fields = match spelling {
+            Some(Value::Raw(text)) if is_stored && is_plain(text) => OnceLock::new(),
+            _ => parse(spelling)?.into(),
+        };
         let identity = Entry::new(
             entry["manager"].text(),
             is_applied,
@@ -68,7 +74,7 @@ impl Entry {
                 "fieldsV1",
                 self.spelling
                     .clone()
-                    .unwrap_or_else(|| self.fields.to_value()),
+                    .unwrap_or_else(|| self.fields().to_value()),
             ),
             ("manager", Value::from(&self.manager)),
             (
@@ -93,23 +99,68 @@ impl Entry {
     }
 
     pub fn fields(&self) -> &FieldSet {
-        &self.fields
+        self.fields
+            .get_or_init(|| parse(self.spelling.as_ref()).unwrap_or_default())
     }
 
-    pub fn fields_mut(&mut self) -> &mut FieldSet {
-        self.spelling = None;
-        &mut self.fields
+    pub fn is_empty(&self) -> bool {
+        self.fields.get().is_some_and(FieldSet::is_empty)
+    }
+
+    /// Changes its fields. `change` says whether it did.
+    pub fn edit(&mut self, change: impl FnOnce(&mut FieldSet) -> bool) {
+        self.fields();
+        if self.fields.get_mut().is_some_and(change) {
+            self.spelling = None;
+        }
+    }
+
+    pub fn set_fields(&mut self, fields: FieldSet) {
+        (self.fields, self.spelling) = (fields.into(), None);
+    }
+
+    pub fn add(&mut self, fields: &FieldSet) {
+        self.edit(|own| {
+            own.add(fields);
+            true
+        });
+    }
+
+    /// Those of `fields` that it has.
+    pub fn share_of(&self, fields: &FieldSet) -> FieldSet {
+        match self.may_have_any(fields) {
+            true => self.fields().intersection(fields),
+            false => FieldSet::default(),
+        }
     }
 
     pub fn subtract(&mut self, fields: &FieldSet) {
-        if self.fields.subtract(fields) {
-            self.spelling = None;
+        if self.may_have_any(fields) {
+            self.edit(|own| own.subtract(fields));
+        }
+    }
+
+    fn may_have_any(&self, fields: &FieldSet) -> bool {
+        match (self.fields.get(), &self.spelling) {
+            (None, Some(Value::Raw(text))) => fields.may_meet(text),
+            _ => true,
         }
     }
 
     pub fn touch(&mut self) {
         self.time = Time::now().to_rfc3339();
     }
+}
+
+fn parse(spelling: Option<&Value>) -> Option<FieldSet> {
+    let mut fields = spelling.map_or(Some(FieldSet::default()), FieldSet::read)?;
+    fields.is_member = false;
+    Some(fields)
+}
+
+/// Whether a `FieldsV1` has a field, and spells letters as themselves.
+fn is_plain(text: &str) -> bool {
+    text.starts_with("{\"f:") && !text.contains("\\u")
 }
 
 /// All the managers of an object.
@@ -119,12 +170,18 @@ pub(crate) struct Entries(pub Vec<Entry>);
 impl Entries {
     /// Reads an object's entries; `None` if any is malformed.
     pub fn of(object: &Value) -> Option<Entries> {
-        object.metadata()["managedFields"]
-            .items()
-            .iter()
-            .map(Entry::read)
-            .collect::<Option<_>>()
-            .map(Entries)
+        Entries::read(object, false)
+    }
+
+    /// The same for an object from the store, whose fields were checked when they were written.
+    pub fn of_stored(object: &Value) -> Option<Entries> {
+        Entries::read(object, true)
+    }
+
+    fn read(object: &Value, is_stored: bool) -> Option<Entries> {
+        let entries = object.metadata()["managedFields"].items().iter();
+        let entries = entries.map(|entry| Entry::read(entry, is_stored));
+        entries.collect::<Option<_>>().map(Entries)
     }
 
     /// Removes and returns the entry of the same manager as `identity`.
@@ -154,7 +211,7 @@ impl Entries {
                 _ if entry.is_applied || excess == 0 => kept.push(entry),
                 None => oldest.push(entry),
                 Some(lump) => {
-                    lump.fields_mut().add(&entry.fields);
+                    lump.add(entry.fields());
                     (lump.manager, lump.subresource, lump.time) =
                         (ANCIENT_CHANGES.into(), Str::default(), entry.time);
                     excess -= 1;
@@ -165,7 +222,7 @@ impl Entries {
             kept.extract_if(.., |entry| entry.is(lump))
                 .collect::<Vec<_>>()
                 .iter()
-                .for_each(|twin| lump.fields_mut().add(&twin.fields));
+                .for_each(|twin| lump.add(twin.fields()));
         }
         self.0 = kept.into_iter().chain(oldest).collect();
     }
@@ -181,7 +238,7 @@ impl Entries {
                 &entry.subresource,
             )
         }
-        self.0.retain(|entry| !entry.fields.is_empty());
+        self.0.retain(|entry| !entry.is_empty());
         self.0.sort_by(|left, right| rank(left).cmp(&rank(right)));
         object.metadata_mut().set_or_remove(
             "managedFields",

@@ -10,19 +10,17 @@ use super::entries::{Entries, Entry};
 use super::layout::Place;
 use super::set::FieldSet;
 
-/// The paths that nobody manages. What lies below them may be managed.
-const UNMANAGED: &[&str] = &[
-    "apiVersion",
-    "kind",
-    "metadata",
-    "metadata.name",
-    "metadata.namespace",
-    "metadata.creationTimestamp",
-    "metadata.selfLink",
-    "metadata.uid",
-    "metadata.generation",
-    "metadata.managedFields",
-    "metadata.resourceVersion",
+/// The fields that nobody manages, at the top and in the metadata. What lies below them may be managed.
+const UNMANAGED: &[&str] = &["f:apiVersion", "f:kind", "f:metadata"];
+const UNMANAGED_METADATA: &[&str] = &[
+    "f:name",
+    "f:namespace",
+    "f:creationTimestamp",
+    "f:selfLink",
+    "f:uid",
+    "f:generation",
+    "f:managedFields",
+    "f:resourceVersion",
 ];
 
 /// An object in another version, with that version's schema.
@@ -78,17 +76,19 @@ impl FieldManager<'_> {
             .filter(|_| self.subresource.is_empty())
             .and_then(Value::as_array);
         let is_reset = matches!(stated, Some([only]) if only.is_zero());
+        let is_as_stored = |live: &Value| stated == live.metadata()["managedFields"].as_array();
         let from_request = stated
+            .filter(|_| !live.is_some_and(is_as_stored))
             .and_then(|_| Entries::of(object))
             .filter(|entries| !entries.0.is_empty());
         let mut entries = from_request
-            .or_else(|| live.filter(|_| !is_reset).and_then(Entries::of))
+            .or_else(|| live.filter(|_| !is_reset).and_then(Entries::of_stored))
             .unwrap_or_default();
         // An object without managers has opted out of tracking, until it is next applied.
         if (live.is_none() || !entries.0.is_empty())
             && self.record(&mut entries, live, object).await.is_err()
         {
-            entries = live.and_then(Entries::of).unwrap_or_default();
+            entries = live.and_then(Entries::of_stored).unwrap_or_default();
         }
         entries.store(object);
     }
@@ -109,11 +109,11 @@ impl FieldManager<'_> {
             let identity = Entry::new(self.name, false, self.api_version, self.subresource);
             let mut entry = entries.take(&identity).unwrap_or(identity);
             changed.add(entry.fields());
-            *entry.fields_mut() = changed;
+            entry.set_fields(changed);
             entry.touch();
             entries.0.push(entry);
         }
-        entries.0.retain(|entry| !entry.fields().is_empty());
+        entries.0.retain(|entry| !entry.is_empty());
         entries.cap();
         Ok(())
     }
@@ -143,12 +143,12 @@ impl FieldManager<'_> {
                 ));
             }
             let Some(difference) = &differences[known.unwrap_or(differences.len() - 1)].1 else {
-                *entry.fields_mut() = FieldSet::default();
+                entry.set_fields(FieldSet::default());
                 continue;
             };
 
             let fields = if reports {
-                entry.fields().intersection(&difference.changed)
+                entry.share_of(&difference.changed)
             } else {
                 FieldSet::default()
             };
@@ -180,7 +180,10 @@ impl FieldManager<'_> {
                     .map(|(_, schema)| schema)
             };
             if let Some(schema) = schema {
-                Place::of(schema).collapse_atomic(entry.fields_mut());
+                entry.edit(|fields| {
+                    Place::of(schema).collapse_atomic(fields);
+                    true
+                });
             }
         }
         Ok(())
@@ -231,9 +234,12 @@ impl FieldManager<'_> {
 
 pub(super) fn strip_unmanaged(set: &mut FieldSet) {
     set.is_member = false;
-    UNMANAGED
-        .iter()
-        .for_each(|path| set.edit_at(path, |at| at.is_member = false));
+    set.edit_children(|step, child| {
+        child.is_member &= !UNMANAGED.contains(&step);
+        if step == "f:metadata" {
+            child.edit_children(|step, at| at.is_member &= !UNMANAGED_METADATA.contains(&step));
+        }
+    });
 }
 
 pub(super) fn without_managers(object: &Value) -> Value {

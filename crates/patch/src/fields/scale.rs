@@ -29,7 +29,7 @@ impl ScaleFields<'_> {
             .0
             .retain(|entry| !entry.fields().intersection(&replicas).is_empty());
         for entry in &mut entries.0 {
-            *entry.fields_mut() = Self::in_scale();
+            entry.set_fields(Self::in_scale());
             entry.api_version = SCALE_VERSION.into();
         }
         entries.store(scale);
@@ -54,10 +54,12 @@ impl ScaleFields<'_> {
                 .as_ref()
                 .map(|known| known.time.clone())
                 .unwrap_or_default();
-            *owner.fields_mut() = known
-                .map(|known| known.fields().clone())
-                .unwrap_or_default();
-            owner.fields_mut().add(&replicas);
+            owner.set_fields(
+                known
+                    .map(|known| known.fields().clone())
+                    .unwrap_or_default(),
+            );
+            owner.add(&replicas);
             entries.0.push(owner);
         }
         entries.store(parent);

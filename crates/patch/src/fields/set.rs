@@ -159,6 +159,16 @@ impl FieldSet {
         common
     }
 
+    /// Whether it may have a path in common with a `FieldsV1` that spells letters as themselves.
+    pub fn may_meet(&self, text: &str) -> bool {
+        let is_word = |name: &str| name.bytes().all(|byte| byte.is_ascii_alphabetic());
+        // Each step costs a search of the text.
+        self.children.len() > 4
+            || self.children.iter().any(|(step, _)| {
+                !step.strip_prefix("f:").is_some_and(is_word) || text.contains(step.as_str())
+            })
+    }
+
     /// Changes the set at a dotted path of field names, if it has anything there.
     pub fn edit_at(&mut self, path: &str, edit: impl FnOnce(&mut FieldSet)) {
         let (name, rest) = path.split_once('.').unwrap_or((path, ""));
