@@ -101,6 +101,8 @@ proptest! {
         prop_assert_eq!(&protobuf::decode(schema, &message, WrittenBy::Client).unwrap(), &object);
 
         let mut stored = protobuf::decode(schema, &message, WrittenBy::Store).unwrap();
+        // What comes from the store is taken to be in normal form, unseen.
+        prop_assert_eq!(&json::decode(schema, &json::to_vec(schema, &stored)).unwrap(), &stored);
         stored.metadata_mut().set("resourceVersion", "42");
         let (mut transcoded, mut spliced) = (Vec::new(), Vec::new());
         Transcoder::default().write(schema, &message, Stamp { resource_version: "42", ..Stamp::default() }, &mut transcoded).unwrap();

@@ -80,6 +80,20 @@ pub fn normalize(schema: &Schema, value: &mut Value) -> Result<Vec<String>, Deco
         .collect())
 }
 
+/// Notes that `map` is in the normal form of this type, until it changes.
+#[inline]
+pub(crate) fn vouch_for(declared: &Struct, map: &Map) {
+    if let Some(token) = token(declared) {
+        map.mark(token);
+    }
+}
+
+/// A built-in type is a static, so its address stands for it alone.
+#[inline]
+fn token(declared: &Struct) -> Option<usize> {
+    (!declared.name.is_empty()).then(|| std::ptr::from_ref(declared).addr())
+}
+
 /// The normal form, or `None` if the value is in it already.
 type Outcome = Result<Option<Value>, DecodeError>;
 
@@ -137,15 +151,11 @@ impl Normalizer {
 
     /// A write brings its object into normal form several times, and need not look twice at what has not changed.
     fn once(&mut self, declared: &Struct, map: &Map) -> Outcome {
-        // A built-in type is a static, so its address stands for it alone.
-        let token = (!declared.name.is_empty()).then(|| std::ptr::from_ref(declared).addr());
-        if token.is_some_and(|token| map.is_marked(token)) {
+        if token(declared).is_some_and(|token| map.is_marked(token)) {
             return Ok(None);
         }
         let normal = self.fields(declared, map)?;
-        if let Some(token) = token {
-            normal.as_ref().map_or(map, Value::fields).mark(token);
-        }
+        vouch_for(declared, normal.as_ref().map_or(map, Value::fields));
         Ok(normal)
     }
 

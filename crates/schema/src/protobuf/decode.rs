@@ -183,6 +183,9 @@ impl Decoder {
             map.insert("apiVersion", api_version);
             map.insert("kind", kind);
         }
+        if self.source == WrittenBy::Store {
+            normalize::vouch_for(declared, &map);
+        }
         Ok(map.into())
     }
 
