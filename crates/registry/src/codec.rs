@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use pintle_resource::{Encoding, Resource};
-use pintle_schema::protobuf::{self, Envelope, MAGIC, WrittenBy};
+use pintle_schema::protobuf::{self, Envelope, Excerpts, MAGIC, WrittenBy};
 use pintle_schema::{Schema, json as typed_json};
 use pintle_store::{ENCRYPTED, KeyMark, Object, Revision, Selectable};
 use pintle_value::{Status, Str, Value, format_str, json};
@@ -108,13 +108,34 @@ impl Codec {
     }
 
     pub fn index(&self, object: &Object) -> Selectable {
-        match self.decode(object) {
+        match self
+            .selected_parts(object)
+            .map_or_else(|| self.decode(object), Ok)
+        {
             Ok(decoded) => self.selectable(&decoded),
             Err(error) => {
                 tracing::error!(%error, "selectors take an unreadable object to have no labels or fields");
                 Selectable::default()
             }
         }
+    }
+
+    /// Only what selectors see of an object, if that can be read alone and needs no defaults.
+    fn selected_parts(&self, object: &Object) -> Option<Value> {
+        let (Encoding::Protobuf(schema), rules) = (self.encoding, &self.resource.rules) else {
+            return None;
+        };
+        let is_known = rules.selectable_fields().is_empty() || !rules.field_parts().is_empty();
+        if !is_known || !self.has_defaults(object) {
+            return None;
+        }
+        let data = object.data();
+        let message = self.own_envelope(&data)?.message;
+        let excerpts = Excerpts::new(schema, rules.field_parts()).ok()?;
+        let mut parts = excerpts.decode(message).ok()?;
+        let labels = protobuf::decode_field(schema, message, &["metadata", "labels"]).ok()?;
+        parts.metadata_mut().set("labels", labels);
+        Some(parts)
     }
 
     pub fn decode(&self, object: &Object) -> Result<Value, Status> {

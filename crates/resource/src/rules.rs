@@ -115,6 +115,11 @@ pub trait Rules: Send + Sync {
         Vec::new()
     }
 
+    /// The parts of an object that [`Rules::field_values`] reads. None means that it may read any.
+    fn field_parts(&self) -> &'static [Excerpt] {
+        &[]
+    }
+
     /// If it has a `scale` subresource: the dotted paths of the desired replicas, the observed
     /// replicas and the selector. The last is empty if there is no selector.
     fn scale_paths(&self) -> [&str; 3] {

@@ -11,6 +11,7 @@ mod resize;
 mod restarts;
 mod scheduling;
 mod security;
+mod selectors;
 mod spec;
 mod status;
 mod surroundings;
@@ -101,34 +102,8 @@ pub(crate) fn row() -> Row {
             "v1",
             "PodPortForwardOptions",
         )
-        .proxies("PodProxyOptions")
-        .selectable("spec.nodeName", |pod| pod.spec().node_name().get().into())
-        .alias("spec.host")
-        .selectable("spec.restartPolicy", |pod| {
-            pod.spec().restart_policy().get().into()
-        })
-        .selectable("spec.schedulerName", |pod| {
-            pod.spec().scheduler_name().get().into()
-        })
-        .selectable("spec.serviceAccountName", |pod| {
-            pod.spec().service_account_name().get().into()
-        })
-        .selectable("spec.hostNetwork", |pod| {
-            if pod.spec().host_network().get() {
-                "true"
-            } else {
-                "false"
-            }
-            .into()
-        })
-        .selectable("status.phase", |pod| pod.status().phase().get().into())
-        .selectable("status.podIP", |pod| pod.status().pod_ip().get().into())
-        // Kubernetes accepts this name, but gives it no value.
-        .selectable("status.podIPs", |_| Str::default())
-        .selectable("status.nominatedNodeName", |pod| {
-            pod.status().nominated_node_name().get().into()
-        });
-    table::with_columns(pods).row()
+        .proxies("PodProxyOptions");
+    table::with_columns(selectors::with_fields(pods)).row()
 }
 
 fn unpadded(text: &str) -> Verdict {

@@ -6,47 +6,56 @@ use pintle_schema::protobuf::Excerpt;
 use super::inspect::{has_condition, is_finished, is_sidecar};
 use crate::prelude::*;
 
-const fn all(name: &'static str) -> Excerpt {
-    Excerpt(name, &[])
-}
-
 const CONTAINER_STATUS: &[Excerpt] = &[
-    Excerpt("lastState", &[Excerpt("terminated", &[all("finishedAt")])]),
-    all("name"),
-    all("ready"),
-    all("restartCount"),
-    all("started"),
-    all("state"),
+    Excerpt(
+        "lastState",
+        &[Excerpt("terminated", &[Excerpt::all("finishedAt")])],
+    ),
+    Excerpt::all("name"),
+    Excerpt::all("ready"),
+    Excerpt::all("restartCount"),
+    Excerpt::all("started"),
+    Excerpt::all("state"),
 ];
 
 const PARTS: &[Excerpt] = &[
     Excerpt(
         "metadata",
         &[
-            all("creationTimestamp"),
-            all("deletionTimestamp"),
-            all("name"),
+            Excerpt::all("creationTimestamp"),
+            Excerpt::all("deletionTimestamp"),
+            Excerpt::all("name"),
         ],
     ),
     Excerpt(
         "spec",
         &[
-            Excerpt("containers", &[all("name")]),
-            Excerpt("initContainers", &[all("name"), all("restartPolicy")]),
-            all("nodeName"),
-            all("readinessGates"),
+            Excerpt("containers", &[Excerpt::all("name")]),
+            Excerpt(
+                "initContainers",
+                &[Excerpt::all("name"), Excerpt::all("restartPolicy")],
+            ),
+            Excerpt::all("nodeName"),
+            Excerpt::all("readinessGates"),
         ],
     ),
     Excerpt(
         "status",
         &[
-            Excerpt("conditions", &[all("reason"), all("status"), all("type")]),
+            Excerpt(
+                "conditions",
+                &[
+                    Excerpt::all("reason"),
+                    Excerpt::all("status"),
+                    Excerpt::all("type"),
+                ],
+            ),
             Excerpt("containerStatuses", CONTAINER_STATUS),
             Excerpt("initContainerStatuses", CONTAINER_STATUS),
-            all("nominatedNodeName"),
-            all("phase"),
-            all("podIP"),
-            all("reason"),
+            Excerpt::all("nominatedNodeName"),
+            Excerpt::all("phase"),
+            Excerpt::all("podIP"),
+            Excerpt::all("reason"),
         ],
     ),
 ];

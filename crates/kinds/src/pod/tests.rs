@@ -216,6 +216,24 @@ fn table() {
     }
 }
 
+#[test]
+fn the_parts_that_selectors_read_give_every_field() {
+    use pintle_api::{Type, core_v1::Pod};
+    use pintle_schema::protobuf::{Excerpts, encode};
+
+    let pod = parse(
+        "{spec: {nodeName: a, restartPolicy: b, schedulerName: c, serviceAccountName: d, hostNetwork: true},
+          status: {phase: e, podIP: f, nominatedNodeName: g}}",
+    );
+    let (rules, mut message) = (pods().row.rules.clone(), Vec::new());
+    encode(Pod::SCHEMA, &pod, &mut message);
+    let parts = Excerpts::new(Pod::SCHEMA, rules.field_parts()).unwrap();
+    assert_eq!(
+        rules.field_values(&parts.decode(&message).unwrap()),
+        ["a", "b", "c", "d", "true", "e", "f", "", "g"]
+    );
+}
+
 const APP_ARMOR: &str = "container.apparmor.security.beta.kubernetes.io/a";
 
 fn annotated(key: &str, value: &str, spec: &str) -> String {

@@ -114,6 +114,7 @@ struct Behaviour {
     field_names: Vec<Str>,
     field_aliases: Vec<(&'static str, usize)>,
     field_readers: Vec<Read<Str>>,
+    field_parts: &'static [pintle_schema::protobuf::Excerpt],
     selects_namespace: bool,
     columns: Vec<Column>,
     row_conditions: Option<Read<Value>>,

@@ -223,6 +223,10 @@ impl Rules for Behaviour {
         self.field_readers.iter().map(|read| read(stored)).collect()
     }
 
+    fn field_parts(&self) -> &'static [pintle_schema::protobuf::Excerpt] {
+        self.field_parts
+    }
+
     fn columns(&self) -> Vec<ColumnDefinition> {
         let define = |name: &str, cell_type: &str, format: &str, is_wide: bool| ColumnDefinition {
             name: name.into(),

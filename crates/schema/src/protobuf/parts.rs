@@ -10,6 +10,13 @@ use crate::{DecodeError, Field, Schema, Shape, Wire};
 #[derive(Clone, Copy, Debug)]
 pub struct Excerpt(pub &'static str, pub &'static [Excerpt]);
 
+impl Excerpt {
+    /// The whole of a field.
+    pub const fn all(name: &'static str) -> Self {
+        Self(name, &[])
+    }
+}
+
 /// Reads the same excerpts of many messages.
 #[derive(Default)]
 pub struct Excerpts<'a>(Vec<(&'a Field, Excerpts<'a>)>);

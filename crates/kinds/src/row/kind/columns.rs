@@ -23,6 +23,11 @@ impl<T: Type + 'static> Kind<T> {
         })
     }
 
+    /// All that the selectable fields read, for a kind whose objects are many and large.
+    pub(crate) fn selectors_read(self, parts: &'static [pintle_schema::protobuf::Excerpt]) -> Self {
+        self.with(|kind| kind.behaviour.field_parts = parts)
+    }
+
     /// Another name for the last selectable field.
     pub(crate) fn alias(self, name: &'static str) -> Self {
         self.with(|kind| {

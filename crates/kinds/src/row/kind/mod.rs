@@ -56,6 +56,7 @@ impl<T: Type + 'static> Kind<T> {
             field_names: Vec::new(),
             field_aliases: Vec::new(),
             field_readers: Vec::new(),
+            field_parts: &[],
             selects_namespace: true,
             columns: Vec::new(),
             row_conditions: None,
