@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use pintle_value::Value;
 
-use crate::payload::Payload;
+use crate::payload::{Payload, Rendering};
 use crate::{Revision, Selectable};
 
 /// What a change costs history besides the bytes that only it keeps alive.
@@ -56,6 +56,7 @@ pub struct Object {
     decoded: OnceLock<Value>,
     is_complete: OnceLock<bool>,
     served_size: OnceLock<ServedSize>,
+    listed_json: Rendering,
 }
 
 impl Object {
@@ -72,6 +73,7 @@ impl Object {
             decoded,
             is_complete,
             served_size,
+            listed_json: Rendering::default(),
         }
     }
 
@@ -158,6 +160,18 @@ impl Object {
     /// A place to keep its size in a reply, which a list must know before it reads any object's bytes.
     pub fn served_size(&self) -> &OnceLock<ServedSize> {
         &self.served_size
+    }
+
+    /// Appends its JSON as a member of a list, if that has been kept, and says whether it has.
+    pub fn append_listed_json(&self, out: &mut Vec<u8>) -> bool {
+        self.listed_json.append_to(out)
+    }
+
+    /// Keeps that JSON if the object is listed often and there is room. What is secret or small is never kept.
+    pub fn offer_listed_json(&self, json: &[u8]) {
+        if !matches!(self.payload, Payload::Private(_)) {
+            self.listed_json.offer(json);
+        }
     }
 }
 

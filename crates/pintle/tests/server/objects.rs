@@ -40,6 +40,34 @@ async fn a_stale_update_conflicts_and_an_empty_one_writes_nothing() {
     );
 }
 
+#[tokio::test]
+async fn a_list_that_is_repeated_stays_the_same_and_follows_writes() {
+    let (_server, maps) = config_maps().await;
+    let own = ListParams::default().fields("metadata.name!=kube-root-ca.crt");
+    let (text, mut expected) = (format!("{:?}", Vec::from_iter(0..1000)), Vec::new());
+    for name in ["a", "b", "c"] {
+        expected.push(
+            create(
+                &maps,
+                json!({"metadata": {"name": name}, "data": {"k": text, "own": name}}),
+            )
+            .await,
+        );
+    }
+    for round in 0..3 {
+        for _ in 0..4 {
+            assert_eq!(maps.list(&own).await.unwrap().items, expected);
+        }
+        let names = maps.list_metadata(&own).await.unwrap();
+        assert_eq!(names.items[round].metadata, expected[round].metadata);
+        let patch = Patch::Merge(json!({"data": {"own": "changed"}}));
+        expected[round] = maps
+            .patch(&expected[round].name_any(), &Default::default(), &patch)
+            .await
+            .unwrap();
+    }
+}
+
 #[tokio::test(flavor = "multi_thread")]
 async fn concurrent_patches_all_land() {
     let (_server, maps) = config_maps().await;

@@ -236,10 +236,10 @@ impl Renderer {
         }: &mut Workspace,
         out: &mut Vec<u8>,
     ) -> Result<(), Status> {
-        let data = data_of(item, room);
         let Form::Table(api_version, embedded) = self.format.form else {
-            return self.write_json(self.format.form, item, data, false, transcoder, out);
+            return self.write_json_member(item, room, transcoder, out);
         };
+        let data = data_of(item, room);
         let (rules, stored) = (
             &self.served.resource.rules,
             self.raw(Form::Whole, item, data),
@@ -269,6 +269,33 @@ impl Renderer {
             _ => self.write_json(form, &Item::Tree(object), &[], true, transcoder, out)?,
         }
         out.push(b'}');
+        Ok(())
+    }
+
+    /// Clients that poll list the same objects again and again, so those keep their transcoded JSON.
+    fn write_json_member(
+        &self,
+        item: &Item,
+        room: &mut Vec<u8>,
+        transcoder: &mut Transcoder<'static>,
+        out: &mut Vec<u8>,
+    ) -> Result<(), Status> {
+        let (form, resource, start) = (self.format.form, &self.served.resource, out.len());
+        let is_as_stored =
+            form == Form::Whole && resource.dialect.has_go_types && resource.is_storage_version();
+        let keeper = match item {
+            Item::Stored(object, shown) if is_as_stored && object.revision() == *shown => {
+                Some(object)
+            }
+            _ => None,
+        };
+        if keeper.is_some_and(|object| object.append_listed_json(out)) {
+            return Ok(());
+        }
+        self.write_json(form, item, data_of(item, room), false, transcoder, out)?;
+        if let Some(object) = keeper {
+            object.offer_listed_json(&out[start..]);
+        }
         Ok(())
     }
 

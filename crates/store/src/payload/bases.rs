@@ -35,8 +35,7 @@ impl Bases {
             let (edits, size) = (edits.into(), bytes.len() as u32);
             return Payload::Edited { base, edits, size };
         }
-        let bytes = bytes.into();
-        let base = Arc::new(Base { bytes, likeness });
+        let base = Base::with(bytes.into(), likeness);
         self.file(&base);
         Payload::Base(base)
     }

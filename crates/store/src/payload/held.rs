@@ -1,22 +1,34 @@
 //! The forms in which bytes are held.
 
 use std::borrow::Cow;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use super::edits;
 use super::likeness::Likeness;
+use super::rendering::Charge;
 
 /// Bytes in terms of which others are spelt. They last as long as one of those does.
 #[derive(Debug)]
 pub(crate) struct Base {
     pub bytes: Box<[u8]>,
     pub(super) likeness: Likeness,
+    /// Only the bases of renderings have one.
+    pub(super) charge: OnceLock<Charge>,
 }
 
 impl Base {
     pub fn new(bytes: Box<[u8]>) -> Arc<Self> {
         let likeness = Likeness::of(&bytes);
-        Arc::new(Self { bytes, likeness })
+        Self::with(bytes, likeness)
+    }
+
+    pub(super) fn with(bytes: Box<[u8]>, likeness: Likeness) -> Arc<Self> {
+        let charge = OnceLock::new();
+        Arc::new(Self {
+            bytes,
+            likeness,
+            charge,
+        })
     }
 }
 

@@ -7,6 +7,8 @@ mod bases;
 mod edits;
 mod held;
 mod likeness;
+mod rendering;
 
 pub(crate) use bases::Bases;
 pub(crate) use held::{Base, Payload};
+pub(crate) use rendering::Rendering;
