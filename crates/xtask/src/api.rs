@@ -34,8 +34,13 @@ pub(crate) struct Api {
 impl Api {
     /// The server is a child process on loopback with a certificate of its own making.
     pub fn new(port: u16, token: &str) -> Api {
+        Api::over(port, token, false)
+    }
+
+    pub fn over(port: u16, token: &str, http1_only: bool) -> Api {
         let client = Client::new(ClientOptions {
             trust: Trust::Anyone,
+            http1_only,
             ..ClientOptions::default()
         });
         Api {

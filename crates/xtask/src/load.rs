@@ -57,7 +57,7 @@ pub(crate) async fn pace(
     let turns = futures_util::stream::iter((0..).zip(numbers));
     let times = turns
         .map(&timed)
-        .buffer_unordered(16 * IN_FLIGHT)
+        .buffer_unordered(64 * IN_FLIGHT)
         .try_collect();
     times.await.map(Latencies::new)
 }

@@ -7,6 +7,7 @@ mod churn;
 mod dist;
 mod kubelets;
 mod largest;
+mod layout;
 mod load;
 mod micro;
 mod objects;
@@ -31,6 +32,7 @@ const USAGE: &str = "usage: cargo xtask COMMAND
   churn [--minutes N]                                                   memory and disk under constant rewriting
   simulate                                                              the time and memory of a simulated cluster
   micro                                                                 the codecs, apply and CEL
+  layout                                                                the order of the program's code; needs valgrind
   release DIR                                                           the data of a release, from a checkout of Kubernetes
   dist                                                                  a tarball, the program and a wheel, in target/dist
 Each takes --pintle PATH, to use a program that is built already.";
@@ -89,6 +91,7 @@ async fn dispatch() -> Outcome {
         "scale largest" => largest::run(&options).await,
         "churn" => churn::run(&options).await,
         "simulate" => simulate::run(&options).await,
+        "layout" => layout::run(&options).await,
         "micro" => micro::run(),
         "dist" => dist::pack(options.pintle.as_deref()),
         words => match words.strip_prefix("release ") {

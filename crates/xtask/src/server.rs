@@ -35,6 +35,10 @@ pub(crate) struct Server {
     /// The server's, and etcd's client and peer ports.
     ports: [u16; 3],
     children: Vec<Child>,
+    /// A command that runs the programs, such as a profiler.
+    pub launcher: Vec<String>,
+    /// More flags for the server.
+    pub flags: &'static str,
 }
 
 impl Server {
@@ -54,6 +58,8 @@ impl Server {
             folder,
             ports,
             children: Vec::new(),
+            launcher: Vec::new(),
+            flags: "",
         })
     }
 
@@ -65,6 +71,11 @@ impl Server {
     /// A new connection for the administrator.
     pub fn admin(&self) -> Api {
         Api::new(self.ports[0], "admin")
+    }
+
+    /// The same over HTTP/1.1.
+    pub fn admin_over_http1(&self) -> Api {
+        Api::over(self.ports[0], "admin", true)
     }
 
     /// Kills it if it runs, starts it on the same data, and returns the time until it is ready.
@@ -93,7 +104,10 @@ impl Server {
                      --token-auth-file=tokens.csv --authorization-mode=Node,RBAC --service-cluster-ip-range=10.96.0.0/12 \
                      --service-account-issuer=https://kubernetes.default.svc --service-account-key-file=server.crt \
                      --service-account-signing-key-file=server.key --max-requests-inflight=40000 --max-mutating-requests-inflight=20000";
-        self.spawn(&program, &format!("{flags} --secure-port={port} {store}"))?;
+        self.spawn(
+            &program,
+            &format!("{flags} --secure-port={port} {store} {}", self.flags),
+        )?;
         self.poll(&self.admin(), "/readyz").await?;
         Ok(began.elapsed())
     }
@@ -126,8 +140,11 @@ impl Server {
             .create(true)
             .append(true)
             .open(self.folder.path().join("log"))?;
-        let mut command = Command::new(std::path::absolute(program)?);
+        let mut words = Vec::from_iter(self.launcher.iter().map(PathBuf::from));
+        words.push(std::path::absolute(program)?);
+        let mut command = Command::new(&words[0]);
         command
+            .args(&words[1..])
             .args(flags.split_whitespace())
             .current_dir(&self.folder)
             .stdout(log.try_clone()?)
@@ -157,6 +174,15 @@ impl Server {
                 .into());
             }
             tokio::time::sleep(POLL_INTERVAL.max(began.elapsed() / 50)).await;
+        }
+        Ok(())
+    }
+
+    /// Lets it stop in its own way.
+    pub fn terminate(&mut self) -> Outcome {
+        for mut child in self.children.drain(..) {
+            crate::run(Command::new("kill").arg(child.id().to_string()))?;
+            child.wait()?;
         }
         Ok(())
     }
