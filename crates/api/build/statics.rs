@@ -104,13 +104,6 @@ impl Writer<'_> {
         let fields = self.facts.flattened(declared);
         let mut by_name: Vec<usize> = (0..fields.len()).collect();
         by_name.sort_by_key(|position| &fields[*position].name);
-        let entry =
-            |position: &usize| format!("NameEntry::new({position}, {:?}),", fields[*position].name);
-        let by_name = format!(
-            "static INDEX: [NameEntry; {}] = [{}]; &INDEX",
-            fields.len(),
-            by_name.iter().map(entry).collect::<String>()
-        );
         let mask = |is_wanted: fn(&Field) -> bool| -> u64 {
             let wanted = fields
                 .iter()
@@ -119,7 +112,7 @@ impl Writer<'_> {
             wanted.map(|(position, _)| 1 << position).sum()
         };
         format!(
-            "Shape::Struct(Struct {{ name: {:?}, fields: Link::Static(&{}_fields), by_name: Link::Static({{ {by_name} }}), wire: {}, \
+            "Shape::Struct(Struct {{ name: {:?}, fields: Link::Static(&{}_fields), by_name: Link::Static(&{by_name:?}), wire: {}, \
              always_written: {}, once_written: ({}, {}), is_atomic: {}, is_resource: {}, preserves_unknown: false, is_choice: {}, holds_raw: {}, \
              implied_type: {implied_type} }})",
             declared.openapi_name,

@@ -51,8 +51,7 @@ pub use views::*;
 #[allow(non_upper_case_globals)]
 mod statics {
     use pintle_schema::{
-        Dict, Field, Link, List, ListType, NameEntry, Omit, Presence, RawKind, Schema, Shape,
-        Struct, Wire,
+        Dict, Field, Link, List, ListType, Omit, Presence, RawKind, Schema, Shape, Struct, Wire,
     };
     use pintle_value::Str;
 

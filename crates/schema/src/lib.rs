@@ -15,7 +15,6 @@ mod normalize;
 pub mod protobuf;
 
 pub use model::{
-    Dict, Field, Link, List, ListType, NameEntry, Omit, Presence, RawKind, Schema, Shape, Struct,
-    Wire,
+    Dict, Field, Link, List, ListType, Omit, Presence, RawKind, Schema, Shape, Struct, Wire,
 };
 pub use normalize::{DecodeError, normalize};

@@ -4,32 +4,6 @@ use pintle_value::{Map, Str, Value, same_bytes};
 
 use crate::{Field, Struct};
 
-/// One field in a struct's index of names.
-#[derive(Clone, Copy, Debug)]
-pub struct NameEntry {
-    position: u32,
-    /// Tells most names apart without reading them.
-    fingerprint: u32,
-}
-
-impl NameEntry {
-    /// The entry of the field at `position`.
-    pub const fn new(position: u32, name: &str) -> NameEntry {
-        NameEntry {
-            position,
-            fingerprint: fingerprint(name.as_bytes()),
-        }
-    }
-}
-
-#[inline]
-const fn fingerprint(name: &[u8]) -> u32 {
-    match name {
-        [first, .., last] => u32::from_le_bytes([name.len() as u8, *first, *last, 0]),
-        _ => 0,
-    }
-}
-
 impl Struct {
     /// A field by name.
     pub fn field(&self, name: &str) -> Option<&Field> {
@@ -42,10 +16,10 @@ impl Struct {
         let found = match by_name.len() {
             ..=64 => find_name(fields, by_name, name.as_bytes())?,
             _ => by_name
-                .binary_search_by(|entry| fields[entry.position as usize].name.as_str().cmp(name))
+                .binary_search_by(|position| fields[*position as usize].name.as_str().cmp(name))
                 .ok()?,
         };
-        Some(by_name[found].position as usize)
+        Some(by_name[found] as usize)
     }
 
     /// The fields with their positions, ordered by name as a [`Map`] is.
@@ -54,7 +28,7 @@ impl Struct {
         let fields = &*self.fields;
         self.by_name
             .iter()
-            .map(move |entry| (entry.position as usize, &fields[entry.position as usize]))
+            .map(move |&position| (position as usize, &fields[position as usize]))
     }
 
     /// Pairs each entry of an object with its declared field, if it has one, and that field's position.
@@ -67,7 +41,7 @@ impl Struct {
         let (fields, mut rest) = (&*self.fields, &*self.by_name);
         map.entries().iter().map(move |entry| {
             let found = find_name(fields, rest, entry.0.as_bytes()).map(|at| {
-                let position = rest[at].position as usize;
+                let position = rest[at] as usize;
                 rest = &rest[at + 1..];
                 (position, &fields[position])
             });
@@ -90,10 +64,7 @@ impl Struct {
 }
 
 #[inline(always)]
-fn find_name(fields: &[Field], entries: &[NameEntry], name: &[u8]) -> Option<usize> {
-    let wanted = fingerprint(name);
-    entries.iter().position(|entry| {
-        entry.fingerprint == wanted
-            && same_bytes(fields[entry.position as usize].name.as_bytes(), name)
-    })
+fn find_name(fields: &[Field], positions: &[u32], name: &[u8]) -> Option<usize> {
+    let is_it = |position: &u32| same_bytes(fields[*position as usize].name.as_bytes(), name);
+    positions.iter().position(is_it)
 }

@@ -8,8 +8,6 @@ use std::sync::Arc;
 
 use pintle_value::{Map, Str, Value};
 
-pub use self::lookup::NameEntry;
-
 /// A reference to part of a schema: a static for built-in types, shared for custom ones.
 pub enum Link<T: ?Sized + 'static> {
     /// Generated at build time.
@@ -149,8 +147,8 @@ pub struct Struct {
     pub name: &'static str,
     /// Its fields in the order that JSON has them, with those of inline structs in their place.
     pub fields: Link<[Field]>,
-    /// Its fields, ordered by name.
-    pub by_name: Link<[NameEntry]>,
+    /// The positions of its fields, ordered by their names.
+    pub by_name: Link<[u32]>,
     /// Its protobuf fields, by ascending number.
     pub wire: &'static [Wire],
     /// A bit for each position in `fields` that JSON has even when it is zero. Built-in types have at most 64 fields.
@@ -315,11 +313,7 @@ impl Struct {
         fields.sort_by(|left, right| left.name.cmp(&right.name));
         Struct {
             name: "",
-            by_name: (0..)
-                .zip(&fields)
-                .map(|(position, field)| NameEntry::new(position, &field.name))
-                .collect::<Vec<_>>()
-                .into(),
+            by_name: Vec::from_iter(0..fields.len() as u32).into(),
             fields: fields.into(),
             wire: &[],
             always_written: 0,

@@ -8,8 +8,8 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use crate::{Str, Value};
 
-/// Up to this size a key is found by its print, and beyond it by binary search.
-const PRINTED: usize = 24;
+/// Up to this size a key is found by looking at each, and beyond it by binary search.
+const SHORT: usize = 24;
 
 /// Fields sorted by key, as Go writes a map. Shared between clones until one of them changes.
 #[derive(Clone, Default)]
@@ -18,11 +18,6 @@ pub struct Map(Option<Arc<Fields>>);
 #[derive(Default)]
 struct Fields {
     entries: Vec<(Str, Value)>,
-    /// The [`print`] of each of the first keys, and then zeros. Eight are compared at once.
-    prints: [u8; PRINTED],
-    /// Has the [`bit`] of every print. Rules mostly ask for fields that are absent, and for a literal
-    /// key that takes one test, with no call.
-    bits: u64,
     /// See [`Map::mark`]. Zero is none.
     mark: AtomicUsize,
 }
@@ -32,79 +27,17 @@ impl Clone for Fields {
         Fields {
             entries: self.entries.clone(),
             mark: AtomicUsize::new(0),
-            ..*self
         }
-    }
-}
-
-#[inline(always)]
-fn bit(print: u8) -> u64 {
-    1 << (print % 64)
-}
-
-/// A byte that tells most keys apart. It is never zero.
-#[inline(always)]
-fn print(key: &str) -> u8 {
-    match key.as_bytes() {
-        [first, .., last] => {
-            (key.len() + 5 * usize::from(*first) + 11 * usize::from(*last)) as u8 | 0x80
-        }
-        _ => 1,
     }
 }
 
 impl Fields {
-    fn reprint(&mut self) {
-        self.prints = [0; PRINTED];
-        self.bits = if self.entries.len() > PRINTED {
-            u64::MAX
-        } else {
-            0
-        };
-        for (slot, (key, _)) in self.prints.iter_mut().zip(&self.entries) {
-            *slot = print(key);
-            self.bits |= bit(*slot);
-        }
-    }
-
-    fn insert(&mut self, at: usize, key: &str) {
-        self.entries.insert(at, (key.into(), Value::Null));
-        self.bits |= bit(print(key));
-        if at < PRINTED {
-            self.prints.copy_within(at..PRINTED - 1, at + 1);
-            self.prints[at] = print(key);
-        }
-    }
-
-    #[inline(always)]
     fn position(&self, key: &str) -> Option<usize> {
-        let print = print(key);
-        if self.bits & bit(print) == 0 {
-            return None;
-        }
-        self.find(key, print)
-    }
-
-    #[inline(never)]
-    fn find(&self, key: &str, print: u8) -> Option<usize> {
-        const ONES: u64 = u64::MAX / 0xff;
-        if self.entries.len() > PRINTED {
+        if self.entries.len() > SHORT {
             return self.search(key).ok();
         }
-        let wanted = ONES * u64::from(print);
-        for (word, prints) in self.prints.as_chunks().0.iter().enumerate() {
-            // Marks each byte that is equal, and perhaps some after it.
-            let difference = u64::from_le_bytes(*prints) ^ wanted;
-            let mut marks = difference.wrapping_sub(ONES) & !difference & (ONES << 7);
-            while marks != 0 {
-                let at = 8 * word + marks.trailing_zeros() as usize / 8;
-                if same_bytes(self.entries.get(at)?.0.as_bytes(), key.as_bytes()) {
-                    return Some(at);
-                }
-                marks &= marks - 1;
-            }
-        }
-        None
+        let mut names = self.entries.iter().map(|(name, _)| name.as_bytes());
+        names.position(|name| same_bytes(name, key.as_bytes()))
     }
 
     fn search(&self, key: &str) -> Result<usize, usize> {
@@ -147,12 +80,10 @@ impl Map {
     pub fn from_sorted(entries: Vec<(Str, Value)>) -> Map {
         debug_assert!(entries.is_sorted_by(|left, right| left.0 < right.0));
         Map((!entries.is_empty()).then(|| {
-            let mut fields = Fields {
+            Arc::new(Fields {
                 entries,
                 ..Fields::default()
-            };
-            fields.reprint();
-            Arc::new(fields)
+            })
         }))
     }
 
@@ -229,7 +160,7 @@ impl Map {
         let fields = self.fields_mut();
         let at = fields.position(key).unwrap_or_else(|| {
             let (Ok(at) | Err(at)) = fields.search(key);
-            fields.insert(at, key);
+            fields.entries.insert(at, (key.into(), Value::Null));
             at
         });
         &mut fields.entries[at].1
@@ -245,7 +176,6 @@ impl Map {
         let at = self.position(key)?;
         let fields = self.fields_mut();
         let (_, value) = fields.entries.remove(at);
-        fields.reprint();
         Some(value)
     }
 
@@ -254,7 +184,6 @@ impl Map {
         if !self.is_empty() {
             let fields = self.fields_mut();
             fields.entries.retain_mut(|(key, value)| keep(key, value));
-            fields.reprint();
         }
     }
 
