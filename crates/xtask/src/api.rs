@@ -1,6 +1,7 @@
 //! The requests that the benchmarks make, as a user whom RBAC has to look up.
 
 use http::Request;
+use http::header::{ACCEPT_ENCODING, AUTHORIZATION};
 use http_body_util::BodyExt;
 use pintle_api::Type;
 use pintle_api::coordination_v1::Lease;
@@ -14,6 +15,11 @@ pub(crate) const JSON: &str = "application/json";
 pub(crate) const PROTOBUF: &str = "application/vnd.kubernetes.protobuf";
 pub(crate) const PODS: &str = "/api/v1/pods";
 pub(crate) const LEASES: &str = "/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases";
+
+/// Which headers name a request's media type.
+const READS: &[&str] = &["accept"];
+const WRITES: &[&str] = &["content-type"];
+const BOTH: &[&str] = &["accept", "content-type"];
 
 /// The token file, for an administrator, a user and some nodes.
 pub(crate) fn tokens(nodes: usize) -> String {
@@ -75,26 +81,36 @@ impl Api {
         content_type: &str,
         body: &Value,
     ) -> Outcome<Body> {
+        let (headers, body) = match pintle_api::schema_of(body.api_version(), body.kind()) {
+            _ if body.is_null() => (READS, Vec::new()),
+            Some(schema) if content_type == PROTOBUF => {
+                (BOTH, protobuf::encode_object(schema, body))
+            }
+            _ => (WRITES, json::to_vec(body)),
+        };
+        self.open_encoded(method, path, headers, content_type, body)
+            .await
+    }
+
+    /// Each of `headers` names the `media` type.
+    async fn open_encoded(
+        &self,
+        method: &str,
+        path: &str,
+        headers: &[&str],
+        media: &str,
+        body: Vec<u8>,
+    ) -> Outcome<Body> {
         let mut request = Request::builder()
             .method(method)
             .uri(path)
-            .header("authorization", format!("Bearer {}", self.token));
+            .header(AUTHORIZATION, format!("Bearer {}", self.token));
         if self.accepts_gzip {
-            request = request.header("accept-encoding", "gzip");
+            request = request.header(ACCEPT_ENCODING, "gzip");
         }
-        let (request, body) = match pintle_api::schema_of(body.api_version(), body.kind()) {
-            _ if body.is_null() => (request.header("accept", content_type), Vec::new()),
-            Some(schema) if content_type == PROTOBUF => (
-                request
-                    .header("accept", PROTOBUF)
-                    .header("content-type", PROTOBUF),
-                protobuf::encode_object(schema, body),
-            ),
-            _ => (
-                request.header("content-type", content_type),
-                json::to_vec(body),
-            ),
-        };
+        let request = headers
+            .iter()
+            .fold(request, |request, name| request.header(*name, media));
         let (head, reply) = self
             .client
             .send(&self.endpoint, request.body(pintle_net::full(body))?)
@@ -208,13 +224,12 @@ impl Api {
 
     /// Puts a node's lease as a kubelet does, given its resourceVersion, and returns the new one.
     pub async fn renew_lease(&self, node: usize, renewal: usize, version: &str) -> Outcome<String> {
-        let mut lease = objects::lease(node, renewal);
-        lease
-            .metadata_mut()
-            .set_or_remove("resourceVersion", version);
-        pintle_schema::normalize(Lease::SCHEMA, &mut lease)?;
+        let (path, lease) = (
+            format!("{LEASES}/node-{node}"),
+            objects::lease(node, renewal, version),
+        );
         let reply = self
-            .open("PUT", &format!("{LEASES}/node-{node}"), PROTOBUF, &lease)
+            .open_encoded("PUT", &path, BOTH, PROTOBUF, lease)
             .await?;
         let reply = reply.collect().await?.to_bytes();
         let path = ["metadata", "resourceVersion"];

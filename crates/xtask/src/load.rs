@@ -49,13 +49,18 @@ pub(crate) async fn pace(
     request: impl AsyncFn(usize) -> Outcome,
 ) -> Outcome<Latencies> {
     let began = Instant::now();
-    let timed = async |(turn, number)| {
+    let when_due = async |(turn, number)| {
         let due: Instant = began + interval * turn;
-        tokio::time::sleep_until(due.into()).await;
-        request(number).await.map(|()| due.elapsed())
+        if due > Instant::now() {
+            tokio::time::sleep_until(due.into()).await;
+        }
+        (due, number)
     };
+    let timed =
+        async |(due, number): (Instant, usize)| request(number).await.map(|()| due.elapsed());
     let turns = futures_util::stream::iter((0..).zip(numbers));
     let times = turns
+        .then(&when_due)
         .map(&timed)
         .buffer_unordered(64 * IN_FLIGHT)
         .try_collect();

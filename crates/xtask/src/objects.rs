@@ -1,7 +1,9 @@
 //! Objects of a realistic size, besides pods.
 
+use pintle_schema::protobuf::wire::{put_bytes, put_int, put_message};
+use pintle_schema::protobuf::{ENVELOPE_MESSAGE, begin_envelope};
 use pintle_value::time::Time;
-use pintle_value::{Value, value};
+use pintle_value::{Value, format_str, value};
 
 use crate::pods;
 
@@ -65,16 +67,50 @@ pub(crate) fn node(node: usize) -> Value {
     value!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": &name, "labels": labels}, "status": status})
 }
 
-pub(crate) fn lease(node: usize, renewal: usize) -> Value {
-    let renewed = Time::from_unix(1_750_000_000 + renewal as i64, 0).to_rfc3339_micro();
-    let name = format!("node-{node}");
-    let owner =
-        value!({"apiVersion": "v1", "kind": "Node", "name": &name, "uid": format!("{node:036}")});
-    let spec = value!({"holderIdentity": &name, "leaseDurationSeconds": 40, "renewTime": renewed});
-    value!({
-        "apiVersion": "coordination.k8s.io/v1",
-        "kind": "Lease",
-        "metadata": {"name": &name, "ownerReferences": [owner]},
-        "spec": spec,
-    })
+/// A node's lease in protobuf. It is written without a tree, since the load shares the server's cores.
+pub(crate) fn lease(node: usize, renewal: usize, version: &str) -> Vec<u8> {
+    let (name, mut out) = (format_str!("node-{node}"), Vec::with_capacity(256));
+    begin_envelope("coordination.k8s.io/v1", "Lease", &mut out);
+    put_message(ENVELOPE_MESSAGE, &mut out, |lease| {
+        put_message(1, lease, |metadata| {
+            put_bytes(1, &name, metadata);
+            put_bytes(6, version, metadata);
+            put_message(13, metadata, |owner| {
+                put_bytes(1, "Node", owner);
+                put_bytes(3, &name, owner);
+                put_bytes(4, format!("{node:036}"), owner);
+                put_bytes(5, "v1", owner);
+            });
+        });
+        put_message(2, lease, |spec| {
+            put_bytes(1, &name, spec);
+            put_int(2, 40, spec);
+            put_message(4, spec, |time| {
+                put_int(1, 1_750_000_000 + renewal as i64, time)
+            });
+        });
+    });
+    out
+}
+
+#[cfg(test)]
+mod tests {
+    use pintle_api::Type;
+    use pintle_api::coordination_v1::Lease;
+    use pintle_schema::protobuf::{WrittenBy, decode_object};
+
+    use super::*;
+
+    #[test]
+    fn a_lease_has_what_a_kubelet_sends() {
+        let sent = decode_object(Lease::SCHEMA, &lease(7, 1, "42"), WrittenBy::Client).unwrap();
+        let owner = value!({"apiVersion": "v1", "kind": "Node", "name": "node-7", "uid": format!("{:036}", 7)});
+        assert_eq!((sent.name(), sent.resource_version()), ("node-7", "42"));
+        assert_eq!(sent.metadata()["ownerReferences"], value!([owner]));
+        let renewed = "2025-06-15T15:06:41.000000Z";
+        assert_eq!(
+            sent["spec"],
+            value!({"holderIdentity": "node-7", "leaseDurationSeconds": 40, "renewTime": renewed})
+        );
+    }
 }
