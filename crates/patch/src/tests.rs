@@ -313,7 +313,7 @@ fn a_stored_manager_loses_a_field_however_it_is_spelt_and_keeps_the_rest() {
         entry.set("fieldsV1", Value::Raw(spelling.into()));
         live.metadata_mut().set("managedFields", vec![entry]);
         for (patch, is_kept) in [
-            ("spec: {nodeName: n}", true),
+            ("spec: {nodeName: x}", true),
             ("metadata: {labels: {a: z}}", false),
         ] {
             let mut object = live.clone();
