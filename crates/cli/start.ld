@@ -599,9 +599,8 @@ SECTIONS { .text.start : { *(
 .text._ZN12pintle_value4tree3map3Map6remove*
 .text._ZN12pintle_value4tree3map3Map9resolving*
 .text._ZN12pintle_value4tree3map3Map9resolving28_$u7b$$u7b$closure$u7d$$u7d$*
-.text._ZN12pintle_value4tree3map6Fields4find*
 .text._ZN12pintle_value4tree3map6Fields6search*
-.text._ZN12pintle_value4tree3map6Fields7reprint*
+.text._ZN12pintle_value4tree3map6Fields8position*
 .text._ZN12pintle_value4tree5Value10copy_field*
 .text._ZN12pintle_value4tree5Value10fields_mut*
 .text._ZN12pintle_value4tree5Value12as_array_mut*
@@ -916,7 +915,6 @@ SECTIONS { .text.start : { *(
 .text._ZN18pintle_controllers11aggregation13registrations5local*
 .text._ZN18pintle_controllers11aggregation20publish_availability*
 .text._ZN18pintle_controllers11aggregation7remotes7Remotes7refresh*
-.text._ZN18pintle_controllers11aggregation7remotes7Remotes7refresh28_$u7b$$u7b*
 .text._ZN18pintle_controllers11definitions7cleanup7Cleanup3new*
 .text._ZN18pintle_controllers11definitions7install*
 .text._ZN18pintle_controllers11definitions8in_force7InForce7refresh*
@@ -1152,7 +1150,6 @@ SECTIONS { .text.start : { *(
 .text._ZN4core3ptr105drop_in_place$LT$alloc..vec..Vec$LT$$LP$alloc..vec..Vec$L*
 .text._ZN4core3ptr105drop_in_place$LT$alloc..vec..Vec$LT$alloc..sync..Arc$LT$p*
 .text._ZN4core3ptr105drop_in_place$LT$pintle_controllers..aggregation..registr*
-.text._ZN4core3ptr106drop_in_place$LT$alloc..vec..Vec$LT$$LP$compact_str..Comp*
 .text._ZN4core3ptr107drop_in_place$LT$alloc..vec..Vec$LT$$LP$compact_str..Comp*
 .text._ZN4core3ptr107drop_in_place$LT$alloc..vec..into_iter..IntoIter$LT$pintl*
 .text._ZN4core3ptr108drop_in_place$LT$alloc..collections..vec_deque..VecDeque$*
