@@ -56,7 +56,7 @@ pub struct Object {
     decoded: OnceLock<Value>,
     is_complete: OnceLock<bool>,
     served_size: OnceLock<ServedSize>,
-    listed_json: Rendering,
+    json: Rendering,
 }
 
 impl Object {
@@ -73,7 +73,7 @@ impl Object {
             decoded,
             is_complete,
             served_size,
-            listed_json: Rendering::default(),
+            json: Rendering::default(),
         }
     }
 
@@ -162,15 +162,15 @@ impl Object {
         &self.served_size
     }
 
-    /// Appends its JSON as a member of a list, if that has been kept, and says whether it has.
-    pub fn append_listed_json(&self, out: &mut Vec<u8>) -> bool {
-        self.listed_json.append_to(out)
+    /// Appends its JSON, without `kind` and `apiVersion`, if that has been kept, and says whether it has.
+    pub fn append_kept_json(&self, out: &mut Vec<u8>) -> bool {
+        self.json.append_to(out)
     }
 
-    /// Keeps that JSON if the object is listed often and there is room. What is secret or small is never kept.
-    pub fn offer_listed_json(&self, json: &[u8]) {
+    /// Keeps that JSON if the object is read often and there is room. What is secret or small is never kept.
+    pub fn offer_json(&self, json: &[u8]) {
         if !matches!(self.payload, Payload::Private(_)) {
-            self.listed_json.offer(json);
+            self.json.offer(json);
         }
     }
 }

@@ -41,8 +41,8 @@ async fn a_stale_update_conflicts_and_an_empty_one_writes_nothing() {
 }
 
 #[tokio::test]
-async fn a_list_that_is_repeated_stays_the_same_and_follows_writes() {
-    let (_server, maps) = config_maps().await;
+async fn reads_that_are_repeated_stay_the_same_and_follow_writes() {
+    let (server, maps) = config_maps().await;
     let own = ListParams::default().fields("metadata.name!=kube-root-ca.crt");
     let (text, mut expected) = (format!("{:?}", Vec::from_iter(0..1000)), Vec::new());
     for name in ["a", "b", "c"] {
@@ -58,6 +58,9 @@ async fn a_list_that_is_repeated_stays_the_same_and_follows_writes() {
         for _ in 0..4 {
             assert_eq!(maps.list(&own).await.unwrap().items, expected);
         }
+        let path = "/api/v1/namespaces/default/configmaps/a";
+        let got = get(&server.client(), path).await.json();
+        assert_eq!(got, serde_json::to_value(&expected[0]).unwrap());
         let names = maps.list_metadata(&own).await.unwrap();
         assert_eq!(names.items[round].metadata, expected[round].metadata);
         let patch = Patch::Merge(json!({"data": {"own": "changed"}}));

@@ -4,6 +4,7 @@ mod body;
 mod format;
 mod lists;
 mod pieces;
+mod reads;
 mod render;
 mod responses;
 mod rope;

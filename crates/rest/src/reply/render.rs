@@ -43,9 +43,9 @@ impl ListMeta {
 
 /// What rendering keeps from one member of a list to the next.
 pub(crate) struct Workspace {
-    transcoder: Transcoder<'static>,
+    pub(super) transcoder: Transcoder<'static>,
     /// Where a stored object's bytes are put together.
-    room: Vec<u8>,
+    pub(super) room: Vec<u8>,
     /// What a table's columns read, from the first row on.
     excerpts: Excerpts<'static>,
 }
@@ -60,9 +60,14 @@ pub(crate) struct Renderer {
 impl Renderer {
     /// A reply with one object.
     pub async fn reply(&self, code: u16, item: Item, reuse: Reuse) -> Result<Response, Status> {
-        let (format, mut items, mut out) = (self.format, [item], Vec::new());
+        let (mut items, mut out) = ([item], Vec::new());
         self.served.convert(&mut items, reuse).await?;
         self.write(&items[0], true, &mut out)?;
+        self.finish(code, out).await
+    }
+
+    pub(super) async fn finish(&self, code: u16, out: Vec<u8>) -> Result<Response, Status> {
+        let format = self.format;
         let is_costly = format.is_for_people() && out.len() > COSTLY_BYTES;
         let body = offload_if(is_costly, || format.finish(out)).await?;
         Ok(responses::whole(
@@ -120,10 +125,7 @@ impl Renderer {
         out: &mut Vec<u8>,
     ) {
         let (api_version, kind) = self.list_type();
-        out.extend_from_slice(br#"{"kind":"#);
-        json::write_str(kind, out);
-        out.extend_from_slice(br#","apiVersion":"#);
-        json::write_str(api_version, out);
+        begin_typed(api_version, kind, out);
         out.extend_from_slice(br#","metadata":"#);
         if !self.served.resource.dialect.has_go_types && self.format.form == Form::Whole {
             // A custom list has its `continue` even when that is empty.
@@ -195,9 +197,7 @@ impl Renderer {
     pub fn write_each(
         &self,
         items: &[Item],
-        Workspace {
-            transcoder, room, ..
-        }: &mut Workspace,
+        workspace: &mut Workspace,
         before: &str,
         after: &str,
     ) -> Option<Result<Vec<Bytes>, Status>> {
@@ -207,12 +207,9 @@ impl Renderer {
         let mut out = Vec::with_capacity(2 * items.iter().map(stored_size).sum::<usize>());
         let mut ranges = Vec::with_capacity(items.len());
         for item in items {
-            let data = data_of(item, room);
             let start = out.len();
             out.extend_from_slice(before.as_bytes());
-            if let Err(status) =
-                self.write_json(Form::Whole, item, data, true, transcoder, &mut out)
-            {
+            if let Err(status) = self.write_read_json(item, true, workspace, &mut out) {
                 return Some(Err(status));
             }
             out.extend_from_slice(after.as_bytes());
@@ -229,16 +226,17 @@ impl Renderer {
     pub(super) fn write_json_item(
         &self,
         item: &Item,
-        Workspace {
-            transcoder,
-            room,
-            excerpts,
-        }: &mut Workspace,
+        workspace: &mut Workspace,
         out: &mut Vec<u8>,
     ) -> Result<(), Status> {
         let Form::Table(api_version, embedded) = self.format.form else {
-            return self.write_json_member(item, room, transcoder, out);
+            return self.write_read_json(item, false, workspace, out);
         };
+        let Workspace {
+            transcoder,
+            room,
+            excerpts,
+        } = workspace;
         let data = data_of(item, room);
         let (rules, stored) = (
             &self.served.resource.rules,
@@ -272,35 +270,8 @@ impl Renderer {
         Ok(())
     }
 
-    /// Clients that poll list the same objects again and again, so those keep their transcoded JSON.
-    fn write_json_member(
-        &self,
-        item: &Item,
-        room: &mut Vec<u8>,
-        transcoder: &mut Transcoder<'static>,
-        out: &mut Vec<u8>,
-    ) -> Result<(), Status> {
-        let (form, resource, start) = (self.format.form, &self.served.resource, out.len());
-        let is_as_stored =
-            form == Form::Whole && resource.dialect.has_go_types && resource.is_storage_version();
-        let keeper = match item {
-            Item::Stored(object, shown) if is_as_stored && object.revision() == *shown => {
-                Some(object)
-            }
-            _ => None,
-        };
-        if keeper.is_some_and(|object| object.append_listed_json(out)) {
-            return Ok(());
-        }
-        self.write_json(form, item, data_of(item, room), false, transcoder, out)?;
-        if let Some(object) = keeper {
-            object.offer_listed_json(&out[start..]);
-        }
-        Ok(())
-    }
-
     /// Built-in objects in a list have no type of their own.
-    fn write_json(
+    pub(super) fn write_json(
         &self,
         form: Form,
         item: &Item,
@@ -468,8 +439,16 @@ impl Renderer {
     }
 }
 
+/// Appends the start of an object, up to the end of its type.
+pub(super) fn begin_typed(api_version: &str, kind: &str, out: &mut Vec<u8>) {
+    out.extend_from_slice(br#"{"kind":"#);
+    json::write_str(kind, out);
+    out.extend_from_slice(br#","apiVersion":"#);
+    json::write_str(api_version, out);
+}
+
 /// An item's stored bytes; none if it has none.
-fn data_of<'a>(item: &'a Item, room: &'a mut Vec<u8>) -> &'a [u8] {
+pub(super) fn data_of<'a>(item: &'a Item, room: &'a mut Vec<u8>) -> &'a [u8] {
     match item {
         Item::Stored(object, _) => object.data_in(room),
         _ => &[],

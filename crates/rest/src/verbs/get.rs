@@ -12,7 +12,7 @@ pub(crate) async fn get(target: &Target<'_>, freshness: Freshness) -> Result<Res
     let object = find(target, freshness).await?;
     target
         .renderer
-        .reply(200, object.into(), freshness.reuse())
+        .reply_read(object.into(), freshness.reuse())
         .await
 }
 

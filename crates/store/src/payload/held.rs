@@ -3,9 +3,9 @@
 use std::borrow::Cow;
 use std::sync::{Arc, OnceLock};
 
+use super::charge::Charge;
 use super::edits;
 use super::likeness::Likeness;
-use super::rendering::Charge;
 
 /// Bytes in terms of which others are spelt. They last as long as one of those does.
 #[derive(Debug)]

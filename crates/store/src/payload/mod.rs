@@ -4,6 +4,7 @@
 //! know nothing of this: they hold every object whole.
 
 mod bases;
+mod charge;
 mod edits;
 mod held;
 mod likeness;

@@ -1,9 +1,10 @@
-//! Another spelling of an object, kept for the next list that needs it.
+//! Another spelling of an object, kept for the next read that needs it.
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{LazyLock, OnceLock};
 
+use super::charge::Charge;
 use super::{Bases, Payload, edits};
 
 /// Servers that share a process share this.
@@ -24,18 +25,7 @@ impl Room {
     }
 
     fn charge(&'static self, bytes: usize) -> Charge {
-        self.used.fetch_add(bytes + OVERHEAD, Relaxed);
-        Charge(&self.used, bytes + OVERHEAD)
-    }
-}
-
-/// Some of the room, which is given back when this is dropped.
-#[derive(Debug)]
-pub(super) struct Charge(&'static AtomicUsize, usize);
-
-impl Drop for Charge {
-    fn drop(&mut self) {
-        self.0.fetch_sub(self.1, Relaxed);
+        Charge::to(&self.used, bytes + OVERHEAD)
     }
 }
 
