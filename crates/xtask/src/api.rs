@@ -231,12 +231,16 @@ impl Api {
         let reply = self
             .open_encoded("PUT", &path, BOTH, PROTOBUF, lease)
             .await?;
-        let reply = reply.collect().await?.to_bytes();
-        let path = ["metadata", "resourceVersion"];
-        Ok(
-            protobuf::decode_field(Lease::SCHEMA, Envelope::open(&reply)?.message, &path)?
-                .text()
-                .into(),
-        )
+        version_of_lease(&reply.collect().await?.to_bytes())
     }
+}
+
+pub(crate) fn version_of_lease(reply: &[u8]) -> Outcome<String> {
+    let (message, path) = (
+        Envelope::open(reply)?.message,
+        ["metadata", "resourceVersion"],
+    );
+    Ok(protobuf::decode_field(Lease::SCHEMA, message, &path)?
+        .text()
+        .into())
 }

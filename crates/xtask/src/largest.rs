@@ -3,12 +3,14 @@
 use std::cell::RefCell;
 use std::time::{Duration, Instant};
 
+use futures_util::future::try_join_all;
 use http_body_util::BodyExt;
 use pintle_value::Value;
 
-use crate::api::{Api, JSON, LEASES, PROTOBUF};
+use crate::api::{JSON, LEASES, PROTOBUF};
 use crate::kubelets::{LEASE_INTERVAL, pods_of};
 use crate::load::{IN_FLIGHT, drive, pace};
+use crate::renewals::Renewals;
 use crate::server::{Programs, Server};
 use crate::{Options, Outcome, objects, pods};
 
@@ -20,23 +22,24 @@ const ROUNDS: usize = 6;
 const OTHER_INTERVAL: Duration = Duration::from_millis(20);
 
 struct Nodes {
-    connections: Vec<Api>,
+    connections: Vec<Renewals>,
     /// Of each one's lease.
     versions: Vec<RefCell<String>>,
 }
 
 impl Nodes {
-    fn api(&self, node: usize) -> Api {
-        self.connections[node % CONNECTIONS].as_node(node)
-    }
-
     /// Each has its turn in the order of their numbers, round after round.
     async fn renew(&self, turn: usize) -> Outcome {
         let (node, round) = (turn % self.versions.len(), turn / self.versions.len());
         let version = self.versions[node].take();
-        self.versions[node].replace(self.api(node).renew_lease(node, round, &version).await?);
+        let connection = &self.connections[node % CONNECTIONS];
+        self.versions[node].replace(connection.renew(node, round, &version).await?);
         Ok(())
     }
+}
+
+async fn connect(server: &Server) -> Outcome<Vec<Renewals>> {
+    try_join_all((0..CONNECTIONS).map(|_| Renewals::connect(server))).await
 }
 
 pub(crate) async fn run(options: &Options) -> Outcome {
@@ -46,18 +49,17 @@ pub(crate) async fn run(options: &Options) -> Outcome {
     );
     let mut server = Server::new(Programs::embedded(options.program()?), count)?;
     server.start_afresh(pods).await?;
-    let (api, nodes) = (
+    let (api, mut nodes) = (
         server.api(),
         Nodes {
-            connections: (0..CONNECTIONS).map(|_| server.api()).collect(),
+            connections: connect(&server).await?,
             versions: vec![RefCell::default(); count],
         },
     );
     let row = |name: &str, figure: f64| println!("| {name} | {figure:.1} |");
     println!("| {count} nodes and {pods} pods | |\n|---|--:|");
     let join = async |node| {
-        nodes
-            .api(node)
+        api.as_node(node)
             .send("POST", "/api/v1/nodes", JSON, &objects::node(node))
             .await?;
         nodes.renew(node).await
@@ -71,6 +73,8 @@ pub(crate) async fn run(options: &Options) -> Outcome {
     row("Memory when filled, MiB", server.memory_mib());
     row("Disk, MiB", server.disk_mib()?);
 
+    // The server has closed the connections that were idle meanwhile.
+    nodes.connections = connect(&server).await?;
     // The controller manager watches every lease.
     let path = format!(
         "{LEASES}?watch=1&resourceVersion={}",

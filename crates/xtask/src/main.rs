@@ -13,6 +13,7 @@ mod micro;
 mod objects;
 mod pods;
 mod release;
+mod renewals;
 mod scale;
 mod server;
 mod simulate;

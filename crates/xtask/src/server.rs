@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command};
 use std::time::{Duration, Instant};
 
+use rustls::pki_types::CertificateDer;
 use tempfile::TempDir;
 
 use crate::Outcome;
@@ -32,6 +33,7 @@ impl Programs {
 pub(crate) struct Server {
     programs: Programs,
     folder: TempDir,
+    pub certificate: CertificateDer<'static>,
     /// The server's, and etcd's client and peer ports.
     ports: [u16; 3],
     children: Vec<Child>,
@@ -56,11 +58,16 @@ impl Server {
         Ok(Server {
             programs,
             folder,
+            certificate: certificate.into(),
             ports,
             children: Vec::new(),
             launcher: Vec::new(),
             flags: "",
         })
+    }
+
+    pub fn port(&self) -> u16 {
+        self.ports[0]
     }
 
     /// A new connection for the ordinary user.
