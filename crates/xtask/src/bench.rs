@@ -89,9 +89,9 @@ async fn measure(programs: Programs, pods: usize) -> Outcome<Figures> {
             LISTS,
         ),
         ("list as protobuf, CPU ms", &api, "", PROTOBUF, LISTS),
-        ("list as JSON, CPU ms", &api, "", JSON, LISTS),
+        ("repeated list as JSON, CPU ms", &api, "", JSON, LISTS),
         (
-            "list by label, CPU ms",
+            "repeated list by label, CPU ms",
             &api,
             "&labelSelector=slice%3Ds0",
             JSON,
@@ -110,6 +110,18 @@ async fn measure(programs: Programs, pods: usize) -> Outcome<Figures> {
                 .0,
         ));
     }
+
+    // Pods that have just changed have no JSON from earlier reads.
+    drive(0..pods, IN_FLIGHT, async |number| {
+        api.report_pod(number, 1).await
+    })
+    .await?;
+    tokio::time::sleep(SETTLING).await;
+    let path = format!("{PODS}?resourceVersion=0");
+    figures.push((
+        "first list as JSON, CPU ms",
+        server.cost(1, api.get(&path, JSON)).await?.0,
+    ));
 
     let rounds = pods / IN_FLIGHT;
     let renew = drive(0..IN_FLIGHT, IN_FLIGHT, async |node| {
