@@ -6,9 +6,7 @@ use pintle_cel::{Env, Evaluation, Expect, InputShape};
 use pintle_value::value;
 
 libfuzzer_sys::fuzz_target!(|source: &str| {
-    let env = Env::default()
-        .with_input("self", InputShape::any())
-        .stored(true);
+    let env = Env::default().with_input("self", InputShape::any());
     match env.compile(source, Expect::Any) {
         Err(error) => assert!(error.line <= source.split('\n').count()),
         Ok(program) => {
