@@ -1,7 +1,8 @@
 //! The requests that the benchmarks make, as a user whom RBAC has to look up.
 
 use http::Request;
-use http::header::{ACCEPT_ENCODING, AUTHORIZATION};
+use http::header::{ACCEPT, ACCEPT_ENCODING, AUTHORIZATION, CONTENT_TYPE};
+use http::request::Builder;
 use http_body_util::BodyExt;
 use pintle_api::Type;
 use pintle_api::coordination_v1::Lease;
@@ -15,11 +16,6 @@ pub(crate) const JSON: &str = "application/json";
 pub(crate) const PROTOBUF: &str = "application/vnd.kubernetes.protobuf";
 pub(crate) const PODS: &str = "/api/v1/pods";
 pub(crate) const LEASES: &str = "/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases";
-
-/// Which headers name a request's media type.
-const READS: &[&str] = &["accept"];
-const WRITES: &[&str] = &["content-type"];
-const BOTH: &[&str] = &["accept", "content-type"];
 
 /// The token file, for an administrator, a user and some nodes.
 pub(crate) fn tokens(nodes: usize) -> String {
@@ -81,39 +77,30 @@ impl Api {
         content_type: &str,
         body: &Value,
     ) -> Outcome<Body> {
-        let (headers, body) = match pintle_api::schema_of(body.api_version(), body.kind()) {
-            _ if body.is_null() => (READS, Vec::new()),
+        let request = Request::builder().method(method).uri(path);
+        let (request, body) = match pintle_api::schema_of(body.api_version(), body.kind()) {
+            _ if body.is_null() => (request.header(ACCEPT, content_type), Vec::new()),
             Some(schema) if content_type == PROTOBUF => {
-                (BOTH, protobuf::encode_object(schema, body))
+                (in_protobuf(request), protobuf::encode_object(schema, body))
             }
-            _ => (WRITES, json::to_vec(body)),
+            _ => (
+                request.header(CONTENT_TYPE, content_type),
+                json::to_vec(body),
+            ),
         };
-        self.open_encoded(method, path, headers, content_type, body)
-            .await
+        self.exchange(request, body).await
     }
 
-    /// Each of `headers` names the `media` type.
-    async fn open_encoded(
-        &self,
-        method: &str,
-        path: &str,
-        headers: &[&str],
-        media: &str,
-        body: Vec<u8>,
-    ) -> Outcome<Body> {
-        let mut request = Request::builder()
-            .method(method)
-            .uri(path)
-            .header(AUTHORIZATION, format!("Bearer {}", self.token));
+    async fn exchange(&self, request: Builder, body: Vec<u8>) -> Outcome<Body> {
+        let mut request = request.header(AUTHORIZATION, format!("Bearer {}", self.token));
         if self.accepts_gzip {
             request = request.header(ACCEPT_ENCODING, "gzip");
         }
-        let request = headers
-            .iter()
-            .fold(request, |request, name| request.header(*name, media));
+        let request = request.body(pintle_net::full(body))?;
+        let (method, path) = (request.method().clone(), request.uri().clone());
         let (head, reply) = self
             .client
-            .send(&self.endpoint, request.body(pintle_net::full(body))?)
+            .send(&self.endpoint, request)
             .await?
             .into_parts();
         if head.status.is_success() {
@@ -224,15 +211,20 @@ impl Api {
 
     /// Puts a node's lease as a kubelet does, given its resourceVersion, and returns the new one.
     pub async fn renew_lease(&self, node: usize, renewal: usize, version: &str) -> Outcome<String> {
-        let (path, lease) = (
-            format!("{LEASES}/node-{node}"),
-            objects::lease(node, renewal, version),
-        );
+        let request = in_protobuf(Request::put(format!("{LEASES}/node-{node}")));
         let reply = self
-            .open_encoded("PUT", &path, BOTH, PROTOBUF, lease)
+            .exchange(request, objects::lease(node, renewal, version))
             .await?;
         version_of_lease(&reply.collect().await?.to_bytes())
     }
+}
+
+/// For a request whose body and reply are both protobuf.
+pub(crate) fn in_protobuf(request: Builder) -> Builder {
+    let media = http::HeaderValue::from_static(PROTOBUF);
+    request
+        .header(ACCEPT, media.clone())
+        .header(CONTENT_TYPE, media)
 }
 
 pub(crate) fn version_of_lease(reply: &[u8]) -> Outcome<String> {

@@ -6,12 +6,12 @@ use std::sync::Arc;
 use bytes::Bytes;
 use h2::client::{Builder, SendRequest};
 use http::Request;
-use http::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, HeaderValue};
+use http::header::AUTHORIZATION;
 use rustls::{ClientConfig, RootCertStore};
 use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 
-use crate::api::{LEASES, PROTOBUF, version_of_lease};
+use crate::api::{LEASES, in_protobuf, version_of_lease};
 use crate::server::Server;
 use crate::{Outcome, objects};
 
@@ -44,11 +44,11 @@ impl Renewals {
 
     /// Puts a node's lease as that node, given its resourceVersion, and returns the new one.
     pub async fn renew(&self, node: usize, renewal: usize, version: &str) -> Outcome<String> {
-        let request = Request::put(format!("https://127.0.0.1{LEASES}/node-{node}"))
-            .header(AUTHORIZATION, format!("Bearer node-{node}"))
-            .header(ACCEPT, HeaderValue::from_static(PROTOBUF))
-            .header(CONTENT_TYPE, HeaderValue::from_static(PROTOBUF))
-            .body(())?;
+        let request = in_protobuf(Request::put(format!(
+            "https://127.0.0.1{LEASES}/node-{node}"
+        )))
+        .header(AUTHORIZATION, format!("Bearer node-{node}"))
+        .body(())?;
         let (reply, mut sent) = self.0.clone().ready().await?.send_request(request, false)?;
         sent.send_data(objects::lease(node, renewal, version).into(), true)?;
         let ((head, mut reply), mut body) = (reply.await?.into_parts(), Vec::new());

@@ -27,7 +27,7 @@ impl ScaleFields<'_> {
         let (mut entries, replicas) = (Entries::of(parent).unwrap_or_default(), self.in_parent());
         entries
             .0
-            .retain(|entry| !entry.fields().intersection(&replicas).is_empty());
+            .retain(|entry| !entry.share_of(&replicas).is_empty());
         for entry in &mut entries.0 {
             entry.set_fields(Self::in_scale());
             entry.api_version = SCALE_VERSION.into();
@@ -41,7 +41,7 @@ impl ScaleFields<'_> {
         let mut owners = Entries::of(scale).unwrap_or_default();
         owners
             .0
-            .retain(|owner| !owner.fields().intersection(&Self::in_scale()).is_empty());
+            .retain(|owner| !owner.share_of(&Self::in_scale()).is_empty());
         entries
             .0
             .iter_mut()
