@@ -1,7 +1,7 @@
 //! Futures that wake themselves, as an HTTP/1 connection does when it hands a body to its handler.
 //!
 //! The runtime queues such a task as new work and rouses an idle thread, which finds none. For a
-//! lone small request that is a quarter of its CPU.
+//! lone small request that is about a tenth of its CPU.
 
 use std::future::poll_fn;
 use std::pin::Pin;
