@@ -83,6 +83,13 @@ impl Field {
 }
 
 impl Facts {
+    /// The expression for a type's id. It does not compile if there are too many types or fields.
+    pub fn id_of(&self, name: &str) -> String {
+        let number = 1 + self.types.keys().take_while(|other| *other != name).count();
+        let fields = self.flattened(&self.types[name]).len();
+        format!("pintle_value::StructId::new({number}, {fields})")
+    }
+
     pub fn read(folder: &Path) -> Result<Facts, Box<dyn Error>> {
         let mut facts = Facts::default();
         for entry in std::fs::read_dir(folder)? {

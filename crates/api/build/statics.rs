@@ -14,10 +14,6 @@ pub fn generate(facts: &Facts) -> Result<String, fmt::Error> {
     let mut code = String::new();
     for (name, declared) in &facts.types {
         let (id, fields) = (identifier(name), facts.flattened(declared));
-        assert!(
-            fields.len() <= 64,
-            "{name} has more fields than a mask has bits"
-        );
         let listed: Vec<String> = fields
             .iter()
             .map(|field| writer.field(name, field))
@@ -112,10 +108,11 @@ impl Writer<'_> {
             wanted.map(|(position, _)| 1 << position).sum()
         };
         format!(
-            "Shape::Struct(Struct {{ name: {:?}, fields: Link::Static(&{}_fields), by_name: Link::Static(&{by_name:?}), wire: {}, \
+            "Shape::Struct(Struct {{ name: {:?}, id: {}, fields: Link::Static(&{}_fields), by_name: Link::Static(&{by_name:?}), wire: {}, \
              always_written: {}, once_written: ({}, {}), is_atomic: {}, is_resource: {}, preserves_unknown: false, is_choice: {}, holds_raw: {}, \
              implied_type: {implied_type} }})",
             declared.openapi_name,
+            self.facts.id_of(name),
             identifier(name),
             self.wire(declared, &mut 0),
             mask(is_always_written),

@@ -60,7 +60,13 @@ fn write_view(
             "#[inline] pub fn {method}(self) -> {view} {{ self.cast() }}"
         )?;
     }
-    for field in facts.flattened(declared) {
+    let (fields, owner) = (facts.flattened(declared), facts.id_of(full_name));
+    for field in &fields {
+        let rank = fields
+            .iter()
+            .filter(|other| other.name < field.name)
+            .count();
+        let place = format!("const {{ {owner}.field({rank}) }}");
         let (key, method, id) = (
             &field.name,
             snake_case(&field.name),
@@ -72,11 +78,11 @@ fn write_view(
         );
         writeln!(
             reads,
-            "#[inline] pub fn {method}(self) -> {view} {{ self.0.field({id}, {key:?}) }}"
+            "#[inline] pub fn {method}(self) -> {view} {{ self.0.field({id}, {key:?}, {place}) }}"
         )?;
         writeln!(
             edits,
-            "#[inline] pub fn {method}(&mut self) -> Slot<'_, {slot}> {{ self.child_slot({key:?}) }}"
+            "#[inline] pub fn {method}(&mut self) -> Slot<'_, {slot}> {{ self.child_slot({key:?}, {place}) }}"
         )?;
     }
     let (name, api_version, id) = (&declared.name, &declared.api_version, identifier(full_name));

@@ -2,8 +2,9 @@
 
 use std::marker::PhantomData;
 
-use pintle_value::Value;
+use pintle_value::{FieldId, Value};
 
+use crate::view::field_of;
 use crate::{Dict, List, View, ViewFamily};
 
 /// A place in an object, of type `T`, that may not exist yet.
@@ -13,7 +14,7 @@ use crate::{Dict, List, View, ViewFamily};
 pub struct Slot<'a, T> {
     /// The value itself, or the object that has it under `key`.
     holder: &'a mut Value,
-    key: Option<&'a str>,
+    key: Option<(&'a str, FieldId)>,
     of: PhantomData<T>,
 }
 
@@ -29,12 +30,12 @@ impl<'a, T: ViewFamily> Slot<'a, T> {
     }
 
     #[inline]
-    pub(crate) fn child_slot<'b, F>(&'b mut self, key: &'b str) -> Slot<'b, F> {
+    pub(crate) fn child_slot<'b, F>(&'b mut self, key: &'b str, id: FieldId) -> Slot<'b, F> {
         let holder = self.tree_mut();
         holder.fields_mut();
         Slot {
             holder,
-            key: Some(key),
+            key: Some((key, id)),
             of: PhantomData,
         }
     }
@@ -42,14 +43,15 @@ impl<'a, T: ViewFamily> Slot<'a, T> {
     /// The value; null if it is missing.
     #[inline]
     pub fn tree(&self) -> &Value {
-        self.key.map_or(self.holder, |key| &self.holder[key])
+        self.key
+            .map_or(self.holder, |(key, id)| field_of(self.holder, key, id))
     }
 
     /// The value for changing, added as null if it is missing.
     #[inline]
     pub fn tree_mut(&mut self) -> &mut Value {
         match self.key {
-            Some(key) => self.holder.at(key),
+            Some((key, id)) => self.holder.fields_mut().entry_by(key, id),
             None => self.holder,
         }
     }
@@ -70,7 +72,7 @@ impl<'a, T: ViewFamily> Slot<'a, T> {
     #[inline]
     pub fn existing(self) -> Option<Self> {
         let value = match self.key {
-            Some(key) => self.holder.get_mut(key),
+            Some((key, id)) => self.holder.as_object_mut()?.get_mut_by(key, id),
             None => Some(self.holder),
         };
         value.filter(|value| !value.is_null()).map(Slot::new)
@@ -105,7 +107,7 @@ impl<'a, T: ViewFamily> Slot<'a, T> {
     /// Removes it and returns it; null if it was missing.
     pub fn take(&mut self) -> Value {
         match self.key {
-            Some(key) => self.holder.remove(key).unwrap_or_default(),
+            Some((key, _)) => self.holder.remove(key).unwrap_or_default(),
             None => std::mem::take(self.holder),
         }
     }
@@ -172,7 +174,7 @@ impl<'a, T: ViewFamily> Slot<'a, Dict<'static, T>> {
 
     /// The place of one entry.
     pub fn at<'b>(&'b mut self, key: &'b str) -> Slot<'b, T> {
-        self.child_slot(key)
+        self.child_slot(key, FieldId::NONE)
     }
 }
 

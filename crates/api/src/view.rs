@@ -1,7 +1,7 @@
 //! What all views share.
 
 use pintle_schema::Schema;
-use pintle_value::{NULL, Path, Value};
+use pintle_value::{FieldId, NULL, Path, Value};
 
 use crate::views::NAMES;
 
@@ -40,10 +40,10 @@ impl<'a> Node<'a> {
     }
 
     #[inline]
-    pub(crate) fn field<V: View<'a>>(mut self, name: u32, key: &str) -> V {
+    pub(crate) fn field<V: View<'a>>(mut self, name: u32, key: &str, id: FieldId) -> V {
         self.push(name);
         V::from_node(Node {
-            value: &self.value[key],
+            value: field_of(self.value, key, id),
             ..self
         })
     }
@@ -76,6 +76,13 @@ impl<'a> Node<'a> {
                 }
             })
     }
+}
+
+/// A field's value; null if it is missing. There is one copy of this, since rules read thousands of fields.
+#[inline(never)]
+pub(crate) fn field_of<'a>(holder: &'a Value, key: &str, id: FieldId) -> &'a Value {
+    let found = holder.as_object().and_then(|map| map.get_by(key, id));
+    found.unwrap_or(&NULL)
 }
 
 /// A typed look at part of an object.

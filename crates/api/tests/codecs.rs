@@ -107,9 +107,10 @@ proptest! {
         let (mut transcoded, mut spliced) = (Vec::new(), Vec::new());
         Transcoder::default().write(schema, &message, Stamp { resource_version: "42", ..Stamp::default() }, &mut transcoded).unwrap();
         prop_assert_eq!(text(transcoded), text(json::to_vec(schema, &stored)));
-        let with_version = protobuf::WithVersion::new(&message, "42").unwrap();
-        with_version.write(&mut spliced);
-        prop_assert_eq!(with_version.size(), spliced.len());
+        let whole = protobuf::encode_object(schema, &object);
+        let seams = protobuf::Seams::find(&whole).unwrap();
+        seams.write("42", |part, out| out.extend_from_slice(&whole[part]), &mut spliced);
+        prop_assert_eq!(seams.size("42"), spliced.len());
         prop_assert_eq!(spliced, encoded(schema, &stored));
     }
 

@@ -1,6 +1,6 @@
 //! Between trees in the storage version and the bytes in the store.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
 use pintle_resource::{Encoding, Resource};
@@ -52,6 +52,8 @@ pub(crate) struct Codec {
     pub encoding: Encoding,
     /// Objects with a later revision were written by this release, and so have all its defaults.
     pub own_since: Revision,
+    /// What selectors see of a message, from the first time that one is read for them.
+    pub selected: OnceLock<Option<Excerpts<'static>>>,
 }
 
 impl Codec {
@@ -131,8 +133,13 @@ impl Codec {
         }
         let data = object.data();
         let message = self.own_envelope(&data)?.message;
-        let excerpts = Excerpts::new(schema, rules.field_parts()).ok()?;
-        let mut parts = excerpts.decode(message).ok()?;
+        let plan = || Excerpts::new(schema, rules.field_parts()).ok();
+        let mut parts = self
+            .selected
+            .get_or_init(plan)
+            .as_ref()?
+            .decode(message)
+            .ok()?;
         let labels = protobuf::decode_field(schema, message, &["metadata", "labels"]).ok()?;
         parts.metadata_mut().set("labels", labels);
         Some(parts)

@@ -82,6 +82,7 @@ impl Registry {
             prefix: storage.prefix.clone(),
             encoding: storage.encoding,
             own_since: self.0.own_since,
+            selected: Default::default(),
         });
         let indexing = codec.clone();
         let collection = self.0.store.open(CollectionSpec {

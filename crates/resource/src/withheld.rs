@@ -7,7 +7,7 @@ use std::collections::HashMap;
 
 use pintle_release::{Features, Gate};
 use pintle_schema::{Field, Schema, Shape, Struct};
-use pintle_value::Value;
+use pintle_value::{FieldId, NULL, Value};
 
 /// The ways from a built-in type to its withheld fields, so that nothing else of an object is looked at.
 pub struct Withheld {
@@ -17,6 +17,7 @@ pub struct Withheld {
 
 struct Edge {
     name: &'static str,
+    id: FieldId,
     target: Target,
 }
 
@@ -80,6 +81,7 @@ impl Withheld {
                 };
                 Some(Edge {
                     name: field.name.as_str(),
+                    id: declared.find(&field.name)?.id,
                     target,
                 })
             });
@@ -109,7 +111,8 @@ impl Withheld {
             return items.iter().for_each(|item| self.find(node, item, reasons));
         }
         for edge in self.nodes.get(node).into_iter().flatten() {
-            match (edge.target, &value[edge.name]) {
+            let child = value.fields().get_by(edge.name, edge.id);
+            match (edge.target, child.unwrap_or(&NULL)) {
                 (_, Value::Null) => {}
                 (Target::Dropped(reason), _) if reasons.contains(&reason) => {}
                 (Target::Dropped(reason), _) => reasons.push(reason),
@@ -194,7 +197,7 @@ fn prune(nodes: &mut [Vec<Edge>]) {
 #[cfg(test)]
 mod tests {
     use pintle_release::Release;
-    use pintle_value::{NULL, value};
+    use pintle_value::value;
 
     use super::*;
 

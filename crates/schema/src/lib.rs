@@ -15,6 +15,7 @@ mod normalize;
 pub mod protobuf;
 
 pub use model::{
-    Dict, Field, Link, List, ListType, Omit, Presence, RawKind, Schema, Shape, Struct, Wire,
+    Declared, Dict, Field, Link, List, ListType, Omit, Presence, RawKind, Schema, Shape, Struct,
+    Wire,
 };
 pub use normalize::{DecodeError, normalize};

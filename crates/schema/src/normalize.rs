@@ -8,7 +8,7 @@ use pintle_value::time::Time;
 use pintle_value::{Map, Str, Value, json, quantity};
 
 use crate::bytes::BASE64;
-use crate::{Schema, Shape, Struct};
+use crate::{Declared, Field, Schema, Shape, Struct};
 
 /// How many unknown fields are reported.
 const MAX_UNKNOWN: usize = 100;
@@ -80,20 +80,6 @@ pub fn normalize(schema: &Schema, value: &mut Value) -> Result<Vec<String>, Deco
         .collect())
 }
 
-/// Notes that `map` is in the normal form of this type, until it changes.
-#[inline]
-pub(crate) fn vouch_for(declared: &Struct, map: &Map) {
-    if let Some(token) = token(declared) {
-        map.mark(token);
-    }
-}
-
-/// A built-in type is a static, so its address stands for it alone.
-#[inline]
-fn token(declared: &Struct) -> Option<usize> {
-    (!declared.name.is_empty()).then(|| std::ptr::from_ref(declared).addr())
-}
-
 /// The normal form, or `None` if the value is in it already.
 type Outcome = Result<Option<Value>, DecodeError>;
 
@@ -112,7 +98,9 @@ impl Normalizer {
             | (Shape::Any, _) => Ok(None),
             (_, Value::Null) => Ok(Some(schema.zero()).filter(|zero| !zero.is_null())),
             (Shape::Struct(declared), _) if declared.is_choice => self.choice(declared, value),
-            (Shape::Struct(declared), Value::Object(map)) => self.once(declared, map),
+            // A write brings its object into normal form several times, and need not look twice at what has not changed.
+            (Shape::Struct(declared), Value::Object(map)) if map.is_normal(declared.id) => Ok(None),
+            (Shape::Struct(declared), Value::Object(map)) => self.fields(declared, map),
             (Shape::List(list), Value::Array(items)) => self.items(&list.items, items),
             (Shape::Dict(dict), Value::Object(map)) => self.entries(&dict.values, map),
             (Shape::Raw(_), _) => Ok(Some(Value::Raw(json::to_string(value).into()))),
@@ -149,31 +137,20 @@ impl Normalizer {
         }
     }
 
-    /// A write brings its object into normal form several times, and need not look twice at what has not changed.
-    fn once(&mut self, declared: &Struct, map: &Map) -> Outcome {
-        if token(declared).is_some_and(|token| map.is_marked(token)) {
-            return Ok(None);
-        }
-        let normal = self.fields(declared, map)?;
-        vouch_for(declared, normal.as_ref().map_or(map, Value::fields));
-        Ok(normal)
-    }
-
     fn fields(&mut self, declared: &Struct, map: &Map) -> Outcome {
         let mut changed: Option<Vec<(Str, Value)>> = None;
-        let mut missing = declared.always_written;
+        let (mut missing, mut outline) = (declared.always_written, 0);
         for (done, ((key, value), found)) in declared.matching(map).enumerate() {
             let normal = match found {
-                Some((position, field)) => {
+                Some(Declared {
+                    field,
+                    position,
+                    id,
+                }) => {
                     missing &= !1u64.unbounded_shl(position as u32);
-                    let is_unset = value.is_null() && field.is_optional;
-                    let normal = if is_unset {
-                        None
-                    } else {
-                        self.child(Step::Field(key), &field.schema, value)?
-                    };
-                    Some(normal.map_or(Cow::Borrowed(value), Cow::Owned))
-                        .filter(|normal| !field.omits(normal))
+                    let normal = self.field(field, value)?;
+                    outline |= normal.as_ref().map_or(0, |_| id.bit());
+                    normal
                 }
                 None => {
                     if self.unknown.len() < MAX_UNKNOWN {
@@ -192,17 +169,41 @@ impl Normalizer {
             });
             entries.extend(normal.map(|normal| (key.clone(), normal.into_owned())));
         }
-        if missing == 0 {
-            return Ok(changed.map(|entries| Map::from_sorted(entries).into()));
+        if missing != 0 {
+            let entries = changed.get_or_insert_with(|| map.entries().to_vec());
+            for Declared { field, id, .. } in declared.sorted_among(missing) {
+                let at = (outline & (id.bit() - 1)).count_ones() as usize;
+                entries.insert(at, (field.name.clone(), field.zero()));
+                outline |= id.bit();
+            }
         }
-        let mut entries = changed.unwrap_or_else(|| map.entries().to_vec());
-        let absent = declared
-            .fields
-            .iter()
-            .enumerate()
-            .filter(|(position, _)| missing >> position & 1 == 1);
-        entries.extend(absent.map(|(_, field)| (field.name.clone(), field.zero())));
-        Ok(Some(Map::from_entries(entries).into()))
+        let normal = changed.map(Map::from_sorted);
+        normal
+            .as_ref()
+            .unwrap_or(map)
+            .note_outline(declared.id, outline, true);
+        Ok(normal.map(Value::from))
+    }
+
+    /// A field's value in normal form, or `None` if that leaves it out.
+    #[inline(always)]
+    fn field<'v>(
+        &mut self,
+        field: &Field,
+        value: &'v Value,
+    ) -> Result<Option<Cow<'v, Value>>, DecodeError> {
+        let normal = match (&field.schema.shape, value) {
+            (Shape::String, Value::String(text)) if !text.is_empty() => {
+                return Ok(Some(Cow::Borrowed(value)));
+            }
+            (Shape::Int32 | Shape::Int64, Value::Int(1..=0x7fff_ffff)) => {
+                return Ok(Some(Cow::Borrowed(value)));
+            }
+            (_, Value::Null) if field.is_optional => None,
+            _ => self.child(Step::Field(&field.name), &field.schema, value)?,
+        };
+        Ok(Some(normal.map_or(Cow::Borrowed(value), Cow::Owned))
+            .filter(|normal| !field.omits(normal)))
     }
 
     fn items(&mut self, schema: &Schema, items: &[Value]) -> Outcome {

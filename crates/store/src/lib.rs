@@ -41,7 +41,7 @@ pub use encryption::key_name;
 pub use error::{Error, OpenError};
 pub use event::{Event, EventKind};
 pub use notes::Note;
-pub use object::{Change, KeyMark, Object, ServedSize, key};
+pub use object::{Change, KeyMark, Object, key};
 pub use options::StorageOptions;
 pub use proposal::{Proposal, WriteResult};
 pub use record::{ENCRYPTED, Record, Revision};

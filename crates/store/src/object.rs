@@ -1,6 +1,7 @@
 //! Stored objects, and the changes that happen to them.
 
 use std::borrow::Cow;
+use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
 use pintle_value::Value;
@@ -26,15 +27,6 @@ impl KeyMark {
     }
 }
 
-/// How many bytes an object takes in a protobuf list.
-#[derive(Clone, Copy, Debug)]
-pub struct ServedSize {
-    /// All of it.
-    pub whole: u32,
-    /// Its metadata alone.
-    pub metadata: u32,
-}
-
 #[derive(Debug)]
 struct Computed {
     tag: u64,
@@ -55,13 +47,13 @@ pub struct Object {
     computed: OnceLock<Box<Computed>>,
     decoded: OnceLock<Value>,
     is_complete: OnceLock<bool>,
-    served_size: OnceLock<ServedSize>,
+    seams: OnceLock<[u32; 5]>,
     json: Rendering,
 }
 
 impl Object {
     pub(crate) fn new(key: Arc<str>, revision: Revision, payload: Payload) -> Self {
-        let (selectable, computed, decoded, is_complete, served_size) = Default::default();
+        let (selectable, computed, decoded, is_complete, seams) = Default::default();
         Self {
             key,
             revision,
@@ -72,7 +64,7 @@ impl Object {
             computed,
             decoded,
             is_complete,
-            served_size,
+            seams,
             json: Rendering::default(),
         }
     }
@@ -116,6 +108,11 @@ impl Object {
         self.payload.bytes_in(room)
     }
 
+    /// Appends a part of [`Object::data`], without putting the rest together.
+    pub fn append_part(&self, part: Range<usize>, out: &mut Vec<u8>) {
+        self.payload.append_part(part, out);
+    }
+
     /// The length of [`Object::data`].
     pub fn size(&self) -> usize {
         self.payload.size()
@@ -157,9 +154,9 @@ impl Object {
         &self.is_complete
     }
 
-    /// A place to keep its size in a reply, which a list must know before it reads any object's bytes.
-    pub fn served_size(&self) -> &OnceLock<ServedSize> {
-        &self.served_size
+    /// A place to keep where a reply cuts its bytes, so that lists need not read them to measure or copy them.
+    pub fn seams(&self) -> &OnceLock<[u32; 5]> {
+        &self.seams
     }
 
     /// Appends its JSON, without `kind` and `apiVersion`, if that has been kept, and says whether it has.

@@ -36,6 +36,10 @@ fn compare(
     new: Option<&Value>,
 ) -> Result<Difference, Undividable> {
     let mut difference = Difference::default();
+    if let (None, Some(new)) = (old, new) {
+        difference.changed = all_of(place, new)?;
+        return Ok(difference);
+    }
     let (old_value, new_value) = (
         old.unwrap_or(&pintle_value::NULL),
         new.unwrap_or(&pintle_value::NULL),
@@ -67,11 +71,35 @@ fn compare(
         _ => false,
     };
     match (old, new) {
-        (None, _) => difference.changed.is_member = true,
         (_, None) => difference.removed.is_member = true,
         _ => difference.changed.is_member = !is_divided && old != new,
     }
     Ok(difference)
+}
+
+/// The paths of a value that is new, which is most of a create.
+fn all_of(place: Place<'_>, value: &Value) -> Result<FieldSet, Undividable> {
+    let mut paths = FieldSet::default();
+    match (value, place.layout()) {
+        (Value::Object(map), Layout::Fields) => {
+            paths.reserve(map.len());
+            for (key, value, place) in place.children(map) {
+                let below = match value {
+                    Value::Array(_) | Value::Object(_) => all_of(place, value)?,
+                    _ => FieldSet::leaf(),
+                };
+                paths.push(|| field_step(key), below);
+            }
+        }
+        (Value::Array(items), Layout::Items(identity)) => {
+            let mut difference = Difference::default();
+            compare_items(identity, &[], items, &mut difference)?;
+            paths = difference.changed;
+        }
+        _ => {}
+    }
+    paths.is_member = true;
+    Ok(paths)
 }
 
 fn compare_fields(
@@ -80,20 +108,6 @@ fn compare_fields(
     new: &Map,
     difference: &mut Difference,
 ) -> Result<(), Undividable> {
-    // Most of a create is this case.
-    if old.is_empty() {
-        difference.changed.reserve(new.len());
-        for (key, value) in new.iter() {
-            let added = match value {
-                Value::Array(_) | Value::Object(_) => {
-                    compare(place.child(key), None, Some(value))?.changed
-                }
-                _ => FieldSet::leaf(),
-            };
-            difference.changed.push(|| field_step(key), added);
-        }
-        return Ok(());
-    }
     let (mut old, mut new) = (old.iter().peekable(), new.iter().peekable());
     loop {
         let next = match (old.peek(), new.peek()) {
@@ -120,10 +134,10 @@ fn compare_fields(
     }
 }
 
-fn compare_items(
+fn compare_items<'v>(
     identity: Identity<'_>,
-    old: &[Value],
-    new: &[Value],
+    old: &'v [Value],
+    new: &'v [Value],
     difference: &mut Difference,
 ) -> Result<(), Undividable> {
     let sides = old
@@ -144,10 +158,10 @@ fn compare_items(
             continue;
         }
         // Items that share a key cannot be told apart, so together they count as one value.
-        let single = |side: &[(Str, bool, &Value)]| (side.len() == 1).then(|| side[0].2.clone());
+        let single = |side: &[(Str, bool, &'v Value)]| (side.len() == 1).then(|| side[0].2);
         let mut inner = match (single(before), single(after)) {
             (None, None) => Difference::default(),
-            (before, after) => compare(identity.items, before.as_ref(), after.as_ref())?,
+            (before, after) => compare(identity.items, before, after)?,
         };
         inner.changed.is_member |= after.len() > 1;
         inner.removed.is_member |= before.len() > 1 && after.len() < 2;

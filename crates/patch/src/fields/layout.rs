@@ -1,7 +1,7 @@
 //! How a schema divides a value into parts that can have different managers.
 
 use pintle_schema::{Field, ListType, Omit, Schema, Shape};
-use pintle_value::{Str, Value, json};
+use pintle_value::{Map, Str, Value, json};
 
 use super::set::FieldSet;
 
@@ -48,17 +48,37 @@ impl<'a> Place<'a> {
         }
     }
 
+    fn of_field(field: &'a Field) -> Place<'a> {
+        Place {
+            schema: &field.schema,
+            field: Some(field),
+        }
+    }
+
+    /// The entries of an object that is here, each with its place.
+    pub fn children<'v>(
+        self,
+        map: &'v Map,
+    ) -> impl Iterator<Item = (&'v str, &'v Value, Place<'a>)> {
+        let mut declared = self
+            .schema
+            .as_struct()
+            .map(|declared| declared.matching(map));
+        map.iter().map(move |(key, value)| {
+            let place = match declared.as_mut().and_then(Iterator::next) {
+                Some((_, Some(found))) => Place::of_field(found.field),
+                _ => self.child(key),
+            };
+            (key, value, place)
+        })
+    }
+
     /// The place of a field or entry. It is untyped if the schema does not declare it.
     pub fn child(self, key: &str) -> Place<'a> {
         match &self.schema.shape {
-            Shape::Struct(declared) => {
-                declared
-                    .field(key)
-                    .map_or(Place::of(&UNTYPED), |field| Place {
-                        schema: &field.schema,
-                        field: Some(field),
-                    })
-            }
+            Shape::Struct(declared) => declared
+                .field(key)
+                .map_or(Place::of(&UNTYPED), Place::of_field),
             Shape::Dict(dict) => Place::of(&dict.values),
             _ => Place::of(&UNTYPED),
         }
@@ -110,7 +130,8 @@ impl Identity<'_> {
     /// The step to an item, or why it has none.
     pub fn step(self, item: &Value) -> Result<Str, &'static str> {
         let mut text = Vec::with_capacity(64);
-        let mut names: Vec<&str> = match self.keys {
+        let mut sorted: Vec<&str>;
+        let names: &[&str] = match self.keys {
             Keys::None if item.is_null() => return Err("a set has an item that is null"),
             Keys::None => {
                 text.extend_from_slice(b"v:");
@@ -120,10 +141,14 @@ impl Identity<'_> {
             _ if item.as_object().is_none() => {
                 return Err("a list with keys has an item that is not an object");
             }
-            Keys::One(key) => vec![key],
-            Keys::Several(keys) => keys.iter().map(Str::as_str).collect(),
+            Keys::One(key) => &[key],
+            Keys::Several([key]) => &[key.as_str()],
+            Keys::Several(keys) => {
+                sorted = keys.iter().map(Str::as_str).collect();
+                sorted.sort_unstable();
+                &sorted
+            }
         };
-        names.sort_unstable();
         text.extend_from_slice(b"k:{");
         for name in names {
             if let Some(value) = item.get(name).cloned().or_else(|| self.default_of(name)) {

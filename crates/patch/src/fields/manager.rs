@@ -99,11 +99,20 @@ impl FieldManager<'_> {
         live: Option<&Value>,
         object: &Value,
     ) -> Result<(), Status> {
-        let live = live.map_or_else(|| self.schema.zero(), without_managers);
+        // Managers that are the same on both sides are no difference, and taking them out would cost two copies.
+        let (old, new) = match live {
+            Some(live)
+                if live.metadata()["managedFields"] == object.metadata()["managedFields"] =>
+            {
+                (live.clone(), object.clone())
+            }
+            _ => (
+                live.map_or_else(|| self.schema.zero(), without_managers),
+                without_managers(object),
+            ),
+        };
         self.reconcile(entries).await?;
-        let (mut changed, _) = self
-            .take_from_others(entries, &live, &without_managers(object), false)
-            .await?;
+        let (mut changed, _) = self.take_from_others(entries, &old, &new, false).await?;
         strip_unmanaged(&mut changed);
         if !changed.is_empty() {
             let identity = Entry::new(self.name, false, self.api_version, self.subresource);
@@ -202,10 +211,18 @@ impl FieldManager<'_> {
         old: &Value,
         new: &Value,
     ) -> Result<Option<Difference>, Status> {
-        let Some((old, schema)) = self.versions.convert(old.clone(), api_version).await? else {
+        let Some((old, schema)) = self
+            .versions
+            .convert(without_managers(old), api_version)
+            .await?
+        else {
             return Ok(None);
         };
-        let Some((new, _)) = self.versions.convert(new.clone(), api_version).await? else {
+        let Some((new, _)) = self
+            .versions
+            .convert(without_managers(new), api_version)
+            .await?
+        else {
             return Ok(None);
         };
         self.difference(schema, &old, &new).map(Some)

@@ -85,6 +85,7 @@ impl FieldSet {
     }
 
     /// Adds a child, in any order. Call [`FieldSet::sort`] afterwards unless they came in order.
+    #[inline]
     pub fn push(&mut self, step: impl FnOnce() -> Str, child: FieldSet) {
         if !child.is_empty() {
             self.children.push((step(), child));
@@ -242,7 +243,7 @@ impl FieldSet {
 
     /// Spells it as `FieldsV1`.
     pub fn to_value(&self) -> Value {
-        let mut out = Vec::with_capacity(1024);
+        let mut out = Vec::with_capacity(4096);
         self.write(&mut out);
         Value::Raw(std::str::from_utf8(&out).unwrap_or("{}").into())
     }
@@ -257,8 +258,12 @@ impl FieldSet {
                 out.push(b',');
             }
             json::write_str(step, out);
-            out.push(b':');
-            child.write(out);
+            if child.has_children() {
+                out.push(b':');
+                child.write(out);
+            } else {
+                out.extend_from_slice(b":{}");
+            }
         }
         out.push(b'}');
     }

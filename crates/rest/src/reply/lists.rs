@@ -5,7 +5,6 @@ use pintle_directory::{Item, Reuse};
 use pintle_resource::Media;
 use pintle_schema::protobuf::wire::{field_size, put_header, put_message};
 use pintle_schema::protobuf::{self, ENVELOPE_MESSAGE};
-use pintle_store::ServedSize;
 use pintle_tasks::offload_if;
 use pintle_value::Status;
 
@@ -72,8 +71,10 @@ impl Renderer {
         let (mut messages, mut length) = (Vec::with_capacity(items.len()), opening.len());
         let mut room = Vec::new();
         for item in items {
-            let (size, message) = match (self.spliced_size(&item, &mut room)?, item) {
-                (Some(size), Item::Stored(object, _)) => (size, Message::Stored(object)),
+            let (size, message) = match (self.splice(&item, &mut room)?, item) {
+                (Some(splice), Item::Stored(object, _)) => {
+                    (splice.size(), Message::Stored(object, splice))
+                }
                 (_, item) => {
                     let mut message = Vec::new();
                     self.write_message(&item, &mut room, &mut message)?;
@@ -95,26 +96,5 @@ impl Renderer {
         put_header(ENVELOPE_MESSAGE, length, out);
         out.append(&mut opening);
         Ok(messages)
-    }
-
-    /// The size of an object's message, if its stored bytes and its own revision will do.
-    fn spliced_size(&self, item: &Item, room: &mut Vec<u8>) -> Result<Option<usize>, Status> {
-        let known = match item {
-            _ if !self.served.resource.is_storage_version() => return Ok(None),
-            Item::Stored(object, shown) if object.revision() == *shown => object.served_size(),
-            _ => return Ok(None),
-        };
-        if known.get().is_none() {
-            self.spliced(Form::Whole, item, room, |message| {
-                known.get_or_init(|| ServedSize {
-                    whole: message.size() as u32,
-                    metadata: message.size_of_metadata() as u32,
-                })
-            })?;
-        }
-        Ok(known.get().map(|size| match self.format.form {
-            Form::Whole => size.whole as usize,
-            _ => size.metadata as usize,
-        }))
     }
 }

@@ -8,6 +8,7 @@ mod reads;
 mod render;
 mod responses;
 mod rope;
+mod splice;
 
 pub use body::Body;
 pub use format::MediaRange;

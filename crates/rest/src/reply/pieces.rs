@@ -7,19 +7,20 @@ use pintle_directory::Item;
 use pintle_registry::Object;
 use pintle_resource::Media;
 use pintle_schema::protobuf::ENVELOPE_END;
-use pintle_schema::protobuf::wire::{put_bytes, put_header};
+use pintle_schema::protobuf::wire::put_bytes;
 use pintle_value::{Status, json, value, yaml};
 
 use super::body::PIECE_BYTES;
 use super::format::Format;
 use super::render::{Renderer, Workspace, stored_size};
 use super::rope::Rope;
+use super::splice::Splice;
 
 const LIST_ITEMS: u32 = 2;
 
 /// A member of a protobuf list.
 pub(super) enum Message {
-    Stored(Arc<Object>),
+    Stored(Arc<Object>, Splice),
     Encoded(Box<[u8]>),
     Later(Item),
 }
@@ -166,7 +167,7 @@ fn protobuf_piece(
             .saturating_mul(4096)
             .min(PIECE_BYTES + (32 << 10)),
     );
-    let (form, mut room) = (renderer.format.form, Vec::new());
+    let mut room = Vec::new();
     while out.len() < PIECE_BYTES
         && let Some(message) = messages.next()
     {
@@ -177,15 +178,7 @@ fn protobuf_piece(
                 renderer.write_message(&item, &mut room, &mut message)?;
                 put_bytes(LIST_ITEMS, message, &mut out);
             }
-            Message::Stored(object) => {
-                let written =
-                    renderer.spliced(form, &Item::from(object), &mut room, |message| {
-                        put_header(LIST_ITEMS, message.size(), &mut out);
-                        message.write(&mut out);
-                    })?;
-                written
-                    .ok_or_else(|| Status::internal("a listed object is not as it was measured"))?;
-            }
+            Message::Stored(object, splice) => splice.write(&object, Some(LIST_ITEMS), &mut out),
         }
     }
     if messages.len() == 0 {

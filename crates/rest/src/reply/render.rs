@@ -9,9 +9,7 @@ use pintle_directory::{Item, Reuse, Served};
 use pintle_registry::{Object, Raw, Revision};
 use pintle_resource::Media;
 use pintle_schema::protobuf::wire::{Reader, put_message};
-use pintle_schema::protobuf::{
-    self, ENVELOPE_END, ENVELOPE_MESSAGE, Excerpts, Stamp, Transcoder, WithVersion,
-};
+use pintle_schema::protobuf::{self, ENVELOPE_END, ENVELOPE_MESSAGE, Excerpts, Stamp, Transcoder};
 use pintle_schema::{DecodeError, Schema};
 use pintle_tasks::offload_if;
 use pintle_value::{Status, Value, format_str, json, value};
@@ -342,57 +340,30 @@ impl Renderer {
         rest.starts_with(b"\"").then_some(text.len() - rest.len())
     }
 
-    /// Appends an object's protobuf message.
-    pub(super) fn write_message(
-        &self,
-        item: &Item,
-        room: &mut Vec<u8>,
-        out: &mut Vec<u8>,
-    ) -> Result<(), Status> {
-        if self
-            .spliced(self.format.form, item, room, |message| message.write(out))?
-            .is_none()
-        {
-            let (schema, object) = self.shown(self.format.form, item)?;
-            protobuf::encode(schema, &object, out);
-        }
-        Ok(())
-    }
-
-    /// Hands `take` an object's protobuf message, if its stored bytes will do.
-    pub(super) fn spliced<T>(
+    /// The stored object and the revision to show, if it needs no conversion.
+    pub(super) fn as_stored<'i>(
         &self,
         form: Form,
-        item: &Item,
-        room: &mut Vec<u8>,
-        take: impl FnOnce(WithVersion<'_>) -> T,
-    ) -> Result<Option<T>, Status> {
-        let data = data_of(item, room);
-        let Some((Raw::Protobuf(_, message), object, revision)) = self.raw(form, item, data) else {
-            return Ok(None);
+        item: &'i Item,
+    ) -> Option<(&'i Object, Revision)> {
+        let (Item::Stored(object, revision), served) = (item, &self.served) else {
+            return None;
         };
-        WithVersion::new(message, itoa::Buffer::new().format(revision))
-            .map(|message| Some(take(message)))
-            .map_err(|error| self.unreadable(object, error.into()))
+        let is_as_stored = !matches!(form, Form::Table(..))
+            && served.resource.is_storage_version()
+            && served.is_current(object);
+        is_as_stored.then_some((object, *revision))
     }
 
     /// The stored bytes that the reply is to show, if it shows any as they are.
-    fn raw<'a, 'i>(
+    pub(super) fn raw<'a, 'i>(
         &self,
         form: Form,
         item: &'i Item,
         data: &'a [u8],
     ) -> Option<(Raw<'a>, &'i Object, Revision)> {
-        let (Item::Stored(object, revision), served) = (item, &self.served) else {
-            return None;
-        };
-        if matches!(form, Form::Table(..))
-            || !served.resource.is_storage_version()
-            || !served.is_current(object)
-        {
-            return None;
-        }
-        let raw = match (served.table.as_ref()?.raw(object, data)?, form) {
+        let (object, revision) = self.as_stored(form, item)?;
+        let raw = match (self.served.table.as_ref()?.raw(object, data)?, form) {
             (raw, Form::Whole) => raw,
             // Metadata is the first field of every kind, and the only one of a PartialObjectMetadata.
             (Raw::Protobuf(_, message), _) => {
@@ -403,11 +374,11 @@ impl Renderer {
             }
             (Raw::CustomJson(_), _) => return None,
         };
-        Some((raw, object, *revision))
+        Some((raw, object, revision))
     }
 
     /// The whole object or its metadata, as the form says, with the schema for that.
-    fn shown(&self, form: Form, item: &Item) -> Result<(&Schema, Value), Status> {
+    pub(super) fn shown(&self, form: Form, item: &Item) -> Result<(&Schema, Value), Status> {
         let (Form::Metadata(api_version) | Form::MetadataList(api_version)) = form else {
             return Ok((self.served.resource.schema(), self.served.tree(item)?));
         };
@@ -426,7 +397,7 @@ impl Renderer {
         Ok((PartialObjectMetadata::SCHEMA, shown))
     }
 
-    fn unreadable(&self, object: &Object, error: DecodeError) -> Status {
+    pub(super) fn unreadable(&self, object: &Object, error: DecodeError) -> Status {
         let prefix = self
             .served
             .table

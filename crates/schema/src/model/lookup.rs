@@ -1,52 +1,102 @@
 //! Finding a struct's fields by name.
 
-use pintle_value::{Map, Str, Value, same_bytes};
+use pintle_value::{FieldId, Map, Str, Value, key_order, same_bytes};
 
 use crate::{Field, Struct};
+
+/// A field, with its places among those of its struct.
+#[derive(Clone, Copy)]
+pub struct Declared<'a> {
+    /// The field.
+    pub field: &'a Field,
+    /// Its place in the order of JSON.
+    pub position: usize,
+    /// Its place in the order of names.
+    pub id: FieldId,
+}
 
 impl Struct {
     /// A field by name.
     pub fn field(&self, name: &str) -> Option<&Field> {
-        self.position(name).map(|position| &self.fields[position])
+        self.find(name).map(|found| found.field)
     }
 
+    /// A field by name, with its places.
     #[inline]
-    pub(crate) fn position(&self, name: &str) -> Option<usize> {
+    pub fn find(&self, name: &str) -> Option<Declared<'_>> {
         let (fields, by_name) = (&*self.fields, &*self.by_name);
-        let found = match by_name.len() {
-            ..=64 => find_name(fields, by_name, name.as_bytes())?,
+        let name_at = |position: &u32| fields[*position as usize].name.as_str();
+        let rank = match by_name.len() {
+            ..=16 => self.rank_from(0, name)?,
             _ => by_name
-                .binary_search_by(|position| fields[*position as usize].name.as_str().cmp(name))
+                .binary_search_by(|position| key_order(name_at(position), name))
                 .ok()?,
         };
-        Some(by_name[found] as usize)
+        Some(self.ranked(rank))
     }
 
-    /// The fields with their positions, ordered by name as a [`Map`] is.
+    #[inline(always)]
+    fn ranked(&self, rank: usize) -> Declared<'_> {
+        let position = self.by_name[rank] as usize;
+        Declared {
+            field: &self.fields[position],
+            position,
+            id: self.id.field(rank),
+        }
+    }
+
+    /// The fields, ordered by name as a [`Map`] is.
     #[inline]
-    pub fn sorted(&self) -> impl Iterator<Item = (usize, &Field)> + Clone {
-        let fields = &*self.fields;
-        self.by_name
-            .iter()
-            .map(move |&position| (position as usize, &fields[position as usize]))
+    pub fn sorted(&self) -> impl Iterator<Item = Declared<'_>> + Clone {
+        (0..self.by_name.len()).map(|rank| self.ranked(rank))
     }
 
-    /// Pairs each entry of an object with its declared field, if it has one, and that field's position.
+    /// Those of a built-in type's fields that have a bit at their position, ordered by name.
+    #[inline]
+    pub(crate) fn sorted_among(&self, positions: u64) -> impl Iterator<Item = Declared<'_>> {
+        let ranks = self.by_name.iter().enumerate();
+        let wanted =
+            ranks.filter(move |(_, position)| positions.unbounded_shr(**position) & 1 == 1);
+        wanted
+            .take(positions.count_ones() as usize)
+            .map(|(rank, _)| self.ranked(rank))
+    }
+
+    /// Pairs each entry of an object with its declared field, if it has one.
     #[inline]
     pub fn matching<'a, 'v>(
         &'a self,
         map: &'v Map,
-    ) -> impl Iterator<Item = (&'v (Str, Value), Option<(usize, &'a Field)>)> {
-        // Both sides are sorted, so each search starts after the last match.
-        let (fields, mut rest) = (&*self.fields, &*self.by_name);
-        map.entries().iter().map(move |entry| {
-            let found = find_name(fields, rest, entry.0.as_bytes()).map(|at| {
-                let position = rest[at] as usize;
-                rest = &rest[at + 1..];
-                (position, &fields[position])
-            });
-            (entry, found)
-        })
+    ) -> impl Iterator<Item = (&'v (Str, Value), Option<Declared<'a>>)> {
+        let (mut outline, mut next) = (map.outline(self.id), 0);
+        map.entries().iter().map(
+            #[inline(always)]
+            move |entry| {
+                let rank = match &mut outline {
+                    Some(left) => {
+                        let rank = left.trailing_zeros() as usize;
+                        *left &= *left - 1;
+                        Some(rank)
+                    }
+                    // Both sides are sorted, so each search starts after the last match.
+                    None => self
+                        .rank_from(next, &entry.0)
+                        .inspect(|rank| next = rank + 1),
+                };
+                (entry, rank.map(|rank| self.ranked(rank)))
+            },
+        )
+    }
+
+    fn rank_from(&self, first: usize, name: &str) -> Option<usize> {
+        let fields = &*self.fields;
+        let is_it = |position: &u32| {
+            same_bytes(fields[*position as usize].name.as_bytes(), name.as_bytes())
+        };
+        self.by_name[first..]
+            .iter()
+            .position(is_it)
+            .map(|at| first + at)
     }
 
     /// Puts a built-in object's values at the positions of their fields. Returns a bit for each.
@@ -54,17 +104,15 @@ impl Struct {
     pub(crate) fn place<'v>(&self, map: &'v Map, values: &mut [&'v Value]) -> u64 {
         let mut present = 0;
         for ((_, value), found) in self.matching(map) {
-            if let Some((position @ ..64, _)) = found {
+            if let Some(Declared {
+                position: position @ ..64,
+                ..
+            }) = found
+            {
                 values[position] = value;
                 present |= 1 << position;
             }
         }
         present
     }
-}
-
-#[inline(always)]
-fn find_name(fields: &[Field], positions: &[u32], name: &[u8]) -> Option<usize> {
-    let is_it = |position: &u32| same_bytes(fields[*position as usize].name.as_bytes(), name);
-    positions.iter().position(is_it)
 }

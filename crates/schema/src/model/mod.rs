@@ -2,11 +2,13 @@
 
 mod lookup;
 
+pub use lookup::Declared;
+
 use std::fmt;
 use std::ops::{Deref, Range};
 use std::sync::Arc;
 
-use pintle_value::{Map, Str, Value};
+use pintle_value::{Map, Str, StructId, Value};
 
 /// A reference to part of a schema: a static for built-in types, shared for custom ones.
 pub enum Link<T: ?Sized + 'static> {
@@ -145,13 +147,16 @@ pub struct Dict {
 pub struct Struct {
     /// A built-in type's name in OpenAPI, such as `io.k8s.api.core.v1.Pod`; empty for a custom one.
     pub name: &'static str,
+    /// What its objects' outlines call it.
+    pub id: StructId,
     /// Its fields in the order that JSON has them, with those of inline structs in their place.
     pub fields: Link<[Field]>,
     /// The positions of its fields, ordered by their names.
     pub by_name: Link<[u32]>,
     /// Its protobuf fields, by ascending number.
     pub wire: &'static [Wire],
-    /// A bit for each position in `fields` that JSON has even when it is zero. Built-in types have at most 64 fields.
+    /// A bit for each position in `fields` that JSON has even when it is zero.
+    /// Built-in types have at most [`StructId::MAX_FIELDS`] fields.
     pub always_written: u64,
     /// Likewise for the fields that JSON had as `null` before a release, and that release's minor version.
     pub once_written: (u64, u8),
@@ -292,15 +297,10 @@ impl Schema {
             Shape::String => "".into(),
             Shape::Quantity => "0".into(),
             Shape::Struct(declared) if !declared.is_choice => {
-                let written = declared
-                    .sorted()
-                    .filter(|(position, _)| declared.is_always_written(*position));
-                Map::from_sorted(
-                    written
-                        .map(|(_, field)| (field.name.clone(), field.zero()))
-                        .collect(),
-                )
-                .into()
+                let written = declared.sorted_among(declared.always_written);
+                let entries =
+                    written.map(|Declared { field, .. }| (field.name.clone(), field.zero()));
+                Map::from_sorted(entries.collect()).into()
             }
             _ => Value::Null,
         }
@@ -313,6 +313,7 @@ impl Struct {
         fields.sort_by(|left, right| left.name.cmp(&right.name));
         Struct {
             name: "",
+            id: StructId::NONE,
             by_name: Vec::from_iter(0..fields.len() as u32).into(),
             fields: fields.into(),
             wire: &[],
@@ -325,11 +326,6 @@ impl Struct {
             holds_raw: false,
             implied_type: None,
         }
-    }
-
-    #[inline]
-    fn is_always_written(&self, position: usize) -> bool {
-        position < 64 && self.always_written >> position & 1 == 1
     }
 
     /// In a choice, the field that a value of this JSON type stands for.

@@ -8,7 +8,7 @@ use super::scan::{self, Spans, with_room_for};
 use super::wire::{Reader, varint_value};
 use crate::bytes::BASE64;
 use crate::normalize::{self, Step};
-use crate::{DecodeError, Field, Schema, Shape, Struct};
+use crate::{Declared, DecodeError, Field, Schema, Shape, Struct};
 
 /// Where bytes come from, which decides how much of them is checked.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -168,23 +168,24 @@ impl Decoder {
         let mut entries = Vec::with_capacity(
             wanted.count_ones() as usize + 2 * usize::from(declared.is_resource),
         );
-        for (position, field) in declared
-            .sorted()
-            .filter(|(position, _)| wanted >> (position & 63) & 1 == 1)
+        let mut outline = 0;
+        for Declared {
+            field,
+            position,
+            id,
+        } in declared.sorted_among(wanted)
         {
             let value = self.field(field, spans.get(position))?;
             if !field.omits(&value) {
                 entries.push((field.name.clone(), value));
+                outline |= id.bit();
             }
         }
-        let mut map = Map::from_sorted(entries);
-        if let (Some((api_version, kind)), WrittenBy::Store) = (declared.implied_type, self.source)
-        {
+        let (mut map, is_stored) = (Map::from_sorted(entries), self.source == WrittenBy::Store);
+        map.note_outline(declared.id, outline, is_stored);
+        if let Some((api_version, kind)) = declared.implied_type.filter(|_| is_stored) {
             map.insert("apiVersion", api_version);
             map.insert("kind", kind);
-        }
-        if self.source == WrittenBy::Store {
-            normalize::vouch_for(declared, &map);
         }
         Ok(map.into())
     }

@@ -1,16 +1,13 @@
-//! Whole objects: the `k8s\0` envelope, and the resourceVersion that stored bytes lack.
+//! Whole objects: the `k8s\0` envelope.
 
 use pintle_value::Value;
 
-use super::wire::{Malformed, Reader, field_size, put_bytes, put_header, put_message};
+use super::wire::{Malformed, Reader, put_bytes, put_message};
 use super::{WrittenBy, decode, encode};
 use crate::{DecodeError, Schema};
 
 /// The first bytes of every object in protobuf.
 pub const MAGIC: &[u8] = b"k8s\0";
-
-const METADATA: u32 = 1;
-const RESOURCE_VERSION: u32 = 6;
 
 /// An object's type, and its message.
 #[derive(Clone, Copy, Debug)]
@@ -88,71 +85,4 @@ pub fn decode_object(
     object.set_or_remove("apiVersion", envelope.api_version);
     object.set_or_remove("kind", envelope.kind);
     Ok(object)
-}
-
-/// A stored object's message with its resourceVersion put in. Everything else is copied as it is.
-#[derive(Clone, Copy, Debug)]
-pub struct WithVersion<'a> {
-    metadata_before: &'a [u8],
-    version: &'a str,
-    /// How much of the tail is metadata.
-    metadata_after: usize,
-    tail: &'a [u8],
-}
-
-impl<'a> WithVersion<'a> {
-    /// Finds the place for the version.
-    pub fn new(message: &'a [u8], version: &'a str) -> Result<Self, Malformed> {
-        let mut reader = Reader(message);
-        let metadata = reader
-            .record()?
-            .filter(|first| first.number == METADATA)
-            .ok_or(Malformed)?
-            .bytes;
-        let (mut fields, mut before, mut after) = (Reader(metadata), 0, metadata);
-        while let Some(record) = fields
-            .record()?
-            .filter(|record| record.number <= RESOURCE_VERSION)
-        {
-            after = fields.0;
-            if record.number < RESOURCE_VERSION {
-                before = metadata.len() - after.len();
-            }
-        }
-        Ok(WithVersion {
-            metadata_before: &metadata[..before],
-            version,
-            metadata_after: after.len(),
-            tail: &message[message.len() - reader.0.len() - after.len()..],
-        })
-    }
-
-    fn metadata_size(&self) -> usize {
-        self.metadata_before.len() + field_size(self.version.len()) + self.metadata_after
-    }
-
-    /// How many bytes [`WithVersion::write`] appends.
-    pub fn size(&self) -> usize {
-        field_size(self.metadata_size()) + self.tail.len() - self.metadata_after
-    }
-
-    /// The size of a message that has only the metadata.
-    pub fn size_of_metadata(&self) -> usize {
-        field_size(self.metadata_size())
-    }
-
-    /// Appends the message.
-    pub fn write(&self, out: &mut Vec<u8>) {
-        out.reserve(self.size());
-        let tail = self.write_head(out);
-        out.extend_from_slice(tail);
-    }
-
-    /// Appends the message as far as its version, and returns the stored bytes that are to follow.
-    pub fn write_head(&self, out: &mut Vec<u8>) -> &'a [u8] {
-        put_header(METADATA, self.metadata_size(), out);
-        out.extend_from_slice(self.metadata_before);
-        put_bytes(RESOURCE_VERSION, self.version, out);
-        self.tail
-    }
 }

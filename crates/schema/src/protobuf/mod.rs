@@ -9,14 +9,15 @@ mod envelope;
 mod parts;
 mod repeats;
 mod scan;
+mod seams;
 mod transcode;
 pub mod wire;
 
 pub use decode::{WrittenBy, decode, decode_field};
 pub use encode::encode;
 pub use envelope::{
-    ENVELOPE_END, ENVELOPE_MESSAGE, Envelope, MAGIC, WithVersion, begin_envelope, decode_object,
-    encode_object,
+    ENVELOPE_END, ENVELOPE_MESSAGE, Envelope, MAGIC, begin_envelope, decode_object, encode_object,
 };
 pub use parts::{Excerpt, Excerpts};
+pub use seams::Seams;
 pub use transcode::{Stamp, Transcoder};

@@ -3,6 +3,8 @@
 //! Edits are a row of steps. Each has three little-endian `u16`: how many new bytes follow, and the
 //! start and length of the run of the base that comes after those.
 
+use std::ops::Range;
+
 /// Neither side may be longer.
 pub(super) const MAX_BYTES: usize = u16::MAX as usize;
 const HEAD: usize = 6;
@@ -60,14 +62,39 @@ pub(super) fn between(base: &[u8], target: &[u8], limit: usize) -> Option<Vec<u8
 }
 
 /// Appends what `edits`, as made by [`between`], turn `base` into.
-pub(super) fn apply(base: &[u8], mut edits: &[u8], out: &mut Vec<u8>) {
-    while let Some((head, rest)) = edits.split_first_chunk::<HEAD>() {
+pub(super) fn apply(base: &[u8], edits: &[u8], out: &mut Vec<u8>) {
+    for [new, kept] in steps(base, edits) {
+        out.extend_from_slice(new);
+        out.extend_from_slice(kept);
+    }
+}
+
+/// Appends a part of that.
+pub(super) fn apply_part(base: &[u8], edits: &[u8], part: Range<usize>, out: &mut Vec<u8>) {
+    let (mut skipped, mut left) = (part.start, part.len());
+    for step in steps(base, edits) {
+        for run in step {
+            let start = skipped.min(run.len());
+            let taken = left.min(run.len() - start);
+            out.extend_from_slice(&run[start..start + taken]);
+            (skipped, left) = (skipped - start, left - taken);
+        }
+        if left == 0 {
+            return;
+        }
+    }
+}
+
+/// Each step's new bytes, and its run of the base.
+#[inline]
+fn steps<'a>(base: &'a [u8], mut edits: &'a [u8]) -> impl Iterator<Item = [&'a [u8]; 2]> {
+    std::iter::from_fn(move || {
+        let (head, rest) = edits.split_first_chunk::<HEAD>()?;
         let number = |at: usize| usize::from(u16::from_le_bytes([head[at], head[at + 1]]));
         let (new, start, length) = (number(0), number(2), number(4));
-        out.extend_from_slice(&rest[..new]);
-        out.extend_from_slice(&base[start..start + length]);
         edits = &rest[new..];
-    }
+        Some([&rest[..new], &base[start..start + length]])
+    })
 }
 
 fn push_step(edits: &mut Vec<u8>, new: &[u8], start: usize, length: usize) {
@@ -119,6 +146,10 @@ mod tests {
             let (edits, mut made) = (between(&base, &target, MAX_BYTES).unwrap(), Vec::new());
             apply(&base, &edits, &mut made);
             assert_eq!(made, target);
+            let start = rng.usize(..=target.len());
+            let (part, mut made) = (start..rng.usize(start..=target.len()), Vec::new());
+            apply_part(&base, &edits, part.clone(), &mut made);
+            assert_eq!(made, target[part]);
             assert!(alphabet < 255 || edits.len() <= 24 + changes * 100);
         }
     }

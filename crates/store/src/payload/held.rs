@@ -1,6 +1,7 @@
 //! The forms in which bytes are held.
 
 use std::borrow::Cow;
+use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
 use super::charge::Charge;
@@ -81,6 +82,14 @@ impl Payload {
                 edits::apply(&base.bytes, edits, room);
                 room
             }
+        }
+    }
+
+    pub fn append_part(&self, part: Range<usize>, out: &mut Vec<u8>) {
+        match self {
+            Self::Private(bytes) => out.extend_from_slice(&bytes[part]),
+            Self::Base(base) => out.extend_from_slice(&base.bytes[part]),
+            Self::Edited { base, edits, .. } => edits::apply_part(&base.bytes, edits, part, out),
         }
     }
 

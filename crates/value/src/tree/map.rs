@@ -3,9 +3,10 @@
 use std::cmp::Ordering;
 use std::fmt;
 use std::sync::Arc;
-use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
+use super::outline::{FieldId, Outline, StructId};
 use crate::{Str, Value};
 
 /// Up to this size a key is found by looking at each, and beyond it by binary search.
@@ -18,20 +19,39 @@ pub struct Map(Option<Arc<Fields>>);
 #[derive(Default)]
 struct Fields {
     entries: Vec<(Str, Value)>,
-    /// See [`Map::mark`]. Zero is none.
-    mark: AtomicUsize,
+    /// An [`Outline`], which readers of a shared object may set.
+    outline: AtomicU64,
 }
 
 impl Clone for Fields {
     fn clone(&self) -> Fields {
         Fields {
             entries: self.entries.clone(),
-            mark: AtomicUsize::new(0),
+            outline: self.outline().0.into(),
         }
     }
 }
 
 impl Fields {
+    #[inline]
+    fn outline(&self) -> Outline {
+        Outline(self.outline.load(Relaxed))
+    }
+
+    #[inline]
+    fn set_outline(&mut self, outline: Outline) {
+        *self.outline.get_mut() = outline.0;
+    }
+
+    #[inline]
+    fn find(&self, key: &str, id: FieldId) -> Option<usize> {
+        let Some(found) = self.outline().search(id) else {
+            return self.position(key);
+        };
+        debug_assert_eq!(found, self.search(key), "{key}");
+        found.ok()
+    }
+
     fn position(&self, key: &str) -> Option<usize> {
         if self.entries.len() > SHORT {
             return self.search(key).ok();
@@ -42,7 +62,7 @@ impl Fields {
 
     fn search(&self, key: &str) -> Result<usize, usize> {
         self.entries
-            .binary_search_by(|(name, _)| compare(name, key))
+            .binary_search_by(|(name, _)| key_order(name, key))
     }
 }
 
@@ -62,8 +82,8 @@ impl Map {
         mut entries: Vec<(Str, Value)>,
         mut resolve: impl FnMut(&str, &mut Value, Value),
     ) -> Map {
-        if !entries.is_sorted_by(|left, right| compare(&left.0, &right.0).is_lt()) {
-            entries.sort_by(|left, right| compare(&left.0, &right.0));
+        if !entries.is_sorted_by(|left, right| key_order(&left.0, &right.0).is_lt()) {
+            entries.sort_by(|left, right| key_order(&left.0, &right.0));
             entries.dedup_by(|later, earlier| {
                 let repeated = later.0 == earlier.0;
                 if repeated {
@@ -101,24 +121,33 @@ impl Map {
 
     fn fields_mut(&mut self) -> &mut Fields {
         let fields = Arc::make_mut(self.0.get_or_insert_default());
-        *fields.mark.get_mut() = 0;
+        fields.set_outline(fields.outline().changed());
         fields
     }
 
-    /// Notes that it has passed the check that `token` stands for, until it is next borrowed for changing.
+    /// Notes that its keys are those fields of a type that have a bit in `present`, and whether it is in
+    /// that type's normal form. The latter holds until it is next borrowed for changing.
     #[inline]
-    pub fn mark(&self, token: usize) {
+    pub fn note_outline(&self, owner: StructId, present: u64, is_normal: bool) {
         if let Some(fields) = &self.0 {
-            fields.mark.store(token, Relaxed);
+            let outline = Outline::new(owner, present, is_normal);
+            debug_assert!(owner == StructId::NONE || present.count_ones() as usize == self.len());
+            fields.outline.store(outline.0, Relaxed);
         }
     }
 
-    /// Whether `token`, which is not zero, is its mark.
+    /// A bit for each field of this type that it has, if that is known.
     #[inline]
-    pub fn is_marked(&self, token: usize) -> bool {
+    pub fn outline(&self, owner: StructId) -> Option<u64> {
+        self.0.as_ref()?.outline().present(owner)
+    }
+
+    /// Whether it is known to be in this type's normal form.
+    #[inline]
+    pub fn is_normal(&self, owner: StructId) -> bool {
         self.0
             .as_ref()
-            .is_some_and(|fields| fields.mark.load(Relaxed) == token)
+            .is_some_and(|fields| fields.outline().is_normal(owner))
     }
 
     /// The number of fields.
@@ -144,6 +173,13 @@ impl Map {
         self.position(key).map(|at| &self.entries()[at].1)
     }
 
+    /// [`Map::get`] for a built-in type's field, which needs no search if the outline is known.
+    #[inline]
+    pub fn get_by(&self, key: &str, id: FieldId) -> Option<&Value> {
+        let fields = self.0.as_ref()?;
+        fields.find(key, id).map(|at| &fields.entries[at].1)
+    }
+
     /// Whether the field is present.
     pub fn contains_key(&self, key: &str) -> bool {
         self.position(key).is_some()
@@ -151,16 +187,31 @@ impl Map {
 
     /// A field's value, for changing.
     pub fn get_mut(&mut self, key: &str) -> Option<&mut Value> {
-        self.position(key)
-            .map(|at| &mut self.fields_mut().entries[at].1)
+        self.get_mut_by(key, FieldId::NONE)
+    }
+
+    /// [`Map::get_mut`] for a built-in type's field.
+    pub fn get_mut_by(&mut self, key: &str, id: FieldId) -> Option<&mut Value> {
+        let at = self.0.as_ref()?.find(key, id)?;
+        Some(&mut self.fields_mut().entries[at].1)
     }
 
     /// A field's value for changing, added as null if missing.
     pub fn entry(&mut self, key: &str) -> &mut Value {
+        self.entry_by(key, FieldId::NONE)
+    }
+
+    /// [`Map::entry`] for a built-in type's field, which keeps the outline known.
+    pub fn entry_by(&mut self, key: &str, id: FieldId) -> &mut Value {
         let fields = self.fields_mut();
-        let at = fields.position(key).unwrap_or_else(|| {
-            let (Ok(at) | Err(at)) = fields.search(key);
+        let at = fields.find(key, id).unwrap_or_else(|| {
+            let outline = match fields.entries.is_empty() {
+                true => Outline::new(id.owner(), 0, false),
+                false => fields.outline(),
+            };
+            let (Ok(at) | Err(at)) = outline.search(id).unwrap_or_else(|| fields.search(key));
             fields.entries.insert(at, (key.into(), Value::Null));
+            fields.set_outline(outline.with(id));
             at
         });
         &mut fields.entries[at].1
@@ -176,6 +227,7 @@ impl Map {
         let at = self.position(key)?;
         let fields = self.fields_mut();
         let (_, value) = fields.entries.remove(at);
+        fields.set_outline(fields.outline().without(at));
         Some(value)
     }
 
@@ -183,6 +235,7 @@ impl Map {
     pub fn retain(&mut self, mut keep: impl FnMut(&str, &mut Value) -> bool) {
         if !self.is_empty() {
             let fields = self.fields_mut();
+            fields.set_outline(Outline::default());
             fields.entries.retain_mut(|(key, value)| keep(key, value));
         }
     }
@@ -240,7 +293,7 @@ pub fn same_bytes(left: &[u8], right: &[u8]) -> bool {
 
 /// The order of keys, decided on the first byte where it can be.
 #[inline]
-fn compare(left: &str, right: &str) -> Ordering {
+pub fn key_order(left: &str, right: &str) -> Ordering {
     left.as_bytes()
         .first()
         .cmp(&right.as_bytes().first())
@@ -290,8 +343,10 @@ mod tests {
 
     use super::*;
 
+    const OWNER: StructId = StructId::new(7, StructId::MAX_FIELDS);
+
     #[test]
-    fn any_change_forgets_the_mark_but_not_a_clones() {
+    fn any_change_forgets_normal_form_but_not_a_clones() {
         let changes: [fn(&mut Map); 6] = [
             |map| map.insert("b", 1),
             |map| drop(map.remove("a")),
@@ -305,11 +360,38 @@ mod tests {
             .flat_map(|change| [(change, false), (change, true)])
         {
             let mut map = Map::from_iter([("a", 1)]);
-            map.mark(7);
+            map.note_outline(OWNER, 1, true);
             let other = is_shared.then(|| map.clone());
             change(&mut map);
-            assert!(!map.is_marked(7) && other.is_none_or(|other| other.is_marked(7)));
+            assert!(!map.is_normal(OWNER) && other.is_none_or(|other| other.is_normal(OWNER)));
         }
+    }
+
+    #[test]
+    fn an_outline_finds_what_the_name_does_after_any_edits() {
+        let (mut rng, mut outlined) = (fastrand::Rng::with_seed(1), 0);
+        let keys = Vec::from_iter((0..StructId::MAX_FIELDS).map(|rank| format!("k{rank:02}")));
+        for _ in 0..200 {
+            let mut map = Map::new();
+            for step in 0..60 {
+                let (rank, shared) = (rng.usize(..keys.len()), rng.bool().then(|| map.clone()));
+                let key = keys[rank].as_str();
+                match rng.u8(..100) {
+                    0 => map.insert(key, step),
+                    1 => *map.entry_by(key, StructId::new(8, 51).field(rank)) = step.into(),
+                    2 => map.retain(|name, _| name != key),
+                    3..40 => drop(map.remove(key)),
+                    _ => *map.entry_by(key, OWNER.field(rank)) = step.into(),
+                }
+                outlined += usize::from(map.outline(OWNER).is_some());
+                for map in shared.iter().chain([&map]) {
+                    for (rank, key) in keys.iter().enumerate() {
+                        assert_eq!(map.get_by(key, OWNER.field(rank)), map.get(key));
+                    }
+                }
+            }
+        }
+        assert!(outlined > 4000, "{outlined}");
     }
 
     #[test]

@@ -2,12 +2,14 @@
 
 mod macros;
 mod map;
+mod outline;
 
 use std::fmt;
 use std::ops::Index;
 use std::sync::Arc;
 
-pub use self::map::{Map, same_bytes};
+pub use self::map::{Map, key_order, same_bytes};
+pub use self::outline::{FieldId, StructId};
 use crate::Str;
 
 /// What a missing field reads as.
@@ -178,14 +180,18 @@ impl Value {
     }
 
     /// The fields for changing; anything but an object first becomes an empty one.
+    #[inline]
     pub fn fields_mut(&mut self) -> &mut Map {
         match self {
             Value::Object(map) => map,
-            other => {
-                *other = Value::object();
-                other.fields_mut()
-            }
+            other => other.become_object(),
         }
+    }
+
+    #[inline(never)]
+    fn become_object(&mut self) -> &mut Map {
+        *self = Value::object();
+        self.fields_mut()
     }
 
     /// A field of an object. A field that is present and null is `Some`.
