@@ -18,7 +18,9 @@ mod tls;
 mod verdicts;
 
 pub use callee::Callee;
-pub use client::{Body, Client, ClientOptions, Reply, clean_path, full, with_trace_headers};
+pub use client::{
+    Body, Client, ClientOptions, Reply, clean_path, full, trace_headers, with_trace_headers,
+};
 pub use config_file::{check_fields, parse_config, read_config};
 pub use dial::{Proxy, Tunnel};
 pub use egress::{Egress, EgressOptions};

@@ -7,6 +7,7 @@ use pintle_auth::Auth;
 use pintle_directory::{Directory, Served};
 use pintle_kinds::Catalog;
 use pintle_metrics::{Counter, Family, Gauge, Metrics};
+use pintle_net::{trace_headers, with_trace_headers};
 use pintle_pipeline::Pipeline;
 use pintle_proxy::Workloads;
 use pintle_registry::Registry;
@@ -175,7 +176,7 @@ impl Api {
         if info.is_read_only() || service == Service::Review {
             return self.answer(call, &served, verb, service).await;
         }
-        // In a task of its own, a write can be told in the middle of costly work that its client has gone.
+        // Detached, a write can be told in the middle of costly work that its client has gone.
         let (api, call) = (self.clone(), call.clone());
         let write = async move {
             let write = pin!(api.answer(&call, &served, verb, service));
@@ -186,7 +187,11 @@ impl Api {
                 write.await
             }
         };
-        parts.tasks.detach(write).await
+        // It may go on in another task, which would not have this one's trace.
+        parts
+            .tasks
+            .detach(with_trace_headers(trace_headers(), write))
+            .await
     }
 
     async fn serve_unknown(&self, call: &Call) -> Result<Response, Status> {

@@ -16,18 +16,20 @@ pub(crate) fn given_up() -> Status {
     Status::timeout("the request was given up before it was done", 0)
 }
 
-/// Drops `work` if it belongs to a [detached](crate::Tasks::detach) task that is abandoned.
+/// Drops `work` if it is part of [detached](crate::Tasks::detach) work that is abandoned.
 pub async fn unless_abandoned<T>(
     work: impl Future<Output = Result<T, Status>>,
 ) -> Result<T, Status> {
-    let signal = signal();
     let abandoned = async {
-        match &signal {
+        match signal() {
             Some(signal) => signal.cancelled().await,
             None => std::future::pending().await,
         }
     };
-    if signal.as_ref().is_some_and(CancellationToken::is_cancelled) {
+    if ABANDONED
+        .try_with(CancellationToken::is_cancelled)
+        .is_ok_and(|is_abandoned| is_abandoned)
+    {
         return Err(given_up());
     }
     tokio::select! {

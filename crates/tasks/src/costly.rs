@@ -9,6 +9,7 @@ use tokio::runtime::{Handle, RuntimeFlavor};
 use tokio::sync::Semaphore;
 
 use crate::abandonment::{given_up, signal, unless_abandoned};
+use crate::detached::leave_request;
 
 // Each has a turn for each core. Servers that share a process share its cores, and so these.
 /// For work that the size of its input keeps short, such as a piece of a list.
@@ -33,6 +34,7 @@ pub async fn offload<T>(work: impl FnOnce() -> T) -> Result<T, Status> {
 }
 
 async fn in_turn<T>(turns: &Semaphore, work: impl FnOnce() -> T) -> Result<T, Status> {
+    leave_request().await;
     let _turn = unless_abandoned(async { turns.acquire().await.map_err(Status::internal) }).await?;
     let signal = signal().unwrap_or_default();
     in_place(|| effort::until(move || signal.is_cancelled(), work)).ok_or_else(given_up)
@@ -57,6 +59,7 @@ pub async fn offload_when_long<T>(mut work: impl FnMut() -> T) -> Result<T, Stat
 
 /// [`offload`] for all that a future does between its waits. It is not stopped from outside.
 pub async fn offload_steps<F: Future>(work: F) -> F::Output {
+    leave_request().await;
     let mut work = std::pin::pin!(work);
     loop {
         let waker = poll_fn(|context| Poll::Ready(context.waker().clone())).await;
@@ -97,17 +100,17 @@ mod tests {
     #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
     async fn endless_work_holds_up_nobody_and_stops_when_abandoned() {
         let ((began, has_begun), (ended, has_ended)) = (oneshot::channel(), oneshot::channel());
-        let request = Tasks::default().detach(async {
+        let request = tokio::spawn(Tasks::default().detach(async {
             let endless = || {
                 began.send(()).unwrap();
                 while !effort::must_stop() {}
             };
             ended.send(offload(endless).await).unwrap();
             Ok(())
-        });
+        }));
         has_begun.await.unwrap();
         assert_eq!(tokio::spawn(async { 1 }).await.unwrap(), 1);
-        drop(request);
+        request.abort();
         assert_eq!(has_ended.await.unwrap().unwrap_err().code, 504);
     }
 

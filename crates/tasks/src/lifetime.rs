@@ -1,10 +1,7 @@
 //! The tasks of one server, and the stages in which it stops.
 
-use pintle_value::Status;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
-
-use crate::abandonment::ABANDONED;
 
 /// Starts tasks that end with their server. Clones share it.
 #[derive(Clone, Default)]
@@ -28,24 +25,5 @@ impl Tasks {
     /// Like [`Tasks::spawn`], and stopping gives the task a moment to finish.
     pub fn spawn_awaited(&self, task: impl Future<Output = ()> + Send + 'static) {
         self.spawn(self.awaited.track_future(task));
-    }
-
-    /// Runs a request's work as a task of its own. Dropping the result does not drop the work, but
-    /// abandons it: it ends at its next [`unless_abandoned`](crate::unless_abandoned) or costly step.
-    pub fn detach<T, F>(&self, work: F) -> impl Future<Output = Result<T, Status>> + use<T, F>
-    where
-        T: Send + 'static,
-        F: Future<Output = Result<T, Status>> + Send + 'static,
-    {
-        let abandoned = CancellationToken::new();
-        let task = self
-            .awaited
-            .spawn(ABANDONED.scope(abandoned.clone(), Box::pin(work)));
-        let guard = abandoned.drop_guard();
-        async move {
-            let outcome = task.await;
-            guard.disarm();
-            outcome.unwrap_or_else(|_| Err(Status::internal("the request handler panicked")))
-        }
     }
 }

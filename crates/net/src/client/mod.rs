@@ -56,6 +56,11 @@ pub fn with_trace_headers<F: Future>(
     TRACE_HEADERS.scope(headers, work)
 }
 
+/// The headers that [`with_trace_headers`] has set for this task, if any.
+pub fn trace_headers() -> HeaderMap {
+    TRACE_HEADERS.try_with(HeaderMap::clone).unwrap_or_default()
+}
+
 /// Whom a client trusts, how it proves who it is, and which way its calls go.
 #[derive(Clone, Debug, Default)]
 pub struct ClientOptions {

@@ -45,6 +45,11 @@ fn as_told(request: &Value) -> Value {
 
 async fn mutated_by(config: Value, failure_policy: &str) -> TestServer {
     let server = TestServer::start().await.unwrap();
+    register(&server, config, failure_policy).await;
+    server
+}
+
+async fn register(server: &TestServer, config: Value, failure_policy: &str) {
     let hook = json!({
         "name": "hook.example.com", "admissionReviewVersions": ["v1"], "sideEffects": "None",
         "failurePolicy": failure_policy, "timeoutSeconds": 30, "clientConfig": config,
@@ -58,7 +63,6 @@ async fn mutated_by(config: Value, failure_policy: &str) -> TestServer {
             .code,
         201
     );
-    server
 }
 
 async fn create_map(server: &TestServer, data: Value) -> Reply {
@@ -88,6 +92,58 @@ async fn a_patch_is_applied_and_stored() {
         (&stored["data"]["added"], &stored["data"]["patch"]),
         (&json!("yes"), &Value::Null)
     );
+}
+
+#[tokio::test]
+async fn a_webhook_gets_the_trace_of_a_small_write_and_of_a_costly_one() {
+    const TRACE: &str = "00-11111111111111111111111111111111-";
+    let authority = Authority::default();
+    let listen = Listen {
+        authority: Some(&authority),
+        ..Listen::default()
+    };
+    let hook = listen.serve(async |question: Question| {
+        let seen = format!("{:?}", question.headers().get("traceparent"));
+        let mut review: Value =
+            serde_json::from_str(&read_json(question).await.to_string()).unwrap();
+        review["response"] =
+            json!({"uid": review["request"]["uid"], "allowed": true, "warnings": [seen]});
+        answer(200, &[], review.to_string())
+    });
+    let hook = hook.await;
+    let collector = Listen::default()
+        .serve(async |_| answer(503, &[], ""))
+        .await;
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let tracing = json!({
+        "apiVersion": "apiserver.config.k8s.io/v1", "kind": "TracingConfiguration",
+        "endpoint": format!("127.0.0.1:{}", collector.port),
+    });
+    std::fs::write(&file, tracing.to_string()).unwrap();
+    let flag = format!("--tracing-config-file={}", file.path().display());
+    let server = TestServer::builder().flag(flag).start().await.unwrap();
+    let config =
+        json!({"url": format!("https://127.0.0.1:{}", hook.port), "caBundle": authority.bundle()});
+    register(&server, config, "Fail").await;
+
+    let parent = format!("{TRACE}2222222222222222-01");
+    let headers = [
+        ("content-type", "application/json"),
+        ("traceparent", &parent),
+    ];
+    for size in [1, 900_000] {
+        let metadata = json!({"generateName": "a", "labels": {"hooked": "yes"}});
+        let map = json!({"metadata": metadata, "data": {"a": "a".repeat(size)}});
+        let reply = send(
+            &server.client(),
+            &format!("POST {MAPS}"),
+            &headers,
+            map.to_string(),
+        )
+        .await;
+        let seen = reply.headers["warning"].to_str().unwrap();
+        assert!(seen.contains(TRACE), "{size}: {seen}");
+    }
 }
 
 #[tokio::test]
