@@ -34,6 +34,11 @@ impl Coalesced {
         })))
     }
 
+    /// Whether anything waits to be sent.
+    pub fn has_gathered(&self) -> bool {
+        self.0.lock().stream.get_ref().1.wants_write()
+    }
+
     /// Sends what has been gathered, as far as the peer takes it. Call it after each poll of the codec.
     pub fn send(&self, context: &mut Context<'_>) {
         let mut inner = self.0.lock();

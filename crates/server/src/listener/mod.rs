@@ -1,12 +1,13 @@
 //! Accepts connections, and speaks TLS and HTTP on them.
 
 mod coalesce;
+mod socket;
 mod stall;
 mod targets;
 
 use std::convert::Infallible;
 use std::io;
-use std::net::{Ipv6Addr, SocketAddr};
+use std::net::SocketAddr;
 use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
@@ -18,12 +19,12 @@ use hyper::service::service_fn;
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use pintle_auth::ClientChain;
 use pintle_net::ServerTls;
-use pintle_tasks::{Tasks, settling};
-use socket2::{SockRef, TcpKeepalive};
-use tokio::net::{TcpListener, TcpSocket, TcpStream};
+use pintle_tasks::{Lull, Tasks, settling};
+use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Notify;
 
 use self::coalesce::Coalesced;
+pub(crate) use self::socket::bind;
 use self::stall::StallGuard;
 use self::targets::{Framing, Mended};
 use crate::chain::{Connection, FilterChain};
@@ -32,8 +33,6 @@ use crate::options::ServingOptions;
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 /// A connection without a request is closed after between one and two of these.
 const IDLE_PERIOD: Duration = Duration::from_secs(90);
-/// After this much silence, a peer is asked whether it is still there.
-const KEEP_ALIVE: Duration = Duration::from_secs(180);
 const MAX_HEADER_BYTES: usize = 1 << 20;
 const MAX_HEADERS: usize = 1000;
 const DEFAULT_STREAMS: u32 = 1000;
@@ -51,33 +50,6 @@ pub(crate) struct Listener {
     pub tls: ServerTls,
     pub tasks: Tasks,
     pub options: ServingOptions,
-}
-
-/// Opens the port. As in Go, either family's unspecified address stands for both, where the host has both.
-pub(crate) fn bind(mut address: SocketAddr, options: &ServingOptions) -> io::Result<TcpListener> {
-    let for_both = |socket: TcpSocket| SockRef::from(&socket).set_only_v6(false).map(|()| socket);
-    let socket = match address
-        .ip()
-        .is_unspecified()
-        .then(|| TcpSocket::new_v6().and_then(for_both))
-    {
-        Some(Ok(socket)) => {
-            address.set_ip(Ipv6Addr::UNSPECIFIED.into());
-            socket
-        }
-        _ if address.is_ipv4() => TcpSocket::new_v4()?,
-        _ => TcpSocket::new_v6()?,
-    };
-    #[cfg(unix)]
-    {
-        socket.set_reuseaddr(true)?;
-        socket.set_reuseport(options.permit_port_sharing)?;
-    }
-    // Accepted connections inherit this.
-    let probes = TcpKeepalive::new().with_time(KEEP_ALIVE);
-    SockRef::from(&socket).set_tcp_keepalive(&probes)?;
-    socket.bind(address)?;
-    socket.listen(4096)
 }
 
 impl Listener {
@@ -107,7 +79,7 @@ impl Listener {
     }
 
     async fn serve(self: Arc<Self>, stream: TcpStream, peer: SocketAddr) {
-        let _ = stream.set_nodelay(true);
+        socket::tune(&stream, peer);
         let may_pause = Arc::<AtomicBool>::default();
         let handshake = Box::pin(tokio::time::timeout(
             HANDSHAKE_TIMEOUT,
@@ -137,17 +109,21 @@ impl Listener {
             self.chain.clone(),
         ));
         let for_requests = shared.clone();
+        // Each request that has no answer yet holds a clone.
+        let unanswered = Arc::new(());
+        let for_unanswered = Arc::downgrade(&unanswered);
         let framing = (!is_http2).then(Framing::default);
         let for_heads = framing.clone();
         let service = service_fn(move |mut request| {
             for_heads
                 .iter()
                 .for_each(|framing| framing.take_in(&mut request));
-            let shared = for_requests.clone();
+            let (shared, unanswered) = (for_requests.clone(), for_unanswered.upgrade());
             shared.1.store(true, Relaxed);
             // Boxed, because a task's future is copied a dozen times on its way to the runtime.
             Box::pin(async move {
                 let mut response = shared.2.serve(&shared.0, request).await;
+                drop(unanswered);
                 response.body_mut().when_done(move |_| drop(shared));
                 Ok::<_, Infallible>(response)
             })
@@ -173,9 +149,14 @@ impl Listener {
                 serving.as_mut(),
                 http2::Connection::graceful_shutdown
             ));
+            let mut lull = Lull::default();
             std::future::poll_fn(|context| {
                 let outcome = driving.as_mut().poll(context);
-                stream.send(context);
+                // Writes that shared a sync are answered one after the other, and share a packet too.
+                let expects_more = outcome.is_pending() && Arc::strong_count(&unanswered) > 1;
+                if !(expects_more && stream.has_gathered()) || lull.poll(context).is_ready() {
+                    stream.send(context);
+                }
                 outcome
             })
             .await
