@@ -1,4 +1,4 @@
-//! Links an optimised program in the order of `start.ld`, which keeps an idle server small.
+//! Links an optimised program in the order of `start.ld`, which keeps an idle server small and its requests' code together.
 
 use std::env::var;
 

@@ -185,13 +185,9 @@ impl Server {
         Ok(())
     }
 
-    /// Lets it stop in its own way.
-    pub fn terminate(&mut self) -> Outcome {
-        for mut child in self.children.drain(..) {
-            crate::run(Command::new("kill").arg(child.id().to_string()))?;
-            child.wait()?;
-        }
-        Ok(())
+    /// The process id of the API server.
+    pub fn pid(&self) -> Option<u32> {
+        self.children.last().map(Child::id)
     }
 
     pub fn kill(&mut self) {
