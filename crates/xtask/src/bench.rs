@@ -1,5 +1,7 @@
 //! The headline figures, for pintle on both stores and for kube-apiserver, one after the other.
 
+use std::cell::Cell;
+use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use crate::api::{JSON, PODS, PROTOBUF};
@@ -124,16 +126,34 @@ async fn measure(programs: Programs, pods: usize) -> Outcome<Figures> {
     ));
 
     let rounds = pods / IN_FLIGHT;
-    let renew = drive(0..IN_FLIGHT, IN_FLIGHT, async |node| {
-        let (api, mut version) = (api.as_node(node), String::new());
-        for renewal in 0..rounds {
+    let versions: Vec<Cell<String>> = (0..IN_FLIGHT).map(|_| Cell::default()).collect();
+    let renew = async |node: usize, renewals: Range<usize>| {
+        let (api, mut version) = (api.as_node(node), versions[node].take());
+        for renewal in renewals {
             version = api.renew_lease(node, renewal, &version).await?;
+        }
+        versions[node].set(version);
+        Ok(())
+    };
+    let renewals = drive(0..IN_FLIGHT, IN_FLIGHT, async |node| {
+        renew(node, 0..rounds).await
+    });
+    figures.push((
+        "lease renewal, CPU ms",
+        server.cost(rounds * IN_FLIGHT, renewals).await?.0,
+    ));
+    let mixed = drive(0..IN_FLIGHT, IN_FLIGHT, async |client| {
+        if client.is_multiple_of(2) {
+            return renew(client, rounds..2 * rounds).await;
+        }
+        for round in 0..rounds {
+            api.report_pod(client * rounds + round, 2).await?;
         }
         Ok(())
     });
     figures.push((
-        "lease renewal, CPU ms",
-        server.cost(rounds * IN_FLIGHT, renew).await?.0,
+        "renewals and patches mixed, CPU ms",
+        server.cost(rounds * IN_FLIGHT, mixed).await?.0,
     ));
     let apply = drive(0..pods / 4, IN_FLIGHT, async |number| {
         api.apply_deployment(number % 256, number).await
