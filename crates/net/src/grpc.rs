@@ -31,8 +31,14 @@ pub struct Code(pub u8);
 impl Code {
     /// The server gave no better one.
     pub const UNKNOWN: Self = Self(2);
+    /// The request is at fault.
+    pub const INVALID_ARGUMENT: Self = Self(3);
     /// The server ran out of time.
     pub const DEADLINE_EXCEEDED: Self = Self(4);
+    /// The request names something that does not exist.
+    pub const NOT_FOUND: Self = Self(5);
+    /// The caller may not do that.
+    pub const PERMISSION_DENIED: Self = Self(7);
     /// A quota or a limit on size was passed.
     pub const RESOURCE_EXHAUSTED: Self = Self(8);
     /// The server has no such method.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
-use futures_util::{StreamExt, stream};
+use futures_util::{FutureExt, StreamExt, stream};
 use tokio::task::AbortHandle;
 use tokio::time::{timeout, timeout_at};
 
@@ -16,6 +16,7 @@ use super::leases::Leases;
 use super::members::{Doubt, Failure, Patience};
 use super::messages::{Delete, Operation, Txn, TxnReply};
 use super::pages::Pages;
+use super::sharing::Sharing;
 use crate::backend::Backend;
 use crate::encryption::Keyring;
 use crate::index::Index;
@@ -23,7 +24,7 @@ use crate::payload::Payload;
 use crate::proposal::Action;
 use crate::{Change, Error, Object, Proposal, Record, Revision, WriteResult};
 
-/// Each write is a transaction of its own, since each needs a revision of its own.
+/// How many writes of one commit are under way at a time.
 const CONCURRENT_WRITES: usize = 64;
 /// How long a silent member is still listened to, when only it can say whose write took effect.
 const LAST_WORD: Duration = Duration::from_secs(5);
@@ -41,6 +42,7 @@ pub(crate) struct Etcd {
     keyring: Arc<Keyring>,
     freshness: Arc<Freshness>,
     leases: Leases,
+    sharing: Sharing,
     tasks: Vec<AbortHandle>,
 }
 
@@ -81,6 +83,7 @@ impl Etcd {
             keyring,
             freshness,
             leases: Leases::new(settings.lease_reuse),
+            sharing: Sharing::default(),
             tasks,
         }
     }
@@ -155,8 +158,10 @@ impl Etcd {
         before: Revision,
     ) -> Result<Revision, Error> {
         let (mut patience, mut doubt) = (Patience::default(), None);
+        let resource = &*proposal.shelf.prefix;
+        let call = |member| self.sharing.write(member, resource, txn).boxed();
         let refusal = loop {
-            let sent = match self.cluster.members.send(txn, &mut patience).await? {
+            let sent = match self.cluster.members.send_by(call, &mut patience).await? {
                 // A create's condition holds again once the object is deleted, so a member that
                 // may yet wake up and act on it is heard out, or hung up on, first.
                 Err(Doubt {

@@ -6,6 +6,7 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, select_ok};
 use pintle_net::grpc::{self, Channel, Code};
 use tokio::sync::{Mutex, watch};
@@ -204,14 +205,25 @@ impl Members {
         request: &'a C,
         patience: &mut Patience,
     ) -> Result<Result<C::Reply, Doubt<'a, C::Reply>>, Error> {
+        let call = |(channel, _): (&Channel, usize)| {
+            let limited = channel.clone().with_reply_limit(request.max_reply_bytes());
+            async move { limited.unary(C::PATH, request, &[]).await }.boxed()
+        };
+        self.send_by(call, patience).await
+    }
+
+    /// [`Members::send`], where `call` makes the call to the [current](Members::current) member.
+    pub async fn send_by<'a, T>(
+        &'a self,
+        call: impl Fn((&'a Channel, usize)) -> BoxFuture<'a, Result<T, grpc::Error>>,
+        patience: &mut Patience,
+    ) -> Result<Result<T, Doubt<'a, T>>, Error> {
         loop {
             if self.is_closed() {
                 return Err(Error::Closed);
             }
             let (channel, turn) = self.current();
-            let limited = channel.clone().with_reply_limit(request.max_reply_bytes());
-            let mut call: BoxFuture<'a, _> =
-                Box::pin(async move { limited.unary(C::PATH, request, &[]).await });
+            let mut call = call((channel, turn));
             let failure = tokio::select! {
                 biased;
                 reply = &mut call => match reply {

@@ -63,13 +63,15 @@ pub(crate) struct StatusReply {
     pub version: String,
 }
 
-#[derive(Message)]
+#[derive(Clone, Message)]
 pub(crate) struct Header {
     #[prost(uint64, tag = "3")]
     pub revision: u64,
+    #[prost(uint64, tag = "4")]
+    pub raft_term: u64,
 }
 
-#[derive(Message)]
+#[derive(Clone, Message)]
 pub(crate) struct KeyValue {
     #[prost(bytes = "vec", tag = "1")]
     pub key: Vec<u8>,
@@ -84,7 +86,7 @@ pub(crate) struct KeyValue {
     pub lease: i64,
 }
 
-#[derive(Message)]
+#[derive(Clone, Message)]
 pub(crate) struct Range {
     #[prost(bytes = "vec", tag = "1")]
     pub key: Vec<u8>,
@@ -109,7 +111,7 @@ impl Range {
     }
 }
 
-#[derive(Message)]
+#[derive(Clone, Message)]
 pub(crate) struct RangeReply {
     #[prost(message, required, tag = "1")]
     pub header: Header,
@@ -119,7 +121,7 @@ pub(crate) struct RangeReply {
     pub more: bool,
 }
 
-#[derive(Message)]
+#[derive(Clone, Message)]
 pub(crate) struct Put {
     #[prost(string, tag = "1")]
     pub key: String,
@@ -129,7 +131,7 @@ pub(crate) struct Put {
     pub lease: i64,
 }
 
-#[derive(Message)]
+#[derive(Clone, Message)]
 pub(crate) struct Delete {
     #[prost(string, tag = "1")]
     pub key: String,
@@ -143,7 +145,7 @@ pub(crate) struct DeleteReply {
     pub deleted: u64,
 }
 
-#[derive(Message)]
+#[derive(Clone, Message)]
 pub(crate) struct Operation {
     #[prost(message, optional, tag = "1")]
     pub range: Option<Range>,
@@ -174,7 +176,7 @@ impl Operation {
 }
 
 /// A test for equality. A key that does not exist has version and revision zero.
-#[derive(Message)]
+#[derive(Clone, Message)]
 pub(crate) struct Compare {
     #[prost(int32, tag = "2")]
     target: i32,
@@ -206,7 +208,7 @@ impl Compare {
     }
 }
 
-#[derive(Message)]
+#[derive(Clone, Message)]
 pub(crate) struct Txn {
     #[prost(message, repeated, tag = "1")]
     pub compare: Vec<Compare>,
@@ -227,6 +229,16 @@ impl Txn {
         txn
     }
 
+    /// Does what all of `each` do if all their conditions hold, and otherwise nothing.
+    pub fn all_of(each: impl Iterator<Item = Self>) -> Self {
+        let mut all = Self::default();
+        for txn in each {
+            all.compare.extend(txn.compare);
+            all.success.extend(txn.success);
+        }
+        all
+    }
+
     /// Does `operation` if `compare` holds, and otherwise looks up the compared key.
     pub fn guarded(compare: Compare, operation: Operation) -> Self {
         let lookup = Operation {
@@ -241,13 +253,13 @@ impl Txn {
     }
 }
 
-#[derive(Message)]
+#[derive(Clone, Message)]
 pub(crate) struct OperationReply {
     #[prost(message, optional, tag = "1")]
     range: Option<RangeReply>,
 }
 
-#[derive(Message)]
+#[derive(Clone, Message)]
 pub(crate) struct TxnReply {
     #[prost(message, required, tag = "1")]
     pub header: Header,

@@ -70,21 +70,39 @@ impl Run {
         });
     }
 
-    /// A read, and then a write or a watch. `cache` is what this client last read from.
-    pub async fn step(&self, things: &Collection, rng: &mut Rng, cache: &mut Snapshot) {
+    /// A read, and then a write or a watch. `cache` is what this client last read from. An object
+    /// is created in `company` at the same moment, so that on etcd the two share a transaction.
+    pub async fn step(
+        &self,
+        things: &Collection,
+        company: Option<&Collection>,
+        rng: &mut Rng,
+        cache: &mut Snapshot,
+    ) {
         let key = rng.choice(KEYS).unwrap();
         let expected = self.read(things, key, cache).await;
         for _ in 0..rng.u8(..3) {
             yield_now().await;
         }
-        match rng.u8(..6) {
-            0 => self.watch(things, key, rng).await,
-            1 if expected.is_some() => self.write(things, key, expected, None).await,
-            _ => {
-                self.write(things, key, expected, Some(format!("m{}", self.tick())))
-                    .await
+        let value = match rng.u8(..6) {
+            0 => return self.watch(things, key, rng).await,
+            1 if expected.is_some() => None,
+            _ => Some(format!("m{}", self.tick())),
+        };
+        let accompany = async {
+            let Some(company) = company else { return };
+            let key = self.tick().to_string();
+            match put(company, &key, None, "m").await {
+                Ok(created) => {
+                    assert_eq!(
+                        company.get(&key).map(|held| held.revision()),
+                        Some(created.revision())
+                    )
+                }
+                Err(error) => assert!(matches!(error, Error::Unavailable(_)), "{error}"),
             }
-        }
+        };
+        tokio::join!(self.write(things, key, expected, value), accompany);
     }
 
     async fn read(&self, things: &Collection, key: &str, cache: &mut Snapshot) -> Option<Revision> {

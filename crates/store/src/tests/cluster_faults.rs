@@ -40,7 +40,7 @@ const FAULTS: [Fault; 5] = [
 
 struct Trial {
     place: Place,
-    _stores: Vec<Store>,
+    stores: Vec<Store>,
     servers: Vec<Collection>,
     caches: Vec<Snapshot>,
     run: Run,
@@ -65,7 +65,7 @@ impl Trial {
         Trial {
             caches: (0..CLIENTS).map(|_| servers[0].snapshot()).collect(),
             place,
-            _stores: stores,
+            stores,
             servers,
             run: Run::new(bug),
             rng: Rng::with_seed(1),
@@ -105,6 +105,7 @@ impl Trial {
             &self.servers,
             self.rng.u64(..),
         );
+        let company = &[0, 1].map(|server| self.stores[server].open(spec("company")));
         let clients = self
             .caches
             .iter_mut()
@@ -112,7 +113,9 @@ impl Trial {
             .map(|(cache, n)| async move {
                 let mut rng = Rng::with_seed(seed ^ n);
                 while !is_over.get() {
-                    run.step(&servers[n as usize % 2], &mut rng, cache).await;
+                    let server = n as usize % 2;
+                    let company = rng.bool().then_some(&company[server]);
+                    run.step(&servers[server], company, &mut rng, cache).await;
                     sleep(STEP_PAUSE).await;
                 }
             });

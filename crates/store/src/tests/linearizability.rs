@@ -29,7 +29,7 @@ async fn live(run: &Run, stores: &[Store], seed: u64) {
         let steps = async move {
             let mut cache = things.snapshot();
             for _ in 0..STEPS {
-                run.step(things, &mut rng, &mut cache).await;
+                run.step(things, None, &mut rng, &mut cache).await;
             }
         };
         steps.boxed_local()

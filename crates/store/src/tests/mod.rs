@@ -36,6 +36,7 @@ mod linearizability;
 mod lookups;
 mod member;
 mod model;
+mod sharing;
 mod stand_in;
 mod transfer;
 
