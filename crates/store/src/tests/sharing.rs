@@ -22,7 +22,7 @@ enum Between {
     /// It gives no Raft term.
     Kine,
     RefusesShared,
-    LosesSharedReplies,
+    LosesOneSharedReply,
 }
 
 struct Trial {
@@ -46,12 +46,13 @@ impl Trial {
                     return stand_in::forward(&url, &path, request).await;
                 }
                 let size = Txn::decode(&request[..]).unwrap().success.len();
+                let is_first_shared = size > 1 && seen.lock().iter().all(|size| *size == 1);
                 seen.lock().push(size);
                 if size > 1 && between == Between::RefusesShared {
                     return Err((3, "unsupported operations in txn request".into()));
                 }
                 let reply = stand_in::forward(&url, &path, request).await?;
-                if size > 1 && between == Between::LosesSharedReplies {
+                if is_first_shared && between == Between::LosesOneSharedReply {
                     return Err((14, "etcdserver: leader changed".into()));
                 }
                 let mut reply = TxnReply::decode(reply).unwrap();
@@ -196,7 +197,7 @@ async fn kine_is_not_asked_and_a_refusal_fails_nothing() {
 #[tokio::test]
 #[ignore = "needs etcd"]
 async fn a_lost_reply_has_the_outcomes_of_lone_writes() {
-    let trial = Trial::start(Between::LosesSharedReplies, &[]).await;
+    let trial = Trial::start(Between::LosesOneSharedReply, &[]).await;
     let [created, updated, deleted] = trial.write_each_way().await;
     assert_eq!(revisions([created, deleted]).len(), 1);
     // Another client may have made that very update, so its success cannot be claimed.
