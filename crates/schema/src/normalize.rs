@@ -172,7 +172,7 @@ impl Normalizer {
         if missing != 0 {
             let entries = changed.get_or_insert_with(|| map.entries().to_vec());
             for Declared { field, id, .. } in declared.sorted_among(missing) {
-                let at = (outline & (id.bit() - 1)).count_ones() as usize;
+                let at = id.place_among(outline);
                 entries.insert(at, (field.name.clone(), field.zero()));
                 outline |= id.bit();
             }

@@ -86,7 +86,7 @@ impl<'a> Excerpts<'a> {
             };
             if !value.is_null() && !field.omits(&value) {
                 entries.reserve_exact(self.parts.len() - entries.len());
-                let at = (outline & (id.bit() - 1)).count_ones() as usize;
+                let at = id.place_among(outline);
                 entries.insert(at, (field.name.clone(), value));
                 outline |= id.bit();
             }

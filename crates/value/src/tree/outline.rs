@@ -48,6 +48,12 @@ impl FieldId {
     pub fn bit(self) -> u64 {
         1 << (self.0 & ((1 << RANK_BITS) - 1))
     }
+
+    /// Where its entry is or would go in an object that has the fields with a bit in `present`.
+    #[inline]
+    pub fn place_among(self, present: u64) -> usize {
+        (present & (self.bit() - 1)).count_ones() as usize
+    }
 }
 
 /// A type, a bit for each of its fields that an object has, and whether the object is in normal
@@ -81,7 +87,7 @@ impl Outline {
     #[inline]
     pub fn search(self, field: FieldId) -> Option<Result<usize, usize>> {
         let present = self.present(field.owner())?;
-        let at = (present & (field.bit() - 1)).count_ones() as usize;
+        let at = field.place_among(present);
         Some(if present & field.bit() == 0 {
             Err(at)
         } else {
