@@ -4,7 +4,6 @@ use std::marker::PhantomData;
 
 use pintle_value::{FieldId, Value};
 
-use crate::view::field_of;
 use crate::{Dict, List, View, ViewFamily};
 
 /// A place in an object, of type `T`, that may not exist yet.
@@ -44,7 +43,7 @@ impl<'a, T: ViewFamily> Slot<'a, T> {
     #[inline]
     pub fn tree(&self) -> &Value {
         self.key
-            .map_or(self.holder, |(key, id)| field_of(self.holder, key, id))
+            .map_or(self.holder, |(key, id)| self.holder.field_by(key, id))
     }
 
     /// The value for changing, added as null if it is missing.

@@ -43,7 +43,7 @@ impl<'a> Node<'a> {
     pub(crate) fn field<V: View<'a>>(mut self, name: u32, key: &str, id: FieldId) -> V {
         self.push(name);
         V::from_node(Node {
-            value: field_of(self.value, key, id),
+            value: self.value.field_by(key, id),
             ..self
         })
     }
@@ -76,13 +76,6 @@ impl<'a> Node<'a> {
                 }
             })
     }
-}
-
-/// A field's value; null if it is missing. There is one copy of this, since rules read thousands of fields.
-#[inline(never)]
-pub(crate) fn field_of<'a>(holder: &'a Value, key: &str, id: FieldId) -> &'a Value {
-    let found = holder.as_object().and_then(|map| map.get_by(key, id));
-    found.unwrap_or(&NULL)
 }
 
 /// A typed look at part of an object.

@@ -7,7 +7,7 @@ use std::collections::HashMap;
 
 use pintle_release::{Features, Gate};
 use pintle_schema::{Field, Schema, Shape, Struct};
-use pintle_value::{FieldId, NULL, Value};
+use pintle_value::{FieldId, Value};
 
 /// The ways from a built-in type to its withheld fields, so that nothing else of an object is looked at.
 pub struct Withheld {
@@ -111,8 +111,7 @@ impl Withheld {
             return items.iter().for_each(|item| self.find(node, item, reasons));
         }
         for edge in self.nodes.get(node).into_iter().flatten() {
-            let child = value.fields().get_by(edge.name, edge.id);
-            match (edge.target, child.unwrap_or(&NULL)) {
+            match (edge.target, value.field_by(edge.name, edge.id)) {
                 (_, Value::Null) => {}
                 (Target::Dropped(reason), _) if reasons.contains(&reason) => {}
                 (Target::Dropped(reason), _) => reasons.push(reason),
@@ -197,7 +196,7 @@ fn prune(nodes: &mut [Vec<Edge>]) {
 #[cfg(test)]
 mod tests {
     use pintle_release::Release;
-    use pintle_value::value;
+    use pintle_value::{NULL, value};
 
     use super::*;
 

@@ -175,7 +175,7 @@ impl Map {
 
     /// [`Map::get`] for a built-in type's field, which needs no search if the outline is known.
     #[inline]
-    pub fn get_by(&self, key: &str, id: FieldId) -> Option<&Value> {
+    pub(super) fn get_by(&self, key: &str, id: FieldId) -> Option<&Value> {
         let fields = self.0.as_ref()?;
         fields.find(key, id).map(|at| &fields.entries[at].1)
     }

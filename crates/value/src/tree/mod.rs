@@ -200,6 +200,13 @@ impl Value {
         self.as_object()?.get(key)
     }
 
+    /// A built-in type's field; null if it is missing. There is one copy of this, since rules read thousands of fields.
+    #[inline(never)]
+    pub fn field_by(&self, key: &str, id: FieldId) -> &Value {
+        let found = self.as_object().and_then(|map| map.get_by(key, id));
+        found.unwrap_or(&NULL)
+    }
+
     /// A field of an object, for changing.
     pub fn get_mut(&mut self, key: &str) -> Option<&mut Value> {
         self.as_object_mut()?.get_mut(key)
