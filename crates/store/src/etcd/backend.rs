@@ -159,8 +159,13 @@ impl Etcd {
     ) -> Result<Revision, Error> {
         let (mut patience, mut doubt) = (Patience::default(), None);
         let resource = &*proposal.shelf.prefix;
-        let call = |member| self.sharing.write(member, resource, txn).boxed();
         let refusal = loop {
+            let is_repeat = doubt.is_some();
+            let call = |(channel, turn)| match is_repeat {
+                // Its condition may well fail, and would take the others' writes with it.
+                true => self.sharing.write_alone(channel, txn).boxed(),
+                false => self.sharing.write(channel, turn, resource, txn).boxed(),
+            };
             let sent = match self.cluster.members.send_by(call, &mut patience).await? {
                 // A create's condition holds again once the object is deleted, so a member that
                 // may yet wake up and act on it is heard out, or hung up on, first.

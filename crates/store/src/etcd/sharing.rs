@@ -49,11 +49,19 @@ struct Group {
     sending: Option<WeakShared<Sending>>,
 }
 
+impl Group {
+    /// `None` once all of its writers have given up.
+    fn sending(&self) -> Option<Shared<Sending>> {
+        self.sending.as_ref()?.upgrade()
+    }
+}
+
 impl Sharing {
     /// Makes the call for one conditional write of `resource`, with the outcome that it has alone.
     pub async fn write(
         &self,
-        (channel, turn): (&Channel, usize),
+        channel: &Channel,
+        turn: usize,
         resource: &str,
         txn: &Txn,
     ) -> Result<TxnReply, Error> {
@@ -64,6 +72,10 @@ impl Sharing {
                 return outcome;
             }
         }
+        self.write_alone(channel, txn).await
+    }
+
+    pub async fn write_alone(&self, channel: &Channel, txn: &Txn) -> Result<TxnReply, Error> {
         let reply: TxnReply = channel.unary(Txn::PATH, txn, &[]).await?;
         self.is_etcd
             .store(reply.header.raft_term > 0, Ordering::Relaxed);
@@ -81,20 +93,18 @@ impl Sharing {
             return None;
         }
         let (write, mut forming) = ((resource.into(), txn.clone()), self.forming.lock());
-        let mut at = 0;
-        while let Some(group) = forming.groups.get_mut(at) {
-            let Some(sending) = group.sending.as_ref().and_then(WeakShared::upgrade) else {
-                forming.groups.remove(at);
-                continue;
-            };
+        for group in &mut forming.groups {
             if group.turn == turn
                 && group.writes.len() < MAX_WRITES
                 && group.writes.iter().all(|(other, _)| **other != *resource)
+                && let Some(sending) = group.sending()
             {
                 group.writes.push(write);
                 return Some(sending);
             }
-            at += 1;
+        }
+        if forming.groups.len() == MAX_FORMING {
+            forming.groups.retain(|group| group.sending().is_some());
         }
         if forming.groups.len() == MAX_FORMING {
             return None;
