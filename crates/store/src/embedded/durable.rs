@@ -51,6 +51,8 @@ struct State {
     taken: u64,
     /// Whether one of the jobs has been released, so that all are to be committed.
     is_due: bool,
+    /// Whether the last batch had several jobs.
+    is_busy: bool,
     closed: bool,
     committing_since: Option<Instant>,
     last_stall: Option<Instant>,
@@ -60,6 +62,7 @@ struct State {
 struct Release<'a> {
     queue: &'a Queue,
     batch: u64,
+    expects_company: bool,
 }
 
 impl Drop for Release<'_> {
@@ -108,8 +111,9 @@ impl Backend for Durable {
         Box::pin(async move {
             match queued {
                 // Requests that are ready to run get their turn first, so that their writes share this
-                // sync. With none, it costs no time.
-                Ok(_release) => tokio::task::yield_now().await,
+                // sync. A lone write would only rouse another thread by that.
+                Ok(release) if release.expects_company => tokio::task::yield_now().await,
+                Ok(_release) => {}
                 Err(error) => return vec![Err(error); count],
             }
             results
@@ -161,6 +165,7 @@ impl Queue {
         Ok(Release {
             queue: self,
             batch: state.taken,
+            expects_company: state.is_busy,
         })
     }
 
@@ -182,6 +187,7 @@ impl Queue {
             None => self.filled.wait_while(&mut state, is_idle),
         }
         (state.taken, state.is_due) = (state.taken + 1, false);
+        state.is_busy = state.jobs.len() > 1;
         state.committing_since = Some(Instant::now());
         Some(std::mem::take(&mut state.jobs)).filter(|jobs| !jobs.is_empty() || !state.closed)
     }
