@@ -82,7 +82,9 @@ impl AesGcm {
     pub fn seal(&self, nonce: &[u8; 12], aad: &[u8], plain: &[u8]) -> Option<Vec<u8>> {
         match &self.0 {
             GcmKey::Native(key) => {
-                let (mut sealed, nonce) = (plain.to_vec(), Nonce::assume_unique_for_key(*nonce));
+                let mut sealed = Vec::with_capacity(plain.len() + key.algorithm().tag_len());
+                sealed.extend_from_slice(plain);
+                let nonce = Nonce::assume_unique_for_key(*nonce);
                 key.seal_in_place_append_tag(nonce, Aad::from(aad), &mut sealed)
                     .ok()?;
                 Some(sealed)

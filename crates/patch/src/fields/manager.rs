@@ -84,6 +84,11 @@ impl FieldManager<'_> {
         let mut entries = from_request
             .or_else(|| live.filter(|_| !is_reset).and_then(Entries::of_stored))
             .unwrap_or_default();
+        if let Some(live) = live {
+            // With the same managers on both sides, neither has to be copied to be compared.
+            let metadata = object.metadata_mut();
+            metadata.copy_field("managedFields", live.metadata());
+        }
         // An object without managers has opted out of tracking, until it is next applied.
         if (live.is_none() || !entries.0.is_empty())
             && self.record(&mut entries, live, object).await.is_err()
@@ -93,23 +98,16 @@ impl FieldManager<'_> {
         entries.store(object);
     }
 
+    /// `object` must have the `managedFields` of `live`, if there is one.
     pub(super) async fn record(
         &self,
         entries: &mut Entries,
         live: Option<&Value>,
         object: &Value,
     ) -> Result<(), Status> {
-        // Managers that are the same on both sides are no difference, and taking them out would cost two copies.
         let (old, new) = match live {
-            Some(live)
-                if live.metadata()["managedFields"] == object.metadata()["managedFields"] =>
-            {
-                (live.clone(), object.clone())
-            }
-            _ => (
-                live.map_or_else(|| self.schema.zero(), without_managers),
-                without_managers(object),
-            ),
+            Some(live) => (live.clone(), object.clone()),
+            None => (self.schema.zero(), without_managers(object)),
         };
         self.reconcile(entries).await?;
         let (mut changed, _) = self.take_from_others(entries, &old, &new, false).await?;
