@@ -121,7 +121,8 @@ impl Rules for DefinitionRules {
             Some(old) => {
                 crd.copy_field("status", old);
                 if crd["spec"] != old["spec"] {
-                    crd.metadata_mut().set("generation", old.generation() + 1);
+                    crd.metadata_mut()
+                        .set("generation", old.generation().saturating_add(1));
                 }
             }
             None => {

@@ -193,7 +193,7 @@ impl Rules for CustomRules {
                 {
                     object
                         .metadata_mut()
-                        .set("generation", old.generation() + 1);
+                        .set("generation", old.generation().saturating_add(1));
                 }
             }
             None => {

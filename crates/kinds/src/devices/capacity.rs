@@ -104,7 +104,7 @@ fn validate_range(
         );
     }
     if let Some(step) = range.step().opt() {
-        let whole = |amount: Quantity| amount.round_up(0).as_f64() as i128;
+        let whole = |amount: Quantity| i128::from(amount.value());
         let is_on_a_step =
             |amount: Quantity| (whole(amount) - whole(min)).checked_rem(whole(step)) == Some(0);
         let fits = min + step <= most

@@ -52,3 +52,21 @@ fn later_releases_warn_of_capitals_and_skip_the_items_of_an_overfull_list() {
         .faults;
     assert_eq!(faults, "spec.devices: Too many");
 }
+
+#[test]
+fn a_capacitys_steps_are_counted_exactly() {
+    let base = "spec: {driver: d, allNodes: true, pool: {name: p, resourceSliceCount: 1}}";
+    let path = "resource.k8s.io/v1/resourceslices";
+    let slices = crate::testing::subject_in(crate::Release::NEWEST, path, base);
+    let faults = |min: &str, default: &str| {
+        let policy = format!("{{default: '{default}', validRange: {{min: '{min}', step: 2}}}}");
+        let capacity = format!("{{c: {{value: '1e999', requestPolicy: {policy}}}}}");
+        let device = format!("{{name: a, allowMultipleAllocations: true, capacity: {capacity}}}");
+        slices
+            .create(&format!("spec: {{devices: [{device}]}}"))
+            .faults
+    };
+    assert_eq!(faults("1", "9007199254740993"), "");
+    assert!(faults("0", "9007199254740993").ends_with("validRange.step: Invalid value"));
+    assert!(faults("-1e999", "1e999").ends_with("validRange.step: Invalid value"));
+}

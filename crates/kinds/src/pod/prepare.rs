@@ -139,9 +139,8 @@ fn count_generation(mut pod: PodMut<'_>, old: Option<Pod<'_>>, context: &Circums
     if context.has(Gate::PodGeneration)
         && old.is_none_or(|old| !same(pod.view().spec(), old.spec()))
     {
-        pod.metadata()
-            .generation()
-            .set(old.map_or(0, |old| old.metadata().generation().get()) + 1);
+        let before = old.map_or(0, |old| old.metadata().generation().get());
+        pod.metadata().generation().set(before.saturating_add(1));
     }
 }
 
