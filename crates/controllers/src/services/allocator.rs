@@ -77,6 +77,7 @@ pub(super) struct Allocator {
     pub in_use: Tracked<InUse>,
     /// The cluster's families, the default first.
     pub families: Vec<&'static str>,
+    pub features: Features,
     pub ledgers: BTreeMap<Pool, Ledger>,
     /// This server's writes to a bitmap take turns, instead of racing and trying again.
     bitmap_turn: Mutex<()>,
@@ -150,6 +151,7 @@ impl Allocator {
             in_use: Tracked::new([services.clone()]),
             services,
             families,
+            features: *features,
             ledgers,
             bitmap_turn: Mutex::default(),
         })

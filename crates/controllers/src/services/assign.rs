@@ -116,7 +116,8 @@ struct Assigner<'a> {
 impl Assigner<'_> {
     async fn assign(&mut self, service: &mut Value) -> Result<(), Status> {
         keep_allocations(ServiceMut::new(service).spec(), self.old);
-        choose_families(ServiceMut::new(service), self.old, &self.allocator.families)
+        let (families, features) = (&self.allocator.families, self.allocator.features);
+        choose_families(ServiceMut::new(service), self.old, families, features)
             .map_err(|errors| self.invalid(&errors))?;
         let sent = service.clone();
         let new = Service::new(&sent).spec();

@@ -3,6 +3,7 @@ use pintle_api::core_v1::ServiceMut;
 
 use crate::service::{choose_families, keep_allocations};
 use crate::testing::*;
+use crate::{Features, Release};
 
 #[test]
 fn config_maps_and_secrets() {
@@ -131,11 +132,26 @@ fn families_follow_the_policy_and_the_cluster() {
     ] {
         let (old, mut service) = (parse(old), parse(&format!("spec: {sent}")));
         keep_allocations(ServiceMut::new(&mut service).spec(), View::new(&old));
-        let chosen = choose_families(ServiceMut::new(&mut service), View::new(&old), configured)
+        let (new, features) = (ServiceMut::new(&mut service), Features::of(Release::NEWEST));
+        let chosen = choose_families(new, View::new(&old), configured, features)
             .ok()
             .map(|()| service["spec"]["ipFamilies"].clone());
         assert_eq!(chosen, expected.map(parse), "{sent}");
     }
+}
+
+#[test]
+fn only_a_new_cluster_ip_is_refused_for_its_leading_zeros() {
+    let faults = |old: &str, address: &str| {
+        let spec = format!("spec: {{clusterIP: {address}, clusterIPs: [192.0.2.07]}}");
+        let (old, mut service) = (parse(old), parse(&spec));
+        let (new, features) = (ServiceMut::new(&mut service), Features::of(Release::NEWEST));
+        let chosen = choose_families(new, View::new(&old), &["IPv4"], features);
+        chosen.err().map_or(0, |errors| errors.len())
+    };
+    assert_eq!(faults("{}", "192.0.2.07"), 1);
+    assert_eq!(faults("{}", "192.0.2.8"), 2);
+    assert_eq!(faults("clusterIPs: [192.0.2.07]", "192.0.2.07"), 0);
 }
 
 #[test]

@@ -33,9 +33,10 @@ pub(super) fn row() -> Row {
         .validate_update(|new, old, errors| {
             errors.immutable(new.address_type(), old.address_type())
         })
-        .warn(|slice, warnings| {
+        .warn_with(|slice, old, _, warnings| {
             if slice.address_type() == "FQDN" {
-                return warnings.push("spec.addressType: FQDN endpoints are deprecated".to_owned());
+                let warning = "spec.addressType: FQDN endpoints are deprecated";
+                return warnings.extend(old.is_none().then(|| warning.to_owned()));
             }
             slice
                 .endpoints()

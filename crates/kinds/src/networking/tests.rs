@@ -67,3 +67,10 @@ fn addresses() {
         ("ports: [{}, {}]", "ports[1].name: Duplicate value"),
     ]);
 }
+
+#[test]
+fn only_a_new_slice_of_names_is_warned_of() {
+    let slices = subject("discovery.k8s.io/v1/endpointslices", "addressType: FQDN");
+    assert_eq!(slices.create("{}").warnings.len(), 1);
+    assert_eq!(slices.update(&[("", "ports: [{}]")]).warnings, [""; 0]);
+}

@@ -72,6 +72,7 @@ pub fn choose_families(
     mut service: ServiceMut<'_>,
     old: ServiceSpec<'_>,
     configured: &[&str],
+    features: Features,
 ) -> Result<(), FieldErrors> {
     let new = service.view().spec();
     // A Service that merely prefers two families does not gain one when the cluster does.
@@ -97,6 +98,14 @@ pub fn choose_families(
         }));
     let mut errors = FieldErrors::new();
     validate_addresses(service.view().spec(), &mut errors);
+    if features.has(Gate::StrictIPCIDRValidation) {
+        let is_new = |text: &str| old.cluster_ips().texts().all(|had| had != text);
+        for address in service.view().spec().cluster_ips() {
+            if is_new(&address) && ip::parse(&address).is_some() {
+                errors.check(address, |text| ip::parse_strict(text).map(drop));
+            }
+        }
+    }
     if errors.is_empty() {
         fit_policy(service.reborrow(), old, &mut errors);
         infer_families(service.reborrow(), configured, &mut errors);
