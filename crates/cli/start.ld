@@ -215,6 +215,7 @@ SECTIONS { .text.start : {
 .text._ZN12pintle_value7formats4json4text43_$LT$impl$u20$pintle_value..tree..V*
 .text._ZN12pintle_value7scalars2ip12parse_strict*
 .text._ZN12pintle_value7scalars2ip5check*
+.text._ZN12pintle_value7scalars4time7date_of*
 .text._ZN12pintle_value7scalars5names10config_key*
 .text._ZN12pintle_value7scalars5names12env_var_name*
 .text._ZN12pintle_value7scalars5names12path_segment*
@@ -331,7 +332,6 @@ SECTIONS { .text.start : {
 .text._ZN2h25proto7streams4recv4Recv27release_connection_capacity*
 .text._ZN2h25proto7streams4recv4Recv9recv_data*
 .text._ZN2h25proto7streams5state5State10recv_close*
-.text._ZN2h25proto7streams5state5State16ensure_recv_open*
 .text._ZN2h25proto7streams5store5Store8find_mut*
 .text._ZN2h25share10RecvStream9poll_data*
 .text._ZN2h25share11FlowControl16release_capacity*
@@ -420,6 +420,7 @@ SECTIONS { .text.start : {
 .text._ZN4core5slice4sort6shared9smallsort12sort4_stable*
 .text._ZN4core5slice4sort6stable9quicksort9quicksort*
 .text._ZN4http6status10StatusCode16canonical_reason*
+.text._ZN5alloc4task9raw_waker10drop_waker*
 .text._ZN5alloc4task9raw_waker11wake_by_ref*
 .text._ZN5alloc5slice29_$LT$impl$u20$$u5b$T$u5d$$GT$7sort_by28_$u7b$$u7b$closu*
 .text._ZN5bytes5bytes102_$LT$impl$u20$core..convert..From$LT$bytes..bytes..Byt*
@@ -439,10 +440,9 @@ SECTIONS { .text.start : {
 .text._ZN5tokio4sync15batch_semaphore9Semaphore7acquire*
 .text._ZN5tokio4sync9semaphore9Semaphore11add_permits*
 .text._ZN5tokio4task10task_local17LocalKey$LT$T$GT$8try_with*
-.text._ZN5tokio7runtime6driver6Driver12park_timeout*
-.text._ZN5tokio7runtime9scheduler5defer5Defer5defer*
 .text._ZN66_$LT$pintle_flow..pool..Seats$u20$as$u20$core..ops..drop..Drop$GT$4*
 .text._ZN67_$LT$hyper..body..chan..Sender$u20$as$u20$core..ops..drop..Drop$GT$*
+.text._ZN67_$LT$pintle_tasks..settling..Relay$u20$as$u20$alloc..task..Wake$GT$*
 .text._ZN69_$LT$hyper..body..chan..Receiver$u20$as$u20$core..ops..drop..Drop$G*
 .text._ZN69_$LT$pintle_value..effort..Outer$u20$as$u20$core..ops..drop..Drop$G*
 .text._ZN72_$LT$hyper..proto..h1..encode..ChunkSize$u20$as$u20$core..fmt..Writ*
@@ -476,7 +476,6 @@ SECTIONS { .text.start : {
 .text.computeCellSize*
 .text.freePage*
 .text.freePage2*
-.text.mi_bchunk_popcountNC*
 .text.mi_bitmap_chunkmap_try_clear.isra.0*
 .text.pageFindSlot*
 .text.pageFreeArray*
@@ -559,7 +558,6 @@ SECTIONS { .text.start : {
 .text._ZN10pintle_api11collections37List$LT$pintle_api..scalars..Text$GT$8cont*
 .text._ZN10pintle_api4slot13Slot$LT$T$GT$15default_if_zero*
 .text._ZN10pintle_api4slot50Slot$LT$pintle_api..collections..List$LT$T$GT$$GT$*
-.text._ZN10pintle_api4view8field_of*
 .text._ZN10pintle_net8verdicts11Fingerprint2of*
 .text._ZN10pintle_net8verdicts11Fingerprint7of_text*
 .text._ZN10tokio_util4sync18cancellation_token17CancellationToken11child_token*
@@ -692,6 +690,7 @@ SECTIONS { .text.start : {
 .text._ZN12pintle_value4tree5Value2at*
 .text._ZN12pintle_value4tree5Value3set*
 .text._ZN12pintle_value4tree5Value6remove*
+.text._ZN12pintle_value4tree5Value8field_by*
 .text._ZN12pintle_value4tree5Value9items_mut*
 .text._ZN12pintle_value7formats4json4read14parse_to_depth*
 .text._ZN12pintle_value7formats4json4read5parse*
@@ -718,7 +717,6 @@ SECTIONS { .text.start : {
 .text._ZN12pintle_value7scalars4time4Time5parse*
 .text._ZN12pintle_value7scalars4time5ascii*
 .text._ZN12pintle_value7scalars4time6Reader6number*
-.text._ZN12pintle_value7scalars4time7date_of*
 .text._ZN12pintle_value7scalars4time7days_of*
 .text._ZN12pintle_value7scalars4time9read_time*
 .text._ZN12pintle_value7scalars5names11label_value*
@@ -1065,7 +1063,6 @@ SECTIONS { .text.start : {
 .text._ZN5alloc4sync16Arc$LT$T$C$A$GT$6as_ptr*
 .text._ZN5alloc4sync16Arc$LT$T$C$A$GT$8make_mut*
 .text._ZN5alloc4sync16Arc$LT$T$C$A$GT$9drop_slow*
-.text._ZN5alloc4task9raw_waker10drop_waker*
 .text._ZN5alloc4task9raw_waker11clone_waker*
 .text._ZN5alloc4task9raw_waker4wake*
 .text._ZN5alloc7raw_vec19RawVec$LT$T$C$A$GT$8grow_one*
@@ -1158,6 +1155,7 @@ SECTIONS { .text.start : {
 .text._ZN5tokio7runtime4time5entry1_91_$LT$impl$u20$core..ops..drop..Drop$u20$*
 .text._ZN5tokio7runtime4time5wheel5Wheel6remove*
 .text._ZN5tokio7runtime4time6Driver13park_internal*
+.text._ZN5tokio7runtime6driver6Driver12park_timeout*
 .text._ZN5tokio7runtime6driver6Driver4park*
 .text._ZN5tokio7runtime6signal6Driver7process*
 .text._ZN5tokio7runtime7context5defer*
@@ -1171,6 +1169,7 @@ SECTIONS { .text.start : {
 .text._ZN5tokio7runtime9scheduler12multi_thread6worker7Context13park_internal*
 .text._ZN5tokio7runtime9scheduler12multi_thread6worker7Context8run_task*
 .text._ZN5tokio7runtime9scheduler5defer5Defer4wake*
+.text._ZN5tokio7runtime9scheduler5defer5Defer5defer*
 .text._ZN5tokio7runtime9scheduler6Handle7current*
 .text._ZN60_$LT$http..method..Inner$u20$as$u20$core..cmp..PartialEq$GT$2eq*
 .text._ZN61_$LT$$u5b$V$u5d$$u20$as$u20$alloc..slice..Concat$LT$T$GT$$GT$6conca*
@@ -1187,7 +1186,6 @@ SECTIONS { .text.start : {
 .text._ZN66_$LT$pintle_value..tree..Value$u20$as$u20$core..cmp..PartialEq$GT$2*
 .text._ZN67_$LT$alloc..vec..Vec$LT$T$C$A$GT$$u20$as$u20$core..clone..Clone$GT$*
 .text._ZN67_$LT$hyper..body..incoming..Incoming$u20$as$u20$http_body..Body$GT$*
-.text._ZN67_$LT$pintle_tasks..settling..Relay$u20$as$u20$alloc..task..Wake$GT$*
 .text._ZN67_$LT$rustls..conn..connection..Writer$u20$as$u20$std..io..Write$GT$*
 .text._ZN68_$LT$bytes..bytes_mut..BytesMut$u20$as$u20$core..ops..drop..Drop$GT*
 .text._ZN68_$LT$hyper..common..date..CachedDate$u20$as$u20$core..fmt..Write$GT*
@@ -1672,8 +1670,6 @@ SECTIONS { .text.start : {
 .text._RNvMNtNtCsjrHSEGnQ3l9_3std3net3tcpNtB2_9TcpStream8shutdown*
 .text._RNvMNtNtCsjrHSEGnQ3l9_3std6thread2idNtB2_8ThreadId3new*
 .text._RNvMNtNtCsjrHSEGnQ3l9_3std6thread7builderNtB2_7Builder4name*
-.text._RNvMNtNtNtNtCsjrHSEGnQ3l9_3std3sys4sync5mutex5futexNtB2_5Mutex14lock_co*
-.text._RNvMNtNtNtNtCsjrHSEGnQ3l9_3std3sys4sync5mutex5futexNtB2_5Mutex4wake*
 .text._RNvMs0_NtNtNtCsgEmfK2I1SDS_4core3fmt3num3imph4__fmt*
 .text._RNvMs0_NtNtNtCsjrHSEGnQ3l9_3std3sys6thread4unixNtB5_6Thread3new*
 .text._RNvMs16_NtCsjrHSEGnQ3l9_3std4pathNtB6_4Path11to_path_buf*
@@ -1824,6 +1820,7 @@ SECTIONS { .text.start : {
 .text._ZN10pintle_net6reload17Reloaded$LT$T$GT$5files28_$u7b$$u7b$closure$u7d$*
 .text._ZN10pintle_net6reload17Reloaded$LT$T$GT$5fixed*
 .text._ZN10pintle_net6reload17Reloaded$LT$T$GT$7refresh*
+.text._ZN10pintle_net6reload4read*
 .text._ZN10tokio_util4task12task_tracker11TaskTracker3new*
 .text._ZN10tokio_util5codec16length_delimited20LengthDelimitedCodec20set_max_f*
 .text._ZN10tokio_util5codec16length_delimited7Builder19length_field_length*
@@ -2013,6 +2010,7 @@ SECTIONS { .text.start : {
 .text._ZN12pintle_store8watchers8Watchers3end*
 .text._ZN12pintle_store8watchers8Watchers9bucket_of*
 .text._ZN12pintle_store8watchers9Interests5count*
+.text._ZN12pintle_tasks4lull4Lull4poll*
 .text._ZN12pintle_trace6Tracer3new*
 .text._ZN12pintle_value4tree3map3Map9resolving28_$u7b$$u7b$closure$u7d$$u7d$*
 .text._ZN12pintle_value4tree5Value13become_object*
@@ -2108,6 +2106,7 @@ SECTIONS { .text.start : {
 .text._ZN13pintle_server8assembly10Foundation8pipeline*
 .text._ZN13pintle_server8assembly10Foundation9workloads*
 .text._ZN13pintle_server8assembly12open_builtin*
+.text._ZN13pintle_server8listener6socket4tune*
 .text._ZN13pintle_server9verbosity3set*
 .text._ZN13pintle_server9verbosity5level*
 .text._ZN142_$LT$rustls..server..hs..ExpectClientHello$u20$as$u20$rustls..comm*
@@ -2276,6 +2275,7 @@ SECTIONS { .text.start : {
 .text._ZN3der6reader6Reader9read_byte*
 .text._ZN3der6reader6Reader9read_into*
 .text._ZN3der6reader6Reader9tlv_bytes*
+.text._ZN3mio3net3tcp6stream9TcpStream10local_addr*
 .text._ZN3mio3net3tcp6stream9TcpStream11set_nodelay*
 .text._ZN3mio3net3tcp6stream9TcpStream4peek*
 .text._ZN3mio3net3tcp6stream9TcpStream8shutdown*
@@ -2675,6 +2675,7 @@ SECTIONS { .text.start : {
 .text._ZN5tokio3net3tcp6socket9TcpSocket4bind*
 .text._ZN5tokio3net3tcp6socket9TcpSocket6listen*
 .text._ZN5tokio3net3tcp6socket9TcpSocket6new_v4*
+.text._ZN5tokio3net3tcp6stream9TcpStream10local_addr*
 .text._ZN5tokio3net3tcp6stream9TcpStream11set_nodelay*
 .text._ZN5tokio3net3tcp6stream9TcpStream12new_accepted*
 .text._ZN5tokio3net3tcp8listener11TcpListener10local_addr*
@@ -2908,6 +2909,7 @@ SECTIONS { .text.start : {
 .text._ZN77_$LT$pintle_store..options..StorageOptions$u20$as$u20$pintle_flags.*
 .text._ZN77_$LT$rustls..enums..CipherSuite$u20$as$u20$core..convert..From$LT$u*
 .text._ZN77_$LT$rustls..enums..SignatureScheme$u20$as$u20$rustls..msgs..codec.*
+.text._ZN77_$LT$tokio..net..unix..pipe..Receiver$u20$as$u20$std..os..fd..owned*
 .text._ZN77_$LT$tokio..sync..mutex..Mutex$LT$T$GT$$u20$as$u20$core..default..D*
 .text._ZN78_$LT$core..net..ip_addr..IpAddr$u20$as$u20$pintle_flags..values..Fl*
 .text._ZN78_$LT$parking_lot..raw_mutex..RawMutex$u20$as$u20$lock_api..mutex..R*
@@ -2923,6 +2925,7 @@ SECTIONS { .text.start : {
 .text._ZN79_$LT$rustls..crypto..ring..hash..Hash$u20$as$u20$rustls..crypto..ha*
 .text._ZN79_$LT$tokio..net..tcp..socket..TcpSocket$u20$as$u20$std..os..fd..own*
 .text._ZN7socket23sys41_$LT$impl$u20$socket2..socket..Socket$GT$14set_reuse_po*
+.text._ZN7socket23sys41_$LT$impl$u20$socket2..socket..Socket$GT$18set_tcp_cong*
 .text._ZN7socket23sys81_$LT$impl$u20$std..os..fd..raw..FromRawFd$u20$for$u20$s*
 .text._ZN7socket26socket6Socket17set_reuse_address*
 .text._ZN7socket26socket6Socket17set_tcp_keepalive*
@@ -4062,7 +4065,6 @@ SECTIONS { .text.start : {
 .text.walFindFrame.constprop.0*
 .text.walIndexPageRealloc*
 .text.walLimitSize*
-.text.walMerge*
 .text.walRestartHdr*
 .text.whereClauseInsert*
 .text.whereExprIsReady.isra.0*
