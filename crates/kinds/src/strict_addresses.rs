@@ -9,12 +9,12 @@ use pintle_value::ip;
 use crate::prelude::*;
 
 /// An address that is not even leniently one is another rule's fault.
-fn check<'a>(
+pub(crate) fn check<'a>(
     addresses: impl IntoIterator<Item = (Path, &'a str)>,
-    settings: &Settings,
+    features: Features,
     errors: &mut FieldErrors,
 ) {
-    if !settings.features.has(Gate::StrictIPCIDRValidation) {
+    if !features.has(Gate::StrictIPCIDRValidation) {
         return;
     }
     for (path, text) in addresses {
@@ -32,7 +32,7 @@ fn check<'a>(
     }
 }
 
-fn placed(text: Text<'_>) -> (Path, &str) {
+pub(crate) fn placed(text: Text<'_>) -> (Path, &str) {
     (text.field_path(), text.get())
 }
 
@@ -40,7 +40,7 @@ pub(crate) fn pod_spec(spec: PodSpec<'_>, settings: &Settings, errors: &mut Fiel
     let aliases = spec.host_aliases().iter().map(|alias| alias.ip());
     check(
         aliases.chain(spec.dns_config().nameservers()).map(placed),
-        settings,
+        settings.features,
         errors,
     );
 }
@@ -53,13 +53,17 @@ pub(crate) fn pod_status(pod: Pod<'_>, settings: &Settings, errors: &mut FieldEr
         .chain(pod.status().host_ips().iter().map(View::cast));
     check(
         addresses.map(|address| (address.field_path(), address.ip().get())),
-        settings,
+        settings.features,
         errors,
     );
 }
 
 pub(crate) fn node(node: Node<'_>, settings: &Settings, errors: &mut FieldErrors) {
-    check(node.spec().pod_cidrs().iter().map(placed), settings, errors);
+    check(
+        node.spec().pod_cidrs().iter().map(placed),
+        settings.features,
+        errors,
+    );
 }
 
 pub(crate) fn service(service: Service<'_>, settings: &Settings, errors: &mut FieldErrors) {
@@ -69,7 +73,7 @@ pub(crate) fn service(service: Service<'_>, settings: &Settings, errors: &mut Fi
             .iter()
             .chain(spec.external_ips())
             .map(placed),
-        settings,
+        settings.features,
         errors,
     );
     let ranges = spec.load_balancer_source_ranges().texts().enumerate();
@@ -82,7 +86,7 @@ pub(crate) fn service(service: Service<'_>, settings: &Settings, errors: &mut Fi
                 range.trim(),
             )
         }),
-        settings,
+        settings.features,
         errors,
     );
     let annotation = service
@@ -95,7 +99,7 @@ pub(crate) fn service(service: Service<'_>, settings: &Settings, errors: &mut Fi
                 .get()
                 .split(',')
                 .map(|range| (annotation.field_path(), range.trim())),
-            settings,
+            settings.features,
             errors,
         );
     }
@@ -109,7 +113,7 @@ pub(crate) fn service_status(service: Service<'_>, settings: &Settings, errors: 
             .ingress()
             .iter()
             .map(|ingress| placed(ingress.ip())),
-        settings,
+        settings.features,
         errors,
     );
 }
@@ -127,7 +131,7 @@ pub(crate) fn endpoints(endpoints: Endpoints<'_>, settings: &Settings, errors: &
     });
     check(
         addresses.map(|address| placed(address.ip())),
-        settings,
+        settings.features,
         errors,
     );
 }
@@ -145,7 +149,7 @@ pub(crate) fn endpoint_slice(
         endpoints
             .flat_map(|endpoint| endpoint.addresses())
             .map(placed),
-        settings,
+        settings.features,
         errors,
     );
 }
@@ -166,7 +170,7 @@ pub(crate) fn network_policy(
         blocks
             .flat_map(|block| block.except().iter().chain([block.cidr()]))
             .map(placed),
-        settings,
+        settings.features,
         errors,
     );
 }

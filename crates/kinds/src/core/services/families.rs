@@ -8,6 +8,7 @@ use pintle_value::ip;
 
 use super::{needs_health_check, validate_addresses};
 use crate::prelude::*;
+use crate::strict_addresses::{self, placed};
 
 /// `IPv4` or `IPv6`.
 pub fn family_of(address: IpAddr) -> &'static str {
@@ -98,14 +99,10 @@ pub fn choose_families(
         }));
     let mut errors = FieldErrors::new();
     validate_addresses(service.view().spec(), &mut errors);
-    if features.has(Gate::StrictIPCIDRValidation) {
-        let is_new = |text: &str| old.cluster_ips().texts().all(|had| had != text);
-        for address in service.view().spec().cluster_ips() {
-            if is_new(&address) && ip::parse(&address).is_some() {
-                errors.check(address, |text| ip::parse_strict(text).map(drop));
-            }
-        }
-    }
+    let addresses = service.view().spec().cluster_ips().iter().map(placed);
+    let is_new = |text: &str| old.cluster_ips().texts().all(|had| had != text);
+    let added = addresses.filter(|(_, text)| is_new(text) && ip::parse(text).is_some());
+    strict_addresses::check(added, features, &mut errors);
     if errors.is_empty() {
         fit_policy(service.reborrow(), old, &mut errors);
         infer_families(service.reborrow(), configured, &mut errors);
