@@ -10,8 +10,7 @@ use pintle_patch::{FieldManager, OneVersion};
 use pintle_registry::{Encoded, Object, Revision};
 use pintle_resource::{Encoding, Resource, Write};
 use pintle_tasks::offload_when_long;
-use pintle_value::Str;
-use pintle_value::{FieldErrors, Status, Value};
+use pintle_value::{FieldErrors, Status, Str, Value, same_text};
 
 use crate::submission::Submission;
 
@@ -35,7 +34,7 @@ impl<'a> Submission<'a> {
                 .served
                 .versions
                 .iter()
-                .all(|version| version.group == row.group);
+                .all(|version| same_text(&version.group, &row.group));
         FieldManager {
             name: &self.options.field_manager,
             schema: row.schema(),

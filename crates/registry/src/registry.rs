@@ -8,7 +8,7 @@ use foldhash::HashMap;
 use parking_lot::RwLock;
 use pintle_resource::Resource;
 use pintle_store::{CollectionSpec, Layout, Note, Object, Revision, Store};
-use pintle_value::{GroupResource, Status, Str, Value};
+use pintle_value::{GroupResource, Status, Str, Value, same_text};
 
 use crate::Table;
 use crate::codec::Codec;
@@ -25,8 +25,8 @@ struct Inner {
     event_ttl: Duration,
     own_since: Revision,
     editor: EditorSlot,
-    /// By group, then plural name.
-    tables: RwLock<HashMap<Str, HashMap<Str, Table>>>,
+    /// By plural name, which few groups share.
+    tables: RwLock<HashMap<Str, Vec<Table>>>,
 }
 
 impl Registry {
@@ -101,22 +101,21 @@ impl Registry {
             field_sets: Default::default(),
             editor: self.0.editor.clone(),
         }));
-        self.0
-            .tables
-            .write()
-            .entry(group)
-            .or_default()
-            .insert(plural, table.clone());
+        let mut tables = self.0.tables.write();
+        let namesakes = tables.entry(plural).or_default();
+        namesakes.retain(|other| other.resource().group != group);
+        namesakes.push(table.clone());
         Some(table)
     }
 
     /// Forgets a table and ends its watches. Its objects stay in the store.
     pub fn close(&self, resource: GroupResource<'_>) {
         let mut tables = self.0.tables.write();
+        let is_it = |table: &mut Table| table.resource().group == resource.group;
         let table = tables
-            .get_mut(resource.group)
-            .and_then(|group| group.remove(resource.resource));
-        tables.retain(|_, group| !group.is_empty());
+            .get_mut(resource.resource)
+            .and_then(|namesakes| namesakes.extract_if(.., is_it).next());
+        tables.retain(|_, namesakes| !namesakes.is_empty());
         drop(tables);
         if let Some(table) = table {
             table.collection().close();
@@ -125,7 +124,14 @@ impl Registry {
 
     /// An open table, by the group and plural name of the row that opened it.
     pub fn find(&self, group: &str, plural: &str) -> Option<Table> {
-        self.0.tables.read().get(group)?.get(plural).cloned()
+        let is_it = |table: &&Table| same_text(&table.resource().group, group);
+        self.0
+            .tables
+            .read()
+            .get(plural)?
+            .iter()
+            .find(is_it)
+            .cloned()
     }
 
     /// A table that every release has.
@@ -141,13 +147,7 @@ impl Registry {
 
     /// All open tables, in no order.
     pub fn tables(&self) -> Vec<Table> {
-        self.0
-            .tables
-            .read()
-            .values()
-            .flat_map(HashMap::values)
-            .cloned()
-            .collect()
+        self.0.tables.read().values().flatten().cloned().collect()
     }
 }
 

@@ -1,14 +1,13 @@
 //! Brings a built-in object's tree into normal form.
 
-use std::borrow::Cow;
 use std::fmt;
 
 use base64::Engine;
 use pintle_value::time::Time;
-use pintle_value::{Map, Str, Value, json, quantity};
+use pintle_value::{Map, Value, json, quantity};
 
 use crate::bytes::BASE64;
-use crate::{Declared, Field, Schema, Shape, Struct};
+use crate::{Declared, Schema, Shape, Struct};
 
 /// How many unknown fields are reported.
 const MAX_UNKNOWN: usize = 100;
@@ -65,13 +64,13 @@ impl Step<'_> {
 
 /// Brings `value` into normal form, and returns the paths of the undeclared fields that it dropped.
 ///
-/// Parts that are in normal form already are only read, and stay shared. On an error `value` is unchanged.
+/// Objects that are known to be in normal form stay shared. On an error the work is left part done.
 pub fn normalize(schema: &Schema, value: &mut Value) -> Result<Vec<String>, DecodeError> {
     let mut normalizer = Normalizer {
         unknown: Vec::new(),
     };
-    if let Some(normal) = normalizer.value(schema, value)? {
-        *value = normal;
+    if !is_settled(schema, value) {
+        normalizer.value(schema, value)?;
     }
     Ok(normalizer
         .unknown
@@ -80,161 +79,142 @@ pub fn normalize(schema: &Schema, value: &mut Value) -> Result<Vec<String>, Deco
         .collect())
 }
 
-/// The normal form, or `None` if the value is in it already.
-type Outcome = Result<Option<Value>, DecodeError>;
+/// Whether a glance shows a value to be in normal form.
+#[inline(always)]
+fn is_settled(schema: &Schema, value: &Value) -> bool {
+    match (&schema.shape, value) {
+        (Shape::String | Shape::IntOrString, Value::String(_))
+        | (Shape::Bool, Value::Bool(_))
+        | (Shape::Int64 | Shape::Number, Value::Int(_))
+        | (Shape::Int32 | Shape::IntOrString, Value::Int(-0x8000_0000..0x8000_0000))
+        | (Shape::Number, Value::Float(_))
+        | (Shape::Raw(_), Value::Raw(_))
+        | (Shape::Any, _) => true,
+        // A write brings its object into normal form several times, and need not look twice at what has not changed.
+        (Shape::Struct(declared), Value::Object(map)) => map.is_normal(declared.id),
+        _ => false,
+    }
+}
+
+type Outcome = Result<(), DecodeError>;
 
 struct Normalizer {
     unknown: Vec<String>,
 }
 
 impl Normalizer {
-    fn value(&mut self, schema: &Schema, value: &Value) -> Outcome {
-        match (&schema.shape, value) {
-            (Shape::String | Shape::IntOrString, Value::String(_))
-            | (Shape::Bool, Value::Bool(_))
-            | (Shape::Int64 | Shape::Number, Value::Int(_))
-            | (Shape::Number, Value::Float(_))
-            | (Shape::Raw(_), Value::Raw(_))
-            | (Shape::Any, _) => Ok(None),
-            (_, Value::Null) => Ok(Some(schema.zero()).filter(|zero| !zero.is_null())),
-            (Shape::Struct(declared), _) if declared.is_choice => self.choice(declared, value),
-            // A write brings its object into normal form several times, and need not look twice at what has not changed.
-            (Shape::Struct(declared), Value::Object(map)) if map.is_normal(declared.id) => Ok(None),
-            (Shape::Struct(declared), Value::Object(map)) => self.fields(declared, map),
-            (Shape::List(list), Value::Array(items)) => self.items(&list.items, items),
-            (Shape::Dict(dict), Value::Object(map)) => self.entries(&dict.values, map),
-            (Shape::Raw(_), _) => Ok(Some(Value::Raw(json::to_string(value).into()))),
+    /// For a value that is not [settled](is_settled).
+    fn value(&mut self, schema: &Schema, value: &mut Value) -> Outcome {
+        match (&schema.shape, &mut *value) {
+            (_, Value::Null) => *value = schema.zero(),
+            (Shape::Struct(declared), _) if declared.is_choice => self.choice(declared, value)?,
+            (Shape::Struct(declared), Value::Object(map)) => self.fields(declared, map)?,
+            (Shape::List(list), Value::Array(_)) => self.items(&list.items, value)?,
+            (Shape::Dict(dict), Value::Object(map)) => self.entries(&dict.values, map)?,
+            (Shape::Raw(_), _) => *value = Value::Raw(json::to_string(value).into()),
             (_, Value::Raw(_)) => {
-                let tree = value.expanded();
-                Ok(Some(
-                    self.value(schema, &tree)?
-                        .unwrap_or_else(|| tree.into_owned()),
-                ))
+                *value = value.expanded().into_owned();
+                self.unless_settled(schema, value)?;
             }
-            (shape, _) => scalar(shape, value),
+            (shape, _) => {
+                if let Some(normal) = scalar(shape, value)? {
+                    *value = normal;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn unless_settled(&mut self, schema: &Schema, value: &mut Value) -> Outcome {
+        match is_settled(schema, value) {
+            true => Ok(()),
+            false => self.value(schema, value),
         }
     }
 
-    #[inline]
-    fn child(&mut self, step: Step<'_>, schema: &Schema, value: &Value) -> Outcome {
+    fn child(&mut self, step: Step<'_>, schema: &Schema, value: &mut Value) -> Outcome {
         let known = self.unknown.len();
-        let outcome = self
-            .value(schema, value)
+        self.value(schema, value)
             .map_err(|error| error.under(step))?;
         self.unknown[known..]
             .iter_mut()
             .for_each(|path| step.prefix(path));
-        Ok(outcome)
+        Ok(())
     }
 
-    fn choice(&mut self, declared: &Struct, value: &Value) -> Outcome {
+    fn choice(&mut self, declared: &Struct, value: &mut Value) -> Outcome {
         match declared.chosen_by(value) {
-            Some(field) => self.value(&field.schema, value),
+            Some(field) => self.unless_settled(&field.schema, value),
             None if declared.field("allows").is_some() => {
                 Err(mismatch("a boolean or a schema", value))
             }
-            None => Ok(Some(Value::Null)),
+            None => {
+                *value = Value::Null;
+                Ok(())
+            }
         }
     }
 
-    fn fields(&mut self, declared: &Struct, map: &Map) -> Outcome {
-        let mut changed: Option<Vec<(Str, Value)>> = None;
-        let (mut missing, mut outline) = (declared.always_written, 0);
-        for (done, ((key, value), found)) in declared.matching(map).enumerate() {
-            let normal = match found {
-                Some(Declared {
-                    field,
-                    position,
-                    id,
-                }) => {
-                    missing &= !1u64.unbounded_shl(position as u32);
-                    let normal = self.field(field, value)?;
-                    outline |= normal.as_ref().map_or(0, |_| id.bit());
-                    normal
+    fn fields(&mut self, declared: &Struct, map: &mut Map) -> Outcome {
+        let (mut missing, mut outline, mut outcome) = (declared.always_written, 0, Ok(()));
+        let mut field_of = declared.matcher(map);
+        map.retain(|key, value| {
+            let Some(Declared {
+                field,
+                position,
+                id,
+            }) = field_of(key)
+            else {
+                if self.unknown.len() < MAX_UNKNOWN {
+                    self.unknown.push(format!(".{key}"));
                 }
-                None => {
-                    if self.unknown.len() < MAX_UNKNOWN {
-                        self.unknown.push(format!(".{key}"));
-                    }
-                    None
-                }
+                return false;
             };
-            if changed.is_none() && matches!(normal, Some(Cow::Borrowed(_))) {
-                continue;
+            missing &= !1u64.unbounded_shl(position as u32);
+            let is_done = is_settled(&field.schema, value) || value.is_null() && field.is_optional;
+            if !is_done && outcome.is_ok() {
+                outcome = self.child(Step::Field(key), &field.schema, value);
             }
-            let entries = changed.get_or_insert_with(|| {
-                let mut entries = Vec::with_capacity(map.len() + missing.count_ones() as usize);
-                entries.extend_from_slice(&map.entries()[..done]);
-                entries
-            });
-            entries.extend(normal.map(|normal| (key.clone(), normal.into_owned())));
-        }
+            let stays = outcome.is_err() || !field.omits(value);
+            outline |= if stays { id.bit() } else { 0 };
+            stays
+        });
+        outcome?;
         if missing != 0 {
-            let entries = changed.get_or_insert_with(|| map.entries().to_vec());
+            map.note_outline(declared.id, outline, false);
             for Declared { field, id, .. } in declared.sorted_among(missing) {
-                let at = id.place_among(outline);
-                entries.insert(at, (field.name.clone(), field.zero()));
+                *map.entry_by(&field.name, id) = field.zero();
                 outline |= id.bit();
             }
         }
-        let normal = changed.map(Map::from_sorted);
-        normal
-            .as_ref()
-            .unwrap_or(map)
-            .note_outline(declared.id, outline, true);
-        Ok(normal.map(Value::from))
+        map.note_outline(declared.id, outline, true);
+        Ok(())
     }
 
-    /// A field's value in normal form, or `None` if that leaves it out.
-    #[inline(always)]
-    fn field<'v>(
-        &mut self,
-        field: &Field,
-        value: &'v Value,
-    ) -> Result<Option<Cow<'v, Value>>, DecodeError> {
-        let normal = match (&field.schema.shape, value) {
-            (Shape::String, Value::String(text)) if !text.is_empty() => {
-                return Ok(Some(Cow::Borrowed(value)));
-            }
-            (Shape::Int32 | Shape::Int64, Value::Int(1..=0x7fff_ffff)) => {
-                return Ok(Some(Cow::Borrowed(value)));
-            }
-            (_, Value::Null) if field.is_optional => None,
-            _ => self.child(Step::Field(&field.name), &field.schema, value)?,
-        };
-        Ok(Some(normal.map_or(Cow::Borrowed(value), Cow::Owned))
-            .filter(|normal| !field.omits(normal)))
-    }
-
-    fn items(&mut self, schema: &Schema, items: &[Value]) -> Outcome {
-        let mut changed: Option<Vec<Value>> = None;
-        for (position, item) in items.iter().enumerate() {
-            if let Some(normal) = self.child(Step::Index(position), schema, item)? {
-                changed.get_or_insert_with(|| items.to_vec())[position] = normal;
+    fn items(&mut self, schema: &Schema, list: &mut Value) -> Outcome {
+        for position in 0..list.items().len() {
+            if !is_settled(schema, &list[position]) {
+                let item = &mut list.items_mut()[position];
+                self.child(Step::Index(position), schema, item)?;
             }
         }
-        Ok(changed.map(Value::from))
+        Ok(())
     }
 
-    fn entries(&mut self, schema: &Schema, map: &Map) -> Outcome {
-        let mut changed: Option<Vec<(Str, Value)>> = None;
-        for (position, (key, value)) in map.iter().enumerate() {
-            if let Some(normal) = self.child(Step::Field(key), schema, value)? {
-                changed.get_or_insert_with(|| map.entries().to_vec())[position].1 = normal;
-            }
+    fn entries(&mut self, schema: &Schema, map: &mut Map) -> Outcome {
+        if map.values().all(|value| is_settled(schema, value)) {
+            return Ok(());
         }
-        Ok(changed.map(|entries| Map::from_sorted(entries).into()))
+        map.iter_mut()
+            .filter(|(_, value)| !is_settled(schema, value))
+            .try_for_each(|(key, value)| self.child(Step::Field(key), schema, value))
     }
 }
 
-fn scalar(shape: &Shape, value: &Value) -> Outcome {
+/// A scalar's normal form, or `None` if it is in it already.
+fn scalar(shape: &Shape, value: &Value) -> Result<Option<Value>, DecodeError> {
     let respelt = |normal: Value| Ok((normal != *value).then_some(normal));
     match (shape, value) {
-        (Shape::Int32 | Shape::IntOrString, Value::Int(number))
-            if i32::try_from(*number).is_ok() =>
-        {
-            Ok(None)
-        }
         (Shape::Quantity, Value::String(text)) => respelt(canonical_quantity(text.trim())?),
         (Shape::Quantity, Value::Int(_) | Value::Float(_)) => {
             respelt(canonical_quantity(&value.to_string())?)

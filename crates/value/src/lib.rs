@@ -14,4 +14,4 @@ pub use compact_str::{CompactString as Str, format_compact as format_str};
 pub use errors::*;
 pub use formats::*;
 pub use scalars::*;
-pub use tree::{FieldId, Map, NULL, StructId, Value, key_order, same_bytes};
+pub use tree::{FieldId, Map, NULL, StructId, Value, key_order, same_text};

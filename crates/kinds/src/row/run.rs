@@ -8,7 +8,7 @@ use pintle_request::Notes;
 use pintle_resource::meta::{validate_finalizer_domains, validate_metadata};
 use pintle_resource::{ColumnDefinition, Rules, Withheld, Write};
 use pintle_schema::Schema;
-use pintle_value::{FieldErrors, Status, Str, Value, value};
+use pintle_value::{FieldErrors, Status, Str, Value, same_text, value};
 
 use super::{Behaviour, Circumstances, Inspect, WriteRules};
 
@@ -16,7 +16,7 @@ impl Behaviour {
     fn hooks(&self, subresource: &str) -> Option<&WriteRules> {
         self.hooks
             .iter()
-            .find(|hooks| hooks.subresource == subresource)
+            .find(|hooks| same_text(hooks.subresource, subresource))
     }
 
     fn step(&self, object: Value, api_version: &str) -> Value {

@@ -6,9 +6,10 @@ use super::compare::Difference;
 use super::config::stated_fields;
 use super::entries::{Entries, Entry};
 use super::layout::Place;
-use super::manager::{FieldManager, Taken, strip_unmanaged, without_managers};
+use super::manager::{FieldManager, Taken, without_managers};
 use super::merge::merge;
 use super::set::FieldSet;
+use super::unmanaged;
 
 /// Where client-side apply keeps its configuration.
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
@@ -40,9 +41,9 @@ impl FieldManager<'_> {
 
         let mut entry = Entry::new(self.name, true, self.api_version, self.subresource);
         let previous = entries.take(&entry);
-        self.strip_reset(&mut stated);
+        stated.remove_whole(self.reset_fields);
         let mut managed = stated.clone();
-        strip_unmanaged(&mut managed);
+        unmanaged::strip(&mut managed);
         entry.set_fields(managed);
         if let Some(previous) = previous.as_ref().filter(|previous| {
             previous.api_version != entry.api_version || previous.fields() != entry.fields()

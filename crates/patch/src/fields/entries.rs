@@ -24,6 +24,8 @@ pub(crate) struct Entry {
     fields: OnceLock<FieldSet>,
     /// `fields` as it was read, until it changes.
     spelling: Option<Value>,
+    /// The whole entry as it was read.
+    source: Value,
 }
 
 impl Entry {
@@ -36,6 +38,13 @@ impl Entry {
             fields: FieldSet::default().into(),
             ..Entry::default()
         }
+    }
+
+    /// The manager, having just written these fields, which are a `FieldsV1` that is not empty.
+    pub fn having(mut self, spelling: Value) -> Entry {
+        (self.fields, self.spelling) = (OnceLock::new(), Some(spelling));
+        self.touch();
+        self
     }
 
     fn read(entry: &Value, is_stored: bool) -> Option<Entry> {
@@ -62,11 +71,15 @@ impl Entry {
             time: entry["time"].text().into(),
             fields,
             spelling: spelling.cloned(),
+            source: entry.clone(),
             ..identity
         })
     }
 
     fn to_value(&self) -> Value {
+        if self.spelling.is_some() && self.source["time"] == self.time.as_str() {
+            return self.source.clone();
+        }
         let fields = [
             ("apiVersion", Value::from(&self.api_version)),
             ("fieldsType", "FieldsV1".into()),
@@ -141,9 +154,19 @@ impl Entry {
     }
 
     fn may_have_any(&self, fields: &FieldSet) -> bool {
+        self.unread()
+            .is_none_or(|text| fields.may_meet(text) && fields.count_in(text) != Some(0))
+    }
+
+    /// Whether its spelling shows that it has all of `fields`.
+    pub fn has_all(&self, fields: &FieldSet) -> bool {
+        self.unread().and_then(|text| fields.count_in(text)) == Some(fields.len())
+    }
+
+    fn unread(&self) -> Option<&str> {
         match (self.fields.get(), &self.spelling) {
-            (None, Some(Value::Raw(text))) => fields.may_meet(text),
-            _ => true,
+            (None, Some(Value::Raw(text))) => Some(text),
+            _ => None,
         }
     }
 

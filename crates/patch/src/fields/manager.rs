@@ -5,23 +5,11 @@ use std::pin::Pin;
 use pintle_schema::Schema;
 use pintle_value::{Status, Str, Value};
 
-use super::compare::Difference;
+use super::compare::{Difference, Undividable};
 use super::entries::{Entries, Entry};
 use super::layout::Place;
 use super::set::FieldSet;
-
-/// The fields that nobody manages, at the top and in the metadata. What lies below them may be managed.
-const UNMANAGED: &[&str] = &["f:apiVersion", "f:kind", "f:metadata"];
-const UNMANAGED_METADATA: &[&str] = &[
-    "f:name",
-    "f:namespace",
-    "f:creationTimestamp",
-    "f:selfLink",
-    "f:uid",
-    "f:generation",
-    "f:managedFields",
-    "f:resourceVersion",
-];
+use super::{creation, unmanaged};
 
 /// An object in another version, with that version's schema.
 pub type Converted<'a> =
@@ -109,31 +97,47 @@ impl FieldManager<'_> {
             Some(live) => (live.clone(), object.clone()),
             None => (self.schema.zero(), without_managers(object)),
         };
-        self.reconcile(entries).await?;
-        let (mut changed, _) = self.take_from_others(entries, &old, &new, false).await?;
-        strip_unmanaged(&mut changed);
-        if !changed.is_empty() {
-            let identity = Entry::new(self.name, false, self.api_version, self.subresource);
-            let mut entry = entries.take(&identity).unwrap_or(identity);
-            changed.add(entry.fields());
-            entry.set_fields(changed);
-            entry.touch();
-            entries.0.push(entry);
+        let identity = Entry::new(self.name, false, self.api_version, self.subresource);
+        if live.is_none() && entries.0.is_empty() {
+            let fields = creation::spell(Place::of(self.schema), &old, &new, self.reset_fields);
+            let first = fields.map_err(incomparable)?;
+            entries
+                .0
+                .extend(first.map(|fields| identity.having(fields)));
+            return Ok(());
         }
+        self.reconcile(entries).await?;
+        let mut own = entries.take(&identity).unwrap_or(identity);
+        let (difference, _) = self.take_from_others(entries, &old, &new, false).await?;
+        let mut changed = difference.changed;
+        own.subtract(&difference.removed);
+        // Most writes change only what their manager has already, and its fields then need no reading.
+        let is_own = own.has_all(&changed);
+        if !is_own {
+            own.subtract(&changed);
+        }
+        unmanaged::strip(&mut changed);
+        if !changed.is_empty() {
+            if !is_own {
+                own.add(&changed);
+            }
+            own.touch();
+        }
+        entries.0.push(own);
         entries.0.retain(|entry| !entry.is_empty());
         entries.cap();
         Ok(())
     }
 
-    /// Takes what a write changes or removes from the managers in `entries`. Returns what it changes
-    /// and, if asked, whose fields those were.
+    /// Takes what a write changes or removes from the managers in `entries`. Returns what it does
+    /// and, if asked, whose fields it changes.
     pub(super) async fn take_from_others(
         &self,
         entries: &mut Entries,
         old: &Value,
         new: &Value,
         reports: bool,
-    ) -> Result<(FieldSet, Vec<Taken>), Status> {
+    ) -> Result<(Difference, Vec<Taken>), Status> {
         let mut differences = vec![(
             Str::from(self.api_version),
             Some(self.difference(self.schema, old, new)?),
@@ -168,10 +172,7 @@ impl FieldManager<'_> {
             entry.subtract(&difference.changed);
             entry.subtract(&difference.removed);
         }
-        Ok((
-            differences.swap_remove(0).1.unwrap_or_default().changed,
-            taken,
-        ))
+        Ok((differences.swap_remove(0).1.unwrap_or_default(), taken))
     }
 
     /// Fits each manager's fields to its version's schema. Only a custom one can have changed since they were recorded.
@@ -228,33 +229,19 @@ impl FieldManager<'_> {
 
     fn difference(&self, schema: &Schema, old: &Value, new: &Value) -> Result<Difference, Status> {
         let mut difference =
-            Difference::between(Place::of(schema), old, new).map_err(|problem| {
-                Status::new(
-                    500,
-                    "",
-                    format_args!("failed to compare objects: {problem}"),
-                )
-            })?;
-        self.strip_reset(&mut difference.changed);
-        self.strip_reset(&mut difference.removed);
+            Difference::between(Place::of(schema), old, new).map_err(incomparable)?;
+        difference.changed.remove_whole(self.reset_fields);
+        difference.removed.remove_whole(self.reset_fields);
         Ok(difference)
-    }
-
-    pub(super) fn strip_reset(&self, set: &mut FieldSet) {
-        self.reset_fields
-            .iter()
-            .for_each(|path| set.edit_at(path, |below| *below = FieldSet::default()));
     }
 }
 
-pub(super) fn strip_unmanaged(set: &mut FieldSet) {
-    set.is_member = false;
-    set.edit_children(|step, child| {
-        child.is_member &= !UNMANAGED.contains(&step);
-        if step == "f:metadata" {
-            child.edit_children(|step, at| at.is_member &= !UNMANAGED_METADATA.contains(&step));
-        }
-    });
+fn incomparable(problem: Undividable) -> Status {
+    Status::new(
+        500,
+        "",
+        format_args!("failed to compare objects: {problem}"),
+    )
 }
 
 pub(super) fn without_managers(object: &Value) -> Value {

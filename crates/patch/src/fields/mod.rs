@@ -3,6 +3,7 @@
 mod apply;
 mod compare;
 mod config;
+mod creation;
 mod entries;
 mod layout;
 mod manager;
@@ -12,6 +13,7 @@ mod prune;
 mod scale;
 mod set;
 mod text;
+mod unmanaged;
 
 pub use entries::{has_valid_managers, keep_times_if_unchanged};
 pub use manager::{Converted, FieldManager, OneVersion, Versions};

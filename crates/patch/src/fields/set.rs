@@ -3,8 +3,9 @@
 use std::cmp::Ordering;
 use std::fmt::Write;
 
-use super::text::{is_one_plain_key, skip_value, take_string, unquoted};
-use pintle_value::{Str, Value, format_str, json};
+use pintle_value::{Str, Value, json};
+
+use super::text::{Step, skip_value, take_step};
 
 /// A trie of paths. A step is spelt as in `FieldsV1`: `f:name`, `k:{"name":"a"}`, `v:"a"` or `i:0`.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -170,17 +171,57 @@ impl FieldSet {
             })
     }
 
-    /// Changes the set at a dotted path of field names, if it has anything there.
-    pub fn edit_at(&mut self, path: &str, edit: impl FnOnce(&mut FieldSet)) {
+    /// How many paths it has.
+    pub fn len(&self) -> usize {
+        let below = self.children.iter().map(|(_, child)| child.len());
+        usize::from(self.is_member) + below.sum::<usize>()
+    }
+
+    /// How many of its paths a compact `FieldsV1` has. `None` if that takes [reading](FieldSet::read) it.
+    pub fn count_in(&self, mut text: &str) -> Option<usize> {
+        self.count_below(&mut text).map(|(count, _)| count)
+    }
+
+    /// The count below the object that `text` starts with, and whether that object's own path is a member.
+    fn count_below(&self, text: &mut &str) -> Option<(usize, bool)> {
+        *text = text.strip_prefix('{')?;
+        let (mut count, mut is_marked, mut last) = (0, false, None::<Str>);
+        while !text.starts_with('}') {
+            match take_step(text)? {
+                Step::Itself => is_marked = true,
+                Step::Unknown => {}
+                // A repeated step would stand in for the earlier one.
+                Step::To(step) if last.as_ref().is_some_and(|last| order(last, &step).is_ge()) => {
+                    return None;
+                }
+                Step::To(step) => {
+                    let child = self.child(&step);
+                    if child.is_empty() {
+                        skip_value(text)?;
+                    } else {
+                        let (below, is_member) = child.count_below(text)?;
+                        count += below + usize::from(is_member && child.is_member);
+                    }
+                    last = Some(step);
+                }
+            }
+            *text = text.strip_prefix(',').unwrap_or(text);
+        }
+        *text = &text[1..];
+        Some((count, is_marked || last.is_none()))
+    }
+
+    /// Removes these dotted paths of field names, and all that lies below them.
+    pub fn remove_whole(&mut self, paths: &[&str]) {
+        paths.iter().for_each(|path| self.remove_at(path));
+    }
+
+    fn remove_at(&mut self, path: &str) {
         let (name, rest) = path.split_once('.').unwrap_or((path, ""));
         if let Ok(at) = self.position(&field_step(name)) {
             let child = &mut self.children[at].1;
-            if rest.is_empty() {
-                edit(child)
-            } else {
-                child.edit_at(rest, edit)
-            }
-            if child.is_empty() {
+            child.remove_at(rest);
+            if rest.is_empty() || child.is_empty() {
                 self.children.remove(at);
             }
         }
@@ -196,37 +237,19 @@ impl FieldSet {
         }
     }
 
-    /// Reads the object that `text`, which is compact JSON, starts with. Every update does this for
-    /// each manager, so no tree is made on the way.
+    /// Reads the object that `text`, which is compact JSON, starts with. No tree is made on the way.
     fn take(text: &mut &str, levels: usize) -> Option<FieldSet> {
         let mut set = FieldSet::default();
         *text = text.strip_prefix('{')?;
         while !text.starts_with('}') {
-            let quoted = take_string(text)?;
-            *text = text.strip_prefix(':')?;
-            let key = unquoted(quoted)?;
-            let step = match key.split_at_checked(2) {
-                Some(("f:" | "i:", _)) => Some(key),
-                Some(("k:", keys)) if is_one_plain_key(keys) => Some(key),
-                // Another writer may spell the same JSON differently.
-                Some((prefix @ ("k:" | "v:"), text)) => Some(format_str!(
-                    "{prefix}{}",
-                    json::parse(text.as_bytes()).ok()?
-                )),
-                Some((prefix, _)) if prefix.ends_with(':') => None,
-                _ if key == "." => {
-                    set.is_member = true;
-                    None
-                }
-                _ => return None,
-            };
-            match step {
-                Some(step) => {
+            match take_step(text)? {
+                Step::To(step) => {
                     let mut child = FieldSet::take(text, levels.checked_sub(1)?)?;
                     child.is_member |= !child.has_children();
                     set.children.push((step, child));
                 }
-                None => skip_value(text)?,
+                Step::Itself => set.is_member = true,
+                Step::Unknown => {}
             }
             *text = text.strip_prefix(',').unwrap_or(text);
         }
@@ -306,7 +329,53 @@ pub(crate) fn spell(step: &str) -> String {
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
     use super::*;
+
+    fn any_set() -> impl Strategy<Value = FieldSet> {
+        let steps = vec![
+            "f:a",
+            "f:b",
+            "f:\"é",
+            r#"k:{"name":"a"}"#,
+            r#"k:{"port":9}"#,
+            r#"k:{"port":80}"#,
+        ];
+        Just(FieldSet::leaf()).prop_recursive(3, 30, 4, move |inner| {
+            let children =
+                prop::collection::btree_map(prop::sample::select(steps.clone()), inner, 0..5);
+            (any::<bool>(), children).prop_map(|(is_member, children)| {
+                let mut set = FieldSet {
+                    is_member,
+                    children: Vec::new(),
+                };
+                children
+                    .into_iter()
+                    .for_each(|(step, child)| set.push(|| step.into(), child));
+                set.sort();
+                set
+            })
+        })
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { cases: 1000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
+        #[test]
+        fn counting_in_the_text_agrees_with_the_sets(mut one in any_set(), other in any_set()) {
+            one.is_member = false;
+            let text = other.to_value().to_string();
+            prop_assert_eq!(one.count_in(&text), Some(one.intersection(&other).len()));
+        }
+    }
+
+    #[test]
+    fn a_text_with_a_repeated_step_is_not_counted_in() {
+        let set = FieldSet::of_path(["a", "b"].into_iter());
+        assert_eq!(set.count_in(r#"{"f:a":{"f:b":{}},"f:a":{}}"#), None);
+    }
 
     #[test]
     fn any_spelling_is_read_and_written_in_the_usual_one() {

@@ -1,6 +1,6 @@
 //! Finding a struct's fields by name.
 
-use pintle_value::{FieldId, Map, Str, Value, key_order, same_bytes};
+use pintle_value::{FieldId, Map, Str, Value, key_order, same_text};
 
 use crate::{Field, Struct};
 
@@ -68,31 +68,38 @@ impl Struct {
         &'a self,
         map: &'v Map,
     ) -> impl Iterator<Item = (&'v (Str, Value), Option<Declared<'a>>)> {
-        let (mut outline, mut next) = (map.outline(self.id), 0);
+        let mut field_of = self.matcher(map);
         map.entries().iter().map(
             #[inline(always)]
-            move |entry| {
-                let rank = match &mut outline {
-                    Some(left) => {
-                        let rank = left.trailing_zeros() as usize;
-                        *left &= *left - 1;
-                        Some(rank)
-                    }
-                    // Both sides are sorted, so each search starts after the last match.
-                    None => self
-                        .rank_from(next, &entry.0)
-                        .inspect(|rank| next = rank + 1),
-                };
-                (entry, rank.map(|rank| self.ranked(rank)))
-            },
+            move |entry| (entry, field_of(&entry.0)),
         )
+    }
+
+    /// Gives the declared field of each of an object's keys. It must be called with all of them, in order.
+    #[inline]
+    pub(crate) fn matcher<'a>(
+        &'a self,
+        map: &Map,
+    ) -> impl FnMut(&str) -> Option<Declared<'a>> + use<'a> {
+        let (mut outline, mut next) = (map.outline(self.id), 0);
+        #[inline(always)]
+        move |key| {
+            let rank = match &mut outline {
+                Some(left) => {
+                    let rank = left.trailing_zeros() as usize;
+                    *left &= *left - 1;
+                    Some(rank)
+                }
+                // Both sides are sorted, so each search starts after the last match.
+                None => self.rank_from(next, key).inspect(|rank| next = rank + 1),
+            };
+            rank.map(|rank| self.ranked(rank))
+        }
     }
 
     fn rank_from(&self, first: usize, name: &str) -> Option<usize> {
         let fields = &*self.fields;
-        let is_it = |position: &u32| {
-            same_bytes(fields[*position as usize].name.as_bytes(), name.as_bytes())
-        };
+        let is_it = |position: &u32| same_text(&fields[*position as usize].name, name);
         self.by_name[first..]
             .iter()
             .position(is_it)

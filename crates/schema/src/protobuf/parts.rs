@@ -91,7 +91,7 @@ impl<'a> Excerpts<'a> {
                 outline |= id.bit();
             }
         }
-        let map = Map::from_sorted(entries);
+        let mut map = Map::from_sorted(entries);
         map.note_outline(self.owner.unwrap_or(StructId::NONE), outline, false);
         Ok(map.into())
     }

@@ -2,9 +2,8 @@
 
 use std::cmp::Ordering;
 use std::fmt;
-use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::Relaxed;
+
+use triomphe::Arc;
 
 use super::outline::{FieldId, Outline, StructId};
 use crate::{Str, Value};
@@ -16,36 +15,16 @@ const SHORT: usize = 24;
 #[derive(Clone, Default)]
 pub struct Map(Option<Arc<Fields>>);
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Fields {
     entries: Vec<(Str, Value)>,
-    /// An [`Outline`], which readers of a shared object may set.
-    outline: AtomicU64,
-}
-
-impl Clone for Fields {
-    fn clone(&self) -> Fields {
-        Fields {
-            entries: self.entries.clone(),
-            outline: self.outline().0.into(),
-        }
-    }
+    outline: Outline,
 }
 
 impl Fields {
     #[inline]
-    fn outline(&self) -> Outline {
-        Outline(self.outline.load(Relaxed))
-    }
-
-    #[inline]
-    fn set_outline(&mut self, outline: Outline) {
-        *self.outline.get_mut() = outline.0;
-    }
-
-    #[inline]
     fn find(&self, key: &str, id: FieldId) -> Option<usize> {
-        let Some(found) = self.outline().search(id) else {
+        let Some(found) = self.outline.search(id) else {
             return self.position(key);
         };
         debug_assert_eq!(found, self.search(key), "{key}");
@@ -56,8 +35,9 @@ impl Fields {
         if self.entries.len() > SHORT {
             return self.search(key).ok();
         }
-        let mut names = self.entries.iter().map(|(name, _)| name.as_bytes());
-        names.position(|name| same_bytes(name, key.as_bytes()))
+        self.entries
+            .iter()
+            .position(|(name, _)| same_text(name, key))
     }
 
     fn search(&self, key: &str) -> Result<usize, usize> {
@@ -119,27 +99,27 @@ impl Map {
             .map_or(Vec::new(), |fields| Arc::unwrap_or_clone(fields).entries)
     }
 
+    #[inline]
     fn fields_mut(&mut self) -> &mut Fields {
         let fields = Arc::make_mut(self.0.get_or_insert_default());
-        fields.set_outline(fields.outline().changed());
+        fields.outline = fields.outline.changed();
         fields
     }
 
     /// Notes that its keys are those fields of a type that have a bit in `present`, and whether it is in
     /// that type's normal form. The latter holds until it is next borrowed for changing.
     #[inline]
-    pub fn note_outline(&self, owner: StructId, present: u64, is_normal: bool) {
-        if let Some(fields) = &self.0 {
-            let outline = Outline::new(owner, present, is_normal);
-            debug_assert!(owner == StructId::NONE || present.count_ones() as usize == self.len());
-            fields.outline.store(outline.0, Relaxed);
+    pub fn note_outline(&mut self, owner: StructId, present: u64, is_normal: bool) {
+        debug_assert!(owner == StructId::NONE || present.count_ones() as usize == self.len());
+        if let Some(fields) = &mut self.0 {
+            Arc::make_mut(fields).outline = Outline::new(owner, present, is_normal);
         }
     }
 
     /// A bit for each field of this type that it has, if that is known.
     #[inline]
     pub fn outline(&self, owner: StructId) -> Option<u64> {
-        self.0.as_ref()?.outline().present(owner)
+        self.0.as_ref()?.outline.present(owner)
     }
 
     /// Whether it is known to be in this type's normal form.
@@ -147,7 +127,7 @@ impl Map {
     pub fn is_normal(&self, owner: StructId) -> bool {
         self.0
             .as_ref()
-            .is_some_and(|fields| fields.outline().is_normal(owner))
+            .is_some_and(|fields| fields.outline.is_normal(owner))
     }
 
     /// The number of fields.
@@ -207,11 +187,11 @@ impl Map {
         let at = fields.find(key, id).unwrap_or_else(|| {
             let outline = match fields.entries.is_empty() {
                 true => Outline::new(id.owner(), 0, false),
-                false => fields.outline(),
+                false => fields.outline,
             };
             let (Ok(at) | Err(at)) = outline.search(id).unwrap_or_else(|| fields.search(key));
             fields.entries.insert(at, (key.into(), Value::Null));
-            fields.set_outline(outline.with(id));
+            fields.outline = outline.with(id);
             at
         });
         &mut fields.entries[at].1
@@ -227,7 +207,7 @@ impl Map {
         let at = self.position(key)?;
         let fields = self.fields_mut();
         let (_, value) = fields.entries.remove(at);
-        fields.set_outline(fields.outline().without(at));
+        fields.outline = fields.outline.without(at);
         Some(value)
     }
 
@@ -235,7 +215,7 @@ impl Map {
     pub fn retain(&mut self, mut keep: impl FnMut(&str, &mut Value) -> bool) {
         if !self.is_empty() {
             let fields = self.fields_mut();
-            fields.set_outline(Outline::default());
+            fields.outline = Outline::default();
             fields.entries.retain_mut(|(key, value)| keep(key, value));
         }
     }
@@ -275,16 +255,19 @@ impl Map {
     }
 }
 
-/// `left == right`. Names are short, so two words at each end settle it without a call to `memcmp`.
+/// `left == right`. Names are short, so two words at each end settle it without a call to `memcmp`. That is
+/// slowest for the literal `""`, whose address is not mapped.
 #[inline(always)]
-pub fn same_bytes(left: &[u8], right: &[u8]) -> bool {
+pub fn same_text(left: &str, right: &str) -> bool {
     #[inline(always)]
     fn same_ends<const N: usize>(left: &[u8], right: &[u8]) -> bool {
         left.first_chunk::<N>() == right.first_chunk()
             && left.last_chunk::<N>() == right.last_chunk()
     }
+    let (left, right) = (left.as_bytes(), right.as_bytes());
     left.len() == right.len()
         && match left.len() {
+            0 => true,
             4..8 => same_ends::<4>(left, right),
             8..=16 => same_ends::<8>(left, right),
             _ => left == right,

@@ -6,9 +6,10 @@ mod outline;
 
 use std::fmt;
 use std::ops::Index;
-use std::sync::Arc;
 
-pub use self::map::{Map, key_order, same_bytes};
+use triomphe::Arc;
+
+pub use self::map::{Map, key_order, same_text};
 pub use self::outline::{FieldId, StructId};
 use crate::Str;
 
@@ -37,7 +38,7 @@ pub enum Value {
     /// An object.
     Object(Map),
     /// Valid, compact JSON text kept as written, for `RawExtension` and `FieldsV1`.
-    Raw(Arc<str>),
+    Raw(std::sync::Arc<str>),
 }
 
 impl Value {
@@ -291,14 +292,15 @@ impl PartialEq for Value {
 }
 
 impl PartialEq<str> for Value {
+    #[inline]
     fn eq(&self, other: &str) -> bool {
-        self.as_str() == Some(other)
+        self.as_str().is_some_and(|text| same_text(text, other))
     }
 }
 
 impl PartialEq<&str> for Value {
     fn eq(&self, other: &&str) -> bool {
-        self.as_str() == Some(other)
+        *self == **other
     }
 }
 

@@ -59,7 +59,7 @@ impl FieldId {
 /// A type, a bit for each of its fields that an object has, and whether the object is in normal
 /// form. The object has no other key. Zero says nothing.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Outline(pub u64);
+pub(super) struct Outline(u64);
 
 impl Outline {
     #[inline]

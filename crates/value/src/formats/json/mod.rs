@@ -12,4 +12,6 @@ mod write;
 
 pub use keys::key_paths;
 pub use read::{Error, Guide, MAX_DEPTH, Parsed, parse, parse_guided, parse_reply};
-pub use write::{indent, to_string, to_vec, write, write_float, write_int, write_str};
+pub use write::{
+    indent, to_string, to_vec, write, write_float, write_int, write_str, write_unquoted,
+};

@@ -72,15 +72,21 @@ pub fn write_float(number: f64, out: &mut Vec<u8>) {
 /// It takes bytes, so that text that is known to be UTF-8 need not be checked again.
 #[inline]
 pub fn write_str(text: impl AsRef<[u8]>, out: &mut Vec<u8>) {
+    out.reserve(text.as_ref().len() + 2);
+    out.push(b'"');
+    write_unquoted(text, out);
+    out.push(b'"');
+}
+
+/// Appends what [`write_str`] puts between the quotes.
+#[inline]
+pub fn write_unquoted(text: impl AsRef<[u8]>, out: &mut Vec<u8>) {
     let bytes = text.as_ref();
     let plain = plain_prefix::<true>(bytes);
-    out.reserve(bytes.len() + 2);
-    out.push(b'"');
     out.extend_from_slice(&bytes[..plain]);
     if plain < bytes.len() {
         write_escaped(&String::from_utf8_lossy(&bytes[plain..]), out);
     }
-    out.push(b'"');
 }
 
 fn write_escaped(mut rest: &str, out: &mut Vec<u8>) {
