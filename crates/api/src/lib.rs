@@ -40,6 +40,7 @@ mod collections;
 mod scalars;
 #[macro_use]
 mod slot;
+mod trail;
 
 pub use collections::{Dict, Items, List};
 use pintle_schema::Schema;

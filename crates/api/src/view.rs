@@ -3,78 +3,41 @@
 use pintle_schema::Schema;
 use pintle_value::{FieldId, NULL, Path, Value};
 
-use crate::views::NAMES;
+use crate::trail::Trail;
 
-/// No built-in type nests deeper, apart from CRD schemas, which are not checked through views.
-const MAX_STEPS: usize = 13;
-const NAME_BITS: u32 = 12;
-/// In a step's upper bits, in place of a list position plus one: the step ends in a map's key.
-const KEYED: u32 = u32::MAX >> NAME_BITS;
-
-/// A value, and the way to it. The way is packed into numbers and spelt only for an error.
+/// A value, and the way to it.
 #[derive(Clone, Copy)]
 pub struct Node<'a> {
     pub(crate) value: &'a Value,
+    /// The last map key on the way.
     key: &'a str,
-    steps: [u32; MAX_STEPS],
-    depth: u8,
+    trail: Trail,
 }
 
 impl<'a> Node<'a> {
     #[inline]
-    fn push(&mut self, step: u32) {
-        if let Some(free) = self.steps.get_mut(usize::from(self.depth)) {
-            *free = step;
-            self.depth += 1;
-        }
-    }
-
-    /// Adds a position or a key to the last step, or to a nameless one if that has one already.
-    #[inline]
-    fn subscript(mut self, value: &'a Value, subscript: u32) -> Node<'a> {
-        match self.steps[..usize::from(self.depth)].last_mut() {
-            Some(last) if *last >> NAME_BITS == 0 => *last |= subscript << NAME_BITS,
-            _ => self.push(subscript << NAME_BITS),
-        }
-        Node { value, ..self }
-    }
-
-    #[inline]
-    pub(crate) fn field<V: View<'a>>(mut self, name: u32, key: &str, id: FieldId) -> V {
-        self.push(name);
+    pub(crate) fn field<V: View<'a>>(self, name: u64, key: &str, id: FieldId) -> V {
         V::from_node(Node {
             value: self.value.field_by(key, id),
+            trail: self.trail.field(name),
             ..self
         })
     }
 
     #[inline]
     pub(crate) fn item(self, position: usize, value: &'a Value) -> Node<'a> {
-        self.subscript(value, position.min(KEYED as usize - 2) as u32 + 1)
+        let trail = self.trail.item(position);
+        Node {
+            value,
+            trail,
+            ..self
+        }
     }
 
     #[inline]
     pub(crate) fn entry(self, key: &'a str, value: &'a Value) -> Node<'a> {
-        Node {
-            key,
-            ..self.subscript(value, KEYED)
-        }
-    }
-
-    fn path(&self) -> Path {
-        self.steps[..usize::from(self.depth)]
-            .iter()
-            .fold(Path::root(), |path, step| {
-                let path = match NAMES[(step % (1 << NAME_BITS)) as usize] {
-                    "" => path,
-                    name => path.child(name),
-                };
-                match step >> NAME_BITS {
-                    0 => path,
-                    KEYED => path.key(self.key),
-                    position => path.index(position as usize - 1),
-                }
-            })
+        let trail = self.trail.entry();
+        Node { value, key, trail }
     }
 }
 
@@ -92,8 +55,7 @@ pub trait View<'a>: Copy + Into<Path> + Into<Value> {
         Self::from_node(Node {
             value,
             key: "",
-            steps: [0; MAX_STEPS],
-            depth: 0,
+            trail: Trail::default(),
         })
     }
 
@@ -122,7 +84,8 @@ pub trait View<'a>: Copy + Into<Path> + Into<Value> {
 
     /// Its path.
     fn field_path(self) -> Path {
-        self.to_node().path()
+        let Node { key, trail, .. } = self.to_node();
+        trail.spell(key)
     }
 
     /// The same value and path as another type, such as an ephemeral container as a container.

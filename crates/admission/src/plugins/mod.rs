@@ -57,6 +57,13 @@ mod prelude {
     pub(super) use crate::Operation::{Create, Delete, Update};
     pub(super) use crate::plugin::{Check, Verdict};
     pub(super) use crate::{Attributes, Context, Plugin};
+
+    /// A part that many objects are given. It is known to be in normal form, so no write copies it to make sure.
+    pub(super) fn shared<T: pintle_api::Type>(mut part: Value) -> Value {
+        let dropped = pintle_schema::normalize(T::SCHEMA, &mut part);
+        debug_assert_eq!(dropped, Ok(Vec::new()));
+        part
+    }
 }
 
 pub(crate) struct AlwaysDeny;

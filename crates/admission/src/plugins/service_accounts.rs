@@ -1,6 +1,8 @@
 //! Every pod runs as an account that exists, and by default gets a token for it.
 
-use pintle_api::core_v1::{ContainerMut, Pod, PodMut, PodSpec, ServiceAccount};
+use pintle_api::core_v1::{
+    ContainerMut, Pod, PodMut, PodSpec, ProjectedVolumeSource, ServiceAccount,
+};
 use pintle_kinds::pod::{MIRROR_ANNOTATION, containers, secret_names};
 use pintle_value::{Str, random};
 
@@ -29,7 +31,9 @@ impl ServiceAccounts {
             {"downwardAPI": {"items": [{"path": "namespace", "fieldRef": namespace}]}},
         ]);
         Self {
-            projected: value!({"defaultMode": 0o644, "sources": sources}),
+            projected: shared::<ProjectedVolumeSource<'_>>(
+                value!({"defaultMode": 0o644, "sources": sources}),
+            ),
         }
     }
 }

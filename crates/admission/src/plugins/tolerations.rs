@@ -20,12 +20,12 @@ pub(crate) struct DefaultTolerations([Value; 2]);
 impl DefaultTolerations {
     pub fn new(options: &AdmissionOptions) -> Self {
         let toleration = |key: &str, seconds: i64| {
-            value!({
+            shared::<Toleration<'_>>(value!({
                 "key": key,
                 "operator": "Exists",
                 "effect": "NoExecute",
                 "tolerationSeconds": seconds,
-            })
+            }))
         };
         Self([
             toleration(
