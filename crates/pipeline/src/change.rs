@@ -110,7 +110,7 @@ impl Alteration<'_> {
                 problems: problems.to_vec(),
             };
             draft
-                .conform(row, stored)
+                .conform(row, Some(stored))
                 .and_then(|()| {
                     submission
                         .options
@@ -166,7 +166,7 @@ async fn apply(
                 .iter()
                 .filter(is_content))
     });
-    draft.conform(row, stored).map_err(|problem| {
+    draft.conform(row, Some(stored)).map_err(|problem| {
         Status::new(
             500,
             "",

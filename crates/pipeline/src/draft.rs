@@ -4,7 +4,7 @@ use pintle_request::Notes;
 use pintle_resource::{Media, Resource};
 use pintle_schema::Schema;
 use pintle_schema::protobuf::{self, WrittenBy};
-use pintle_value::{Status, Value, json, value, yaml};
+use pintle_value::{NULL, Status, Value, json, value, yaml};
 
 use crate::options::FieldValidation;
 
@@ -72,7 +72,8 @@ impl Draft {
     }
 
     /// Brings the tree into the row's normal form, and fills in its type and defaults.
-    pub(crate) fn conform(&mut self, row: &Resource, old: &Value) -> Result<(), String> {
+    /// Given the stored object, it also drops what the release lacks and that object does not use.
+    pub(crate) fn conform(&mut self, row: &Resource, old: Option<&Value>) -> Result<(), String> {
         let object = &mut self.tree;
         if !matches!(object, Value::Object(_) | Value::Null) {
             return Err(format!("expected an object, found {}", object.type_name()));
@@ -105,7 +106,9 @@ impl Draft {
             .rules
             .coerce(object)
             .map_err(|error| error.to_string())?;
-        unknown.extend(row.rules.drop_unreleased(object, old));
+        if let Some(old) = old {
+            unknown.extend(row.rules.drop_unreleased(object, old));
+        }
         self.problems.extend(unknown_fields(&unknown));
         row.rules.default(object);
         row.rules
@@ -148,12 +151,7 @@ pub fn decode(
     };
     let decoded = parsed.and_then(|mut draft| {
         // Whether a replacement may have fields that the release lacks depends on the stored object, and is judged with that.
-        let old = if is_replacement {
-            draft.tree.clone()
-        } else {
-            Value::Null
-        };
-        draft.conform(row, &old)?;
+        draft.conform(row, (!is_replacement).then_some(&NULL))?;
         if draft.problems.len() > 1 && media == Media::Json && row.dialect.has_go_types {
             sort_as_written(&mut draft.problems, body);
         }

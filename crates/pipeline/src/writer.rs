@@ -164,7 +164,7 @@ impl Writer {
     pub async fn create(&self, table: &Table, object: Value) -> Result<Item, Status> {
         let mut draft = Draft::from(object);
         draft
-            .conform(table.resource(), &Value::Null)
+            .conform(table.resource(), Some(&Value::Null))
             .map_err(Status::internal)?;
         let aim = Aim::at(&Method::POST, table, draft.tree.metadata());
         self.submit(aim, &draft.tree, Deed::Create).await
@@ -233,7 +233,9 @@ impl Writer {
         binding: Value,
     ) -> Result<(), Status> {
         let mut draft = Draft::from(binding);
-        draft.conform(row, &Value::Null).map_err(Status::internal)?;
+        draft
+            .conform(row, Some(&Value::Null))
+            .map_err(Status::internal)?;
         let aim = Aim {
             name: draft.tree.name(),
             subresource: "binding",
@@ -276,7 +278,7 @@ impl Writer {
         let (resource, rules) = (&served.resource, &served.resource.rules);
         let mut draft = Draft::from(object);
         draft
-            .conform(resource, &Value::Null)
+            .conform(resource, Some(&Value::Null))
             .map_err(Status::internal)?;
         let mut object = draft.tree;
         let manager = FieldManager {

@@ -6,7 +6,7 @@ use base64::Engine;
 use pintle_value::time::Time;
 use pintle_value::{Map, Value, json, quantity};
 
-use crate::bytes::BASE64;
+use crate::bytes::{BASE64, is_canonical};
 use crate::{Declared, Schema, Shape, Struct};
 
 /// How many unknown fields are reported.
@@ -226,13 +226,8 @@ fn scalar(shape: &Shape, value: &Value) -> Result<Option<Value>, DecodeError> {
             Time::parse_micro(text).map_err(DecodeError::new)?,
             shape,
         )),
-        (Shape::Bytes, Value::String(text)) => {
-            let bytes = decode_base64(text)?;
-            // Without line breaks, only the last group can have another spelling.
-            let last = BASE64.encode(&bytes[bytes.len() / 3 * 3..]);
-            let is_normal = text.len() == bytes.len().div_ceil(3) * 4 && text.ends_with(&last);
-            Ok((!is_normal).then(|| BASE64.encode(bytes).into()))
-        }
+        (Shape::Bytes, Value::String(text)) if is_canonical(text) => Ok(None),
+        (Shape::Bytes, Value::String(text)) => Ok(Some(BASE64.encode(decode_base64(text)?).into())),
         (Shape::Bytes, Value::Array(items)) => {
             let bytes: Option<Vec<u8>> = items
                 .iter()

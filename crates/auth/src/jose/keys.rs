@@ -1,6 +1,6 @@
 //! Keys that sign and verify tokens, from PEM and from JSON Web Keys.
 
-use pintle_crypto::keys::{Curve, Hash, PrivateKey, PublicKey, Scheme};
+use pintle_crypto::keys::{Curve, Hash, PrivateKey, PublicKey, Scheme, Verifier};
 use pintle_crypto::pem::{self, Block};
 use pintle_crypto::x509::Certificate;
 use pintle_value::{Value, value};
@@ -19,7 +19,7 @@ pub(crate) struct TokenKey {
     pub id: String,
     /// `false` for one that verifies old tokens and is left out of the published set.
     pub is_published: bool,
-    key: PublicKey,
+    verifier: Verifier,
 }
 
 impl TokenKey {
@@ -31,7 +31,7 @@ impl TokenKey {
         Ok(Self {
             id: encode(pintle_crypto::sha256(&key.to_der())),
             is_published: true,
-            key,
+            verifier: key.into(),
         })
     }
 
@@ -72,12 +72,12 @@ impl TokenKey {
         Some(Self {
             id: jwk["kid"].text().into(),
             is_published: true,
-            key: key?,
+            verifier: key?.into(),
         })
     }
 
     pub fn to_jwk(&self) -> Value {
-        let mut jwk = match &self.key {
+        let mut jwk = match self.verifier.key() {
             PublicKey::Rsa { modulus, exponent } => {
                 value!({"kty": "RSA", "n": encode(modulus), "e": encode(exponent)})
             }
@@ -95,7 +95,7 @@ impl TokenKey {
 
     /// The algorithm that this server signs with for such a key.
     pub fn algorithm(&self) -> &'static str {
-        match &self.key {
+        match self.verifier.key() {
             PublicKey::Rsa { .. } => "RS256",
             PublicKey::Ecdsa(Curve::P256, _) => "ES256",
             PublicKey::Ecdsa(Curve::P384, _) => "ES384",
@@ -111,12 +111,16 @@ impl TokenKey {
             Some((family, "512")) => (family, Hash::Sha512),
             _ => return false,
         };
-        match (family, &self.key) {
-            ("RS", _) => self.key.verifies(Scheme::Pkcs1(hash), message, signature),
-            ("PS", _) => self.key.verifies(Scheme::Pss(hash), message, signature),
+        match (family, self.verifier.key()) {
+            ("RS", _) => self
+                .verifier
+                .verifies(Scheme::Pkcs1(hash), message, signature),
+            ("PS", _) => self
+                .verifier
+                .verifies(Scheme::Pss(hash), message, signature),
             (_, PublicKey::Ecdsa(curve, _)) if algorithm == self.algorithm() => curve
                 .signature_to_der(signature)
-                .is_some_and(|der| self.key.verifies(Scheme::Ecdsa(hash), message, &der)),
+                .is_some_and(|der| self.verifier.verifies(Scheme::Ecdsa(hash), message, &der)),
             _ => false,
         }
     }

@@ -6,4 +6,4 @@ mod verify;
 
 pub use private::PrivateKey;
 pub use public::{Curve, PublicKey};
-pub use verify::{Hash, Scheme};
+pub use verify::{Hash, Scheme, Verifier};

@@ -61,6 +61,61 @@ impl PublicKey {
     }
 }
 
+/// A key that checks many signatures. aws-lc keeps what it works out of an RSA key, which is a fifth of a check.
+#[derive(Clone)]
+pub struct Verifier {
+    key: PublicKey,
+    /// For [`Verifier::USUAL`].
+    #[cfg(feature = "aws-lc")]
+    prepared: Option<native::ParsedPublicKey>,
+}
+
+impl Verifier {
+    #[cfg(feature = "aws-lc")]
+    const USUAL: Scheme = Scheme::Pkcs1(Hash::Sha256);
+
+    /// Its key.
+    pub fn key(&self) -> &PublicKey {
+        &self.key
+    }
+
+    /// The same as [`PublicKey::verifies`].
+    pub fn verifies(&self, scheme: Scheme, message: &[u8], signature: &[u8]) -> bool {
+        #[cfg(feature = "aws-lc")]
+        if let (Self::USUAL, Some(prepared)) = (scheme, &self.prepared) {
+            return prepared.verify_sig(message, signature).is_ok();
+        }
+        self.key.verifies(scheme, message, signature)
+    }
+}
+
+impl From<PublicKey> for Verifier {
+    fn from(key: PublicKey) -> Self {
+        Self {
+            #[cfg(feature = "aws-lc")]
+            prepared: match (&key, rsa_padding(Self::USUAL)) {
+                (
+                    PublicKey::Rsa {
+                        modulus: n,
+                        exponent: e,
+                    },
+                    Some(padding),
+                ) => RsaPublicKeyComponents { n, e }
+                    .to_parsed_public_key(padding)
+                    .ok(),
+                _ => None,
+            },
+            key,
+        }
+    }
+}
+
+impl PartialEq for Verifier {
+    fn eq(&self, other: &Self) -> bool {
+        self.key == other.key
+    }
+}
+
 /// Go takes keys from 1024 bits. The backends do for some paddings, and want 2048 for the others.
 fn rsa_padding(scheme: Scheme) -> Option<&'static native::RsaParameters> {
     Some(match scheme {

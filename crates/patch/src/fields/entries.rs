@@ -24,7 +24,7 @@ pub(crate) struct Entry {
     fields: OnceLock<FieldSet>,
     /// `fields` as it was read, until it changes.
     spelling: Option<Value>,
-    /// The whole entry as it was read.
+    /// The whole entry as it was read. It stands until the fields or the time change.
     source: Value,
 }
 
@@ -133,10 +133,13 @@ impl Entry {
     }
 
     pub fn add(&mut self, fields: &FieldSet) {
-        self.edit(|own| {
-            own.add(fields);
-            true
-        });
+        // Most writes change only what their manager has already.
+        if self.unread().and_then(|text| fields.count_in(text)) != Some(fields.len()) {
+            self.edit(|own| {
+                own.add(fields);
+                true
+            });
+        }
     }
 
     /// Those of `fields` that it has.
@@ -156,11 +159,6 @@ impl Entry {
     fn may_have_any(&self, fields: &FieldSet) -> bool {
         self.unread()
             .is_none_or(|text| fields.may_meet(text) && fields.count_in(text) != Some(0))
-    }
-
-    /// Whether its spelling shows that it has all of `fields`.
-    pub fn has_all(&self, fields: &FieldSet) -> bool {
-        self.unread().and_then(|text| fields.count_in(text)) == Some(fields.len())
     }
 
     fn unread(&self) -> Option<&str> {
@@ -237,6 +235,7 @@ impl Entries {
                     lump.add(entry.fields());
                     (lump.manager, lump.subresource, lump.time) =
                         (ANCIENT_CHANGES.into(), Str::default(), entry.time);
+                    lump.source = Value::Null;
                     excess -= 1;
                 }
             }

@@ -108,19 +108,12 @@ impl FieldManager<'_> {
         }
         self.reconcile(entries).await?;
         let mut own = entries.take(&identity).unwrap_or(identity);
-        let (difference, _) = self.take_from_others(entries, &old, &new, false).await?;
-        let mut changed = difference.changed;
+        let (mut difference, _) = self.take_from_others(entries, &old, &new, false).await?;
+        unmanaged::strip(&mut difference.changed);
+        unmanaged::strip(&mut difference.removed);
         own.subtract(&difference.removed);
-        // Most writes change only what their manager has already, and its fields then need no reading.
-        let is_own = own.has_all(&changed);
-        if !is_own {
-            own.subtract(&changed);
-        }
-        unmanaged::strip(&mut changed);
-        if !changed.is_empty() {
-            if !is_own {
-                own.add(&changed);
-            }
+        if !difference.changed.is_empty() {
+            own.add(&difference.changed);
             own.touch();
         }
         entries.0.push(own);
