@@ -135,6 +135,25 @@ proptest! {
     }
 
     #[test]
+    fn managers_come_out_the_same_whether_or_not_their_fields_are_read(steps in prop::collection::vec((0..2usize, some_names(), 0..3, any_tree()), 1..8)) {
+        let mut live: Option<Value> = None;
+        for (who, names, generation, tree) in steps {
+            let (manager, mut object) = (manager(["one", "two"][who]), containers(&names));
+            object.metadata_mut().set("generation", generation);
+            object.at("spec").set("untyped", tree);
+            // As a tree, a manager's fields are always read.
+            let parsed = live.as_ref().map(|live| parse(&live.to_string()));
+            let mut expected = object.clone();
+            ready(manager.update(parsed.as_ref(), &mut expected));
+            ready(manager.update(live.as_ref(), &mut object));
+            for name in ["one", "two"] {
+                prop_assert_eq!(parse(&fields_of(&object, name)), parse(&fields_of(&expected, name)));
+            }
+            live = Some(object);
+        }
+    }
+
+    #[test]
     fn an_object_holds_what_its_appliers_last_stated(steps in prop::collection::vec((0..2usize, some_names()), 1..6)) {
         let (mut live, mut stated) = (None, [Vec::new(), Vec::new()]);
         for (who, names) in steps {
@@ -330,6 +349,22 @@ fn a_stored_manager_loses_a_field_however_it_is_spelt_and_keeps_the_rest() {
             );
         }
     }
+}
+
+#[test]
+fn a_claim_to_an_unmanaged_field_ends_when_its_manager_changes_it() {
+    let mut live = parse("metadata: {generation: 1, labels: {a: x}}");
+    ready(manager("one").update(None, &mut live));
+    let claim = r#"{"f:metadata":{"f:generation":{},"f:labels":{}}}"#;
+    live.metadata_mut().at("managedFields").items_mut()[0]
+        .set("fieldsV1", Value::Raw(claim.into()));
+    let mut object = live.clone();
+    object.metadata_mut().set("generation", 2);
+    ready(manager("one").update(Some(&live), &mut object));
+    assert_eq!(
+        fields_of(&object, "one"),
+        r#"{"f:metadata":{"f:labels":{}}}"#
+    );
 }
 
 #[test]

@@ -61,7 +61,7 @@ impl PublicKey {
     }
 }
 
-/// A key that checks many signatures. aws-lc keeps what it works out of an RSA key, which is a fifth of a check.
+/// A key that checks many signatures. aws-lc keeps what it works out of an RSA key for the next one.
 #[derive(Clone)]
 pub struct Verifier {
     key: PublicKey,
@@ -157,5 +157,43 @@ fn portably(curve: Curve, point: &[u8], hash: Hash, message: &[u8], der: &[u8]) 
         Curve::P256 => on!(p256),
         Curve::P384 => on!(p384),
         Curve::P521 => on!(p521),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use base64::prelude::*;
+
+    use super::*;
+
+    const KEY: &str = "\
+        MIIBCgKCAQEAs+Lp4+AepAtmpLHBbqmcskbG759ARLLzEftQybntyc0YE45GILoYJGgOUKfBx1MxBxEV2w8rTd9M\
+        xG3ZQkb7QUajCNSEbd0JWy2XWY+zza28C/w2OluthNTGI84T2t0BvNKcSeJSsc4bFBwQ2fI9uINP0/IAskw17OAO\
+        MKUtb2eSiNd0XK0+Wyy6MUSZwCHRr1gbjqoxF0SWQ21unH7sC85FEzOuwJwyyFgKbiCGrAbBoVUCXX6e/1jzSfgM\
+        g5EEMwHc44PNoVSGBSbS3IDEbkp1yKvygyHFGCAOjVAfsPz1j1x2T7q8z1wOM1NiwjRzSBIQIvEIwWcybVu6tVMu\
+        xwIDAQAB";
+    /// Of `message`, by OpenSSL.
+    const SIGNATURE: &str = "\
+        jr34+Ng2BxO1P69pSUaSurpA2hGumhBppldF7fJApO+ltTXSgg+QW+qcDjTYklihWDkqgW5uhBK5lCxpBP3hAj6T\
+        zlO+MWTyXXqZVjjuxMOwjzPQA67ZNf+IBEme57DMi1L8Ip2Nuqp0Cp1uMfhHGcplklkURqX0qyQP0pG4vAbvW6Vj\
+        T3Col2EfVtgVTRKPEeTLgcPW1sL69F8DW+Gphtgyg+tQ9ZxzzhgxEfII6LlewFAaCpjErZwrhopHi0pdxPkr9ySQ\
+        uMvNIpBaPQZMh6dmu07Zfv0wNSQ6c3WGoZO42dD8EW2XiJ06wU5/ymyNnkZOH7eVSSrM6dziWgTqdg==";
+
+    #[test]
+    fn a_verifier_takes_an_rsa_signature_only_for_its_message_and_scheme() {
+        let [key, signature] = [KEY, SIGNATURE].map(|text| BASE64_STANDARD.decode(text).unwrap());
+        let verifier = Verifier::from(PublicKey::from_pkcs1(&key).unwrap());
+        let usual = Scheme::Pkcs1(Hash::Sha256);
+        assert!(verifier.verifies(usual, b"message", &signature));
+        assert!(!verifier.verifies(usual, b"massage", &signature));
+        assert!(!verifier.verifies(usual, b"message", &signature[1..]));
+        assert!(!verifier.verifies(usual, b"message", &[]));
+        for other in [
+            Scheme::Pkcs1(Hash::Sha384),
+            Scheme::Pss(Hash::Sha256),
+            Scheme::Ed25519,
+        ] {
+            assert!(!verifier.verifies(other, b"message", &signature));
+        }
     }
 }

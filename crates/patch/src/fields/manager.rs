@@ -109,8 +109,7 @@ impl FieldManager<'_> {
         self.reconcile(entries).await?;
         let mut own = entries.take(&identity).unwrap_or(identity);
         let (mut difference, _) = self.take_from_others(entries, &old, &new, false).await?;
-        unmanaged::strip(&mut difference.changed);
-        unmanaged::strip(&mut difference.removed);
+        own.subtract(&unmanaged::strip(&mut difference.changed));
         own.subtract(&difference.removed);
         if !difference.changed.is_empty() {
             own.add(&difference.changed);

@@ -164,11 +164,15 @@ impl FieldSet {
     /// Whether it may have a path in common with a `FieldsV1` that spells letters as themselves.
     pub fn may_meet(&self, text: &str) -> bool {
         let is_word = |name: &str| name.bytes().all(|byte| byte.is_ascii_alphabetic());
-        // Each step costs a search of the text.
-        self.children.len() > 4
-            || self.children.iter().any(|(step, _)| {
-                !step.strip_prefix("f:").is_some_and(is_word) || text.contains(step.as_str())
-            })
+        // Each step costs a search of the text, so only a few near the top are tried.
+        let any_step = |set: &FieldSet, holds: &dyn Fn(&FieldSet) -> bool| {
+            set.children.len() > 4
+                || set.children.iter().any(|(step, child)| {
+                    let is_plain = step.strip_prefix("f:").is_some_and(is_word);
+                    (!is_plain || text.contains(step.as_str())) && holds(child)
+                })
+        };
+        any_step(self, &|child| child.is_member || any_step(child, &|_| true))
     }
 
     /// How many paths it has.
@@ -367,7 +371,9 @@ mod tests {
         fn counting_in_the_text_agrees_with_the_sets(mut one in any_set(), other in any_set()) {
             one.is_member = false;
             let text = other.to_value().to_string();
-            prop_assert_eq!(one.count_in(&text), Some(one.intersection(&other).len()));
+            let common = one.intersection(&other);
+            prop_assert_eq!(one.count_in(&text), Some(common.len()));
+            prop_assert!(common.is_empty() || one.may_meet(&text));
         }
     }
 

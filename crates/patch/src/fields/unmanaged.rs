@@ -14,17 +14,24 @@ pub(super) const IN_METADATA: &[&str] = &[
     "resourceVersion",
 ];
 
-/// Takes them out of a set.
-pub(super) fn strip(set: &mut FieldSet) {
-    let is_among = |names: &[&str], step: &str| {
-        step.strip_prefix("f:")
-            .is_some_and(|name| names.contains(&name))
-    };
+/// Takes them out of a set, and returns those that it had.
+pub(super) fn strip(set: &mut FieldSet) -> FieldSet {
     set.is_member = false;
+    take(set, AT_TOP)
+}
+
+fn take(set: &mut FieldSet, names: &[&str]) -> FieldSet {
+    let mut taken = FieldSet::default();
     set.edit_children(|step, child| {
-        child.is_member &= !is_among(AT_TOP, step);
-        if step == "f:metadata" {
-            child.edit_children(|step, at| at.is_member &= !is_among(IN_METADATA, step));
+        let name = step.strip_prefix("f:");
+        if let Some(name) = name.filter(|name| names.contains(name)) {
+            let mut below = match name {
+                "metadata" => take(child, IN_METADATA),
+                _ => FieldSet::default(),
+            };
+            below.is_member = std::mem::take(&mut child.is_member);
+            taken.push(|| step.into(), below);
         }
     });
+    taken
 }
