@@ -104,7 +104,8 @@ fn write(row: &Resource, old: Option<&Value>, subresource: &str, mut object: Val
     // What is invalid today may have been stored by another release.
     rules.warn(write, &object, &notes);
     rules.canonicalize(&mut object);
-    rules.default(&mut object);
+    // Reading it back shows whether this left any default out.
+    rules.default_over(&mut object, old.unwrap_or(&Value::Null));
     settle(row, &mut object);
     object
 }

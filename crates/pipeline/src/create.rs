@@ -105,7 +105,7 @@ impl Submission<'_> {
                 "resourceVersion should not be set on objects to be created",
             ));
         }
-        let encoded = encode(self.served, &mut object).await?;
+        let encoded = encode(self.served, &mut object, &Value::Null).await?;
         if !self.options.dry_run {
             // Whoever empties a deleted namespace waits for this, and so misses no object in it.
             let _creating = self.pipeline.creates.read().await;

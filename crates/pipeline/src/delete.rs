@@ -143,7 +143,7 @@ impl Submission<'_> {
         let is_definite = matches!(plan, Plan::Remove | Plan::MarkAndRemove(_));
         let (table, mut last) = (self.served.table()?, stored);
         if let Plan::Mark(mut marked) | Plan::MarkAndRemove(mut marked) = plan {
-            let encoded = encode(self.served, &mut marked).await?;
+            let encoded = encode(self.served, &mut marked, &Value::Null).await?;
             if self.options.dry_run {
                 return Ok(Some(Written {
                     item: Item::Tree(marked),

@@ -110,7 +110,7 @@ impl Draft {
             unknown.extend(row.rules.drop_unreleased(object, old));
         }
         self.problems.extend(unknown_fields(&unknown));
-        row.rules.default(object);
+        row.rules.default_over(object, old.unwrap_or(&NULL));
         row.rules
             .coerce(object)
             .map(drop)

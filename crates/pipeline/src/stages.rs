@@ -201,7 +201,7 @@ impl<'a> Submission<'a> {
                     .metadata_mut()
                     .remove("managedFields")
                     .ok_or(status)?;
-                let encoded = Box::pin(encode(self.served, &mut object)).await?;
+                let encoded = Box::pin(encode(self.served, &mut object, &Value::Null)).await?;
                 self.carry(action, &name, put(encoded)).await
             }
             (outcome, _) => outcome,
@@ -275,12 +275,16 @@ fn keep_system_fields(old: &Value, metadata: &mut Value) {
     }
 }
 
-/// Finishes an object and encodes it for the store.
+/// Finishes an object and encodes it for the store. `old` is the stored one that it was made from, or null..
 ///
 /// kube-apiserver fills in defaults again on each read. Doing that here lets reads copy stored bytes.
-pub(crate) async fn encode(served: &Served, object: &mut Value) -> Result<Encoded, Status> {
+pub(crate) async fn encode(
+    served: &Served,
+    object: &mut Value,
+    old: &Value,
+) -> Result<Encoded, Status> {
     let (resource, table) = (&served.resource, served.table()?);
-    resource.rules.default(object);
+    resource.rules.default_over(object, old);
     // The protobuf encoder takes a tree in any form, and so does a dry run's reply.
     let is_protobuf = resource
         .storage

@@ -183,7 +183,7 @@ impl Submission<'_> {
         {
             None
         } else {
-            Some(encode(self.served, &mut object).await?)
+            Some(encode(self.served, &mut object, &old).await?)
         };
         let committed = match encoded {
             Some(encoded) if encoded.is_stored_as(stored) => {

@@ -304,7 +304,7 @@ impl Writer {
         if status.fields().values().any(|field| !field.is_zero()) {
             object.set("status", status);
         }
-        Ok(table.write(encode(&served, &mut object).await?, None))
+        Ok(table.write(encode(&served, &mut object, &Value::Null).await?, None))
     }
 
     /// Puts an object that [`Writer::seed`] made, and that has been stored, into the audit log.

@@ -55,6 +55,11 @@ pub trait Rules: Send + Sync {
     /// Fills in defaults. It runs on every decoded object, and again after a webhook's patch.
     fn default(&self, _object: &mut Value) {}
 
+    /// [`Rules::default`] for an object that may share parts with `stored`, which has its defaults or is null.
+    fn default_over(&self, object: &mut Value, _stored: &Value) {
+        self.default(object);
+    }
+
     /// Drops the nulls that a custom schema forbids. It follows `default`, except in an apply, where they are faults.
     fn drop_nulls(&self, _object: &mut Value) {}
 

@@ -29,7 +29,7 @@ pub(crate) fn default_pod(mut pod: PodMut<'_>) {
     if spec.view().resources().is_set() {
         default_pod_level_resources(spec);
     }
-    default_status(pod.status());
+    default_status(pod);
 }
 
 /// These are left out of templates, so that a template keeps saying what its author meant.
@@ -85,7 +85,8 @@ fn default_pod_level_resources(mut spec: PodSpecMut<'_>) {
     }
 }
 
-fn default_status(mut status: PodStatusMut<'_>) {
+pub(super) fn default_status(mut pod: PodMut<'_>) {
+    let mut status = pod.status();
     // Old kubelets know only the single address, so it wins where the two disagree.
     let (single, first) = (status.view().pod_ip(), status.view().pod_ips().at(0).ip());
     if !single.is_empty() && single != first {

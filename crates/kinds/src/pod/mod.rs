@@ -46,6 +46,7 @@ pub(crate) fn row() -> Row {
             ..Deletion::PLAIN
         })
         .defaults(defaults::default_pod)
+        .defaults_beside_spec(defaults::default_status)
         .prepare(prepare::prepare)
         .validate_with(validate)
         .validate_create(validate_create)

@@ -106,6 +106,8 @@ struct Behaviour {
     /// Gives faults the form that they have in the release.
     restate: fn(&mut FieldErrors, Features),
     defaults: Vec<Edit>,
+    /// Those that are left to do when the spec is the stored one.
+    defaults_beside_spec: Option<Edit>,
     /// Whether the defaults are written for the hub, rather than for the served version.
     defaults_in_hub: bool,
     canonicalize: Vec<Edit>,

@@ -130,6 +130,15 @@ impl Rules for Behaviour {
         }
     }
 
+    fn default_over(&self, object: &mut Value, stored: &Value) {
+        match &self.defaults_beside_spec {
+            Some(default) if object["spec"].is_same(&stored["spec"]) => {
+                default(object, self.settings.features)
+            }
+            _ => self.default(object),
+        }
+    }
+
     fn prepare(&self, write: Write<'_>, object: &mut Value) {
         let old = write.old.map(|old| self.in_hub(old));
         let plan = || Arc::new(Withheld::all(self.hub.schema, self.settings.features));

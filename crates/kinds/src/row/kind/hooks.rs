@@ -44,6 +44,14 @@ impl<T: Type + 'static> Kind<T> {
         })
     }
 
+    /// The defaults outside the spec, if the spec's depend on nothing else. A write that leaves the spec alone runs only these.
+    pub(crate) fn defaults_beside_spec(self, default: fn(Slot<'_, T>)) -> Self {
+        self.with(|kind| {
+            kind.behaviour.defaults_beside_spec =
+                Some(Arc::new(move |object, _| default(Slot::new(object))))
+        })
+    }
+
     /// Last changes to a valid object.
     pub(crate) fn canonicalize(self, edit: fn(Slot<'_, T>, Features)) -> Self {
         self.with(|kind| {

@@ -51,6 +51,7 @@ impl<T: Type + 'static> Kind<T> {
             gated_name_rule: None,
             restate: |_, _| {},
             defaults: Vec::new(),
+            defaults_beside_spec: None,
             canonicalize: Vec::new(),
             hooks: Vec::new(),
             field_names: Vec::new(),
