@@ -275,7 +275,7 @@ fn keep_system_fields(old: &Value, metadata: &mut Value) {
     }
 }
 
-/// Finishes an object and encodes it for the store. `old` is the stored one that it was made from, or null..
+/// Finishes an object and encodes it for the store. `old` is the stored one that it was made from, or null.
 ///
 /// kube-apiserver fills in defaults again on each read. Doing that here lets reads copy stored bytes.
 pub(crate) async fn encode(

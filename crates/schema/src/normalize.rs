@@ -69,9 +69,7 @@ pub fn normalize(schema: &Schema, value: &mut Value) -> Result<Vec<String>, Deco
     let mut normalizer = Normalizer {
         unknown: Vec::new(),
     };
-    if !is_settled(schema, value) {
-        normalizer.value(schema, value)?;
-    }
+    normalizer.unless_settled(schema, value)?;
     Ok(normalizer
         .unknown
         .iter()
@@ -116,11 +114,8 @@ impl Normalizer {
                 *value = value.expanded().into_owned();
                 self.unless_settled(schema, value)?;
             }
-            (shape, _) => {
-                if let Some(normal) = scalar(shape, value)? {
-                    *value = normal;
-                }
-            }
+            (Shape::Bytes, Value::String(text)) if is_canonical(text) => {}
+            (shape, _) => *value = scalar(shape, value)?,
         }
         Ok(())
     }
@@ -211,33 +206,28 @@ impl Normalizer {
     }
 }
 
-/// A scalar's normal form, or `None` if it is in it already.
-fn scalar(shape: &Shape, value: &Value) -> Result<Option<Value>, DecodeError> {
-    let respelt = |normal: Value| Ok((normal != *value).then_some(normal));
+/// The normal form of a scalar that is not [settled](is_settled).
+fn scalar(shape: &Shape, value: &Value) -> Result<Value, DecodeError> {
     match (shape, value) {
-        (Shape::Quantity, Value::String(text)) => respelt(canonical_quantity(text.trim())?),
+        (Shape::Quantity, Value::String(text)) => canonical_quantity(text.trim()),
         (Shape::Quantity, Value::Int(_) | Value::Float(_)) => {
-            respelt(canonical_quantity(&value.to_string())?)
+            canonical_quantity(&value.to_string())
         }
         (Shape::Time, Value::String(text)) => {
-            respelt(time(Time::parse(text).map_err(DecodeError::new)?, shape))
+            Ok(time(Time::parse(text).map_err(DecodeError::new)?, shape))
         }
-        (Shape::MicroTime, Value::String(text)) => respelt(time(
+        (Shape::MicroTime, Value::String(text)) => Ok(time(
             Time::parse_micro(text).map_err(DecodeError::new)?,
             shape,
         )),
-        (Shape::Bytes, Value::String(text)) if is_canonical(text) => Ok(None),
-        (Shape::Bytes, Value::String(text)) => Ok(Some(BASE64.encode(decode_base64(text)?).into())),
+        (Shape::Bytes, Value::String(text)) => Ok(BASE64.encode(decode_base64(text)?).into()),
         (Shape::Bytes, Value::Array(items)) => {
             let bytes: Option<Vec<u8>> = items
                 .iter()
                 .map(|item| u8::try_from(item.as_i64()?).ok())
                 .collect();
-            Ok(Some(
-                BASE64
-                    .encode(bytes.ok_or_else(|| mismatch("a base64 string", value))?)
-                    .into(),
-            ))
+            let bytes = bytes.ok_or_else(|| mismatch("a base64 string", value))?;
+            Ok(BASE64.encode(bytes).into())
         }
         (Shape::Bool, _) => Err(mismatch("true or false", value)),
         (Shape::Int32, _) => Err(mismatch("a 32-bit integer", value)),

@@ -77,7 +77,7 @@ fn compare(
     Ok(difference)
 }
 
-/// The paths of a value that is new, which is most of a create.
+/// The paths of a value that is new, which is most of an apply that creates.
 fn all_of(place: Place<'_>, value: &Value) -> Result<FieldSet, Undividable> {
     let mut paths = FieldSet::default();
     match (value, place.layout()) {

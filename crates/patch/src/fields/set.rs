@@ -224,7 +224,9 @@ impl FieldSet {
         let (name, rest) = path.split_once('.').unwrap_or((path, ""));
         if let Ok(at) = self.position(&field_step(name)) {
             let child = &mut self.children[at].1;
-            child.remove_at(rest);
+            if !rest.is_empty() {
+                child.remove_at(rest);
+            }
             if rest.is_empty() || child.is_empty() {
                 self.children.remove(at);
             }
